@@ -1,0 +1,186 @@
+// Package route finds the first route that a request matches, however its
+// path is spelt, and tells when servers could disagree about that path.
+package route
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// maxSegments bounds a pattern's path, so that a set of positions in it fits
+// a uint64.
+const maxSegments = 63
+
+// A Pattern describes requests by method, host and path. Get one from [Parse].
+type Pattern struct {
+	methods  []string // upper case; nil for any
+	host     string   // folded; empty for any, "*.example.com" for any first label
+	segments []segment
+}
+
+type segment struct {
+	kind kind
+	text string // decoded and folded, for a literal
+}
+
+type kind uint8
+
+const (
+	literal kind = iota
+	one          // * or {name}
+	many         // **
+)
+
+// Parse reads "[METHOD|METHOD ][host]/path". In the path, * and {name} stand
+// for one segment and ** for any number, none included. A host's first label
+// may be *. GET covers HEAD. An error says how to fix the pattern.
+func Parse(match string) (Pattern, error) {
+	match = strings.TrimSpace(match)
+	slash := strings.IndexByte(match, '/')
+	if slash < 0 {
+		return Pattern{}, fmt.Errorf(`%q has no path: write one that starts with a slash, such as "GET /v1/**", or "/**" for every path`, match)
+	}
+	if strings.Contains(match[:min(slash+2, len(match))], "://") {
+		return Pattern{}, errors.New(`a route has no scheme: start at the host, as in "api.example.com/v1/**"`)
+	}
+	words := strings.TrimRightFunc(match[:slash], func(r rune) bool { return !unicode.IsSpace(r) })
+
+	var p Pattern
+	var err error
+	if p.methods, err = parseMethods(words); err != nil {
+		return Pattern{}, err
+	}
+	if p.host, err = parseHost(match[len(words):slash]); err != nil {
+		return Pattern{}, err
+	}
+	if p.segments, err = parsePath(match[slash:]); err != nil {
+		return Pattern{}, err
+	}
+	return p, nil
+}
+
+func parseMethods(s string) ([]string, error) {
+	methods := strings.FieldsFunc(strings.ToUpper(s), func(r rune) bool {
+		return r == '|' || r == ',' || unicode.IsSpace(r)
+	})
+	if len(methods) == 0 {
+		if s != "" {
+			return nil, errors.New(`no method before the path: write one, as in "GET|POST /v1/**", or the path alone`)
+		}
+		return nil, nil
+	}
+	for _, m := range methods {
+		if m == "*" || m == "ANY" || m == "ALL" {
+			return nil, fmt.Errorf("%q is not a method: leave the method out to match every one", m)
+		}
+		if strings.Trim(m, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_") != "" {
+			return nil, fmt.Errorf(`%q is not a method: write "GET|POST /path", or "GET example.com/path" with no space after the host`, m)
+		}
+	}
+	if slices.Contains(methods, "GET") {
+		methods = append(methods, "HEAD")
+	}
+	slices.Sort(methods)
+	return slices.Compact(methods), nil
+}
+
+func parseHost(s string) (string, error) {
+	if s == "" {
+		return "", nil
+	}
+	if s == "*" || s == "**" {
+		return "", fmt.Errorf(`%q is not a host: leave the host out to match every one, and start the path with a slash`, s)
+	}
+	if strings.Contains(s, "|") || slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, strings.ToUpper(s)) {
+		return "", fmt.Errorf(`%q is not a host: put a space between the methods and the path, as in "GET /v1/**"`, s)
+	}
+	host := string(appendHost(nil, s))
+	if _, err := netip.ParseAddr(host); err == nil {
+		return host, nil
+	}
+	for label := range strings.SplitSeq(strings.TrimPrefix(host, "*."), ".") {
+		switch {
+		case strings.ContainsAny(label, "*{}"):
+			return "", fmt.Errorf(`host %q: only the whole first label may be a wildcard, as in "*.example.com"`, s)
+		case strings.ContainsFunc(label, func(r rune) bool { return r > unicode.MaxASCII }):
+			return "", fmt.Errorf("host %q: write it as clients send it, in its xn-- form", s)
+		case label == "" || strings.Trim(label, "abcdefghijklmnopqrstuvwxyz0123456789-_") != "":
+			return "", fmt.Errorf(`%q is not a host: write a name such as "api.example.com", or start with the path's slash`, s)
+		}
+	}
+	return host, nil
+}
+
+func parsePath(path string) ([]segment, error) {
+	var segments []segment
+	for s := range strings.SplitSeq(path, "/") {
+		if s == "" {
+			continue
+		}
+		if len(segments) == maxSegments {
+			return nil, fmt.Errorf("the path has more than %d segments: use ** for the rest", maxSegments)
+		}
+		seg, err := parseSegment(s)
+		if err != nil {
+			return nil, fmt.Errorf("segment %q: %w", s, err)
+		}
+		segments = append(segments, seg)
+	}
+	return segments, nil
+}
+
+func parseSegment(s string) (segment, error) {
+	switch {
+	case s == "**":
+		return segment{kind: many}, nil
+	case s == "*":
+		return segment{kind: one}, nil
+	case s[0] == '{' && s[len(s)-1] == '}':
+		name := s[1 : len(s)-1]
+		if strings.HasSuffix(name, "...") || strings.HasSuffix(name, "+") || strings.HasPrefix(name, "*") {
+			return segment{}, errors.New("write ** for any number of segments")
+		}
+		if name == "" || strings.ContainsFunc(name, notInName) {
+			return segment{}, errors.New("braces hold only a name, such as {id}, and match any one segment")
+		}
+		return segment{kind: one}, nil
+	case s[0] == ':' && len(s) > 1:
+		return segment{}, fmt.Errorf("write {%s} for any one segment, or %%3A for a real colon", s[1:])
+	case strings.ContainsAny(s, "*{}"):
+		return segment{}, errors.New("a wildcard is a whole segment: write *, ** or {name} alone between slashes")
+	case strings.ContainsAny(s, "?#"):
+		return segment{}, errors.New("routes do not look at the query string or fragment: remove it")
+	case strings.ContainsFunc(s, unicode.IsSpace):
+		return segment{}, errors.New("a route has one path, after its methods: write a real space as %20")
+	}
+	text, err := url.PathUnescape(s)
+	switch {
+	case err != nil:
+		return segment{}, errors.New("a % needs two hex digits after it: write a real one as %25")
+	case text == "." || text == "..":
+		return segment{}, errors.New("dot segments are resolved before matching: write the path without them")
+	case strings.ContainsAny(text, `/\`):
+		return segment{}, errors.New("backslashes and encoded slashes are read as slashes: write /")
+	case strings.Contains(text, ";"):
+		return segment{}, errors.New("parameters are dropped before matching: remove the ; and what follows it")
+	}
+	return segment{text: string(fold([]byte(text), 0))}, nil
+}
+
+func notInName(r rune) bool {
+	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("_-.", r)
+}
+
+func (p Pattern) hasMethod(method string) bool {
+	for _, m := range p.methods {
+		if len(m) == len(method) && (m == method || strings.EqualFold(m, method)) {
+			return true
+		}
+	}
+	return p.methods == nil
+}

@@ -1,0 +1,239 @@
+package route
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func parse(t testing.TB, match string) Pattern {
+	t.Helper()
+	p, err := Parse(match)
+	if err != nil {
+		t.Fatalf("Parse(%q): %v", match, err)
+	}
+	return p
+}
+
+func table(t testing.TB, matches ...string) *Table {
+	t.Helper()
+	var patterns []Pattern
+	for _, m := range matches {
+		patterns = append(patterns, parse(t, m))
+	}
+	return NewTable(patterns)
+}
+
+func TestSpellingsOfOnePath(t *testing.T) {
+	tab := table(t, "GET /a/export")
+	for _, path := range []string{
+		"/a/export", "/a//export", "/a/./export", "/a/%65xport", "/A/Export/", "//a/export//", "a/export",
+		"/a/%45XPORT", "/a;v=1/export;jsessionid=2", "/a/export%3Bx", "/a/;x/export", "/a/%2e/export", "/a/.;x/export",
+		"/a/export?next=/../b", "/a/export#top", "/a/export/.",
+	} {
+		for _, method := range []string{"GET", "HEAD", "get"} {
+			if i, other := tab.Match(method, "", path); i != 0 || other != 0 {
+				t.Errorf("%s %s = %d, %d; want 0, 0", method, path, i, other)
+			}
+		}
+	}
+}
+
+func TestMatch(t *testing.T) {
+	for _, c := range []struct {
+		match, method, host, path string
+		want                      bool
+	}{
+		{"/", "GET", "", "", true},
+		{"/", "GET", "", "/a", false},
+		{"/**", "OPTIONS", "", "*", true},
+		{"/v1/**", "GET", "", "/v1", true},
+		{"/v1/**", "GET", "", "/v10", false},
+		{"/v1/*", "GET", "", "/v1/", false},
+		{"/v1/{id}", "GET", "", "/v1/7", true},
+		{"/v1/{id}", "GET", "", "/v1/7/8", false},
+		{"/v1/**/load", "GET", "", "/v1/load", true},
+		{"/v1/**/load", "GET", "", "/v1/load/x/load", true},
+		{"/v1/**/load", "GET", "", "/v1/load/x", false},
+		{"/v1/jobs:cancel", "GET", "", "/v1/jobs%3Acancel", true},
+		{"post | Put /a", "PUT", "", "/a", true},
+		{"POST, PUT\t/a", "POST", "", "/a", true},
+		{"POST /a", "HEAD", "", "/a", false},
+		{"HEAD /a", "GET", "", "/a", false},
+		{"/export", "GET", "", "/%2565xport", false},
+		{"/100%25", "GET", "", "/100%", true},
+		{"/%25zz/%254", "GET", "", "/%zz/%4", true},
+		{"/%2A", "GET", "", "/a", false},
+		{"/café", "GET", "", "/CAF%C3%89", true},
+		{"/οδός", "GET", "", "/ΟΔΌΣ", true},
+		{"/ȺȺ/k", "GET", "", "/ⱥⱥ/\u212a", true},
+		{"/%ff", "GET", "", "/%fe", false},
+		{"API.example.com/a", "GET", "api.EXAMPLE.com.:8443", "/a", true},
+		{"GET api.example.com.:80/a", "GET", "api.example.com", "/a", true},
+		{"api.example.com/a", "GET", "example.com", "/a", false},
+		{"*.example.com/a", "GET", "eu.example.com", "/a", true},
+		{"*.example.com/a", "GET", "example.com", "/a", false},
+		{"*.example.com/a", "GET", "a.eu.example.com", "/a", false},
+		{"[2001:DB8::1]/a", "GET", "[2001:db8::1]:80", "/a", true},
+	} {
+		if i, _ := table(t, c.match).Match(c.method, c.host, c.path); (i == 0) != c.want {
+			t.Errorf("%q on %s %s%s = %d, want match %v", c.match, c.method, c.host, c.path, i, c.want)
+		}
+	}
+}
+
+func TestAmbiguousPaths(t *testing.T) {
+	tab := table(t, "/a/export/**", "/cheap/**", "/files/*", "/health")
+	for _, c := range []struct {
+		path   string
+		index  int
+		others []int
+	}{
+		{"/cheap/../a/export", 0, []int{1}},
+		{"/a/export/../../cheap", 1, []int{0}},
+		{"/cheap/%2e%2E/a/export", 0, []int{1}},
+		{"/cheap/..;x/a/export", 0, []int{1}},
+		{"/cheap/..%2fa/export", 0, []int{1}},
+		{`/cheap/..\a/export`, 0, []int{1}},
+		{"/a%2Fexport", 0, []int{-1}},
+		{`/a\export`, 0, []int{-1}},
+		{"/a%5cexport", 0, []int{-1}},
+		{"/files/x%2Fy", -1, []int{2}},
+		{"/health#/../a/export", 3, []int{0}},
+		// Cleaned and untouched agree on these, and a half-cleaned reading does not.
+		{"/cheap/../a/export/%2e%2e/%2e%2e/cheap", 1, []int{0}},
+		{"/cheap/../a/export/..;/..;/cheap", 1, []int{0}},
+		{"/cheap/../a/export///../../cheap", 1, []int{0}},
+		{"/cheap/../a/export/%2e%2e/%2e%2e/health", 3, []int{0, 1}},
+		// Every reading agrees on these.
+		{"/cheap/x/../y", 1, nil},
+		{"/cheap/group%2Fproject", 1, nil},
+		{"/files/a..b", 2, nil},
+		{"/files/...", 2, nil},
+		{"/files/%252e%252e", 2, nil},
+		{"/x/../y", -1, nil},
+	} {
+		index, other := tab.Match("GET", "", c.path)
+		others := tab.Others("GET", "", c.path)
+		slices.Sort(others)
+		if index != c.index || !slices.Equal(others, c.others) {
+			t.Errorf("%s = %d, others %v; want %d, %v", c.path, index, others, c.index, c.others)
+		}
+		if c.others == nil && other != index || c.others != nil && !slices.Contains(c.others, other) {
+			t.Errorf("%s: other = %d, with index %d and others %v", c.path, other, index, c.others)
+		}
+	}
+}
+
+func TestParseErrorsGiveTheFix(t *testing.T) {
+	for match, fix := range map[string]string{
+		"":                       "starts with a slash",
+		"GET":                    "starts with a slash",
+		"GET/a":                  "put a space",
+		"GET|POST/a":             "put a space",
+		"| /a":                   "write one",
+		"ANY /a":                 "leave the method out",
+		"example.com /a":         "no space after the host",
+		"https://example.com/a":  "start at the host",
+		"**/a":                   "leave the host out",
+		"api.*.com/a":            "*.example.com",
+		"bücher.example/a":       "xn--",
+		"a..b/c":                 "api.example.com",
+		"/a/*.json":              "whole segment",
+		"/a/{id}:cancel":         "whole segment",
+		"/a/:id":                 "{id}",
+		"/a/{rest...}":           "write **",
+		"/a/{id:[0-9]}":          "only a name",
+		"/a?x=1":                 "query string",
+		"/a /b":                  "one path",
+		"/100%":                  "%25",
+		"/a/../b":                "without them",
+		"/a%2Fb":                 "write /",
+		"/a;v=1":                 "remove the ;",
+		strings.Repeat("/a", 64): "use **",
+	} {
+		if _, err := Parse(match); err == nil || !strings.Contains(err.Error(), fix) {
+			t.Errorf("Parse(%q) = %v, want an error with %q", match, err, fix)
+		}
+	}
+}
+
+func TestCovers(t *testing.T) {
+	for _, c := range []struct {
+		p, other string
+		want     bool
+	}{
+		{"/v1/**", "GET example.com/V1/{id}", true},
+		{"GET /a", "HEAD /a", true},
+		{"HEAD /a", "GET /a", false},
+		{"GET /a", "/a", false},
+		{"*.example.com/a", "eu.example.com/a", true},
+		{"eu.example.com/a", "*.example.com/a", false},
+		{"example.com/a", "/a", false},
+		{"/*/**", "/**/a", true},
+		{"/*/**", "/**", false},
+		{strings.Repeat("/*", maxSegments), strings.Repeat("/a", maxSegments), true},
+	} {
+		if got := parse(t, c.p).Covers(parse(t, c.other)); got != c.want {
+			t.Errorf("%q covers %q = %v", c.p, c.other, got)
+		}
+	}
+}
+
+// A matcher that backtracks would not finish this.
+func TestLongPathAgainstManyWildcards(t *testing.T) {
+	tab := table(t, strings.Repeat("/**/a", 20)+"/b", strings.Repeat("/**/*", 20)+"/c")
+	path := strings.Repeat("/a", 32<<10)
+	for tail, want := range map[string]int{"": -1, "/b": 0, "/c": 1} {
+		if i, _ := tab.Match("GET", "", path+tail); i != want {
+			t.Errorf("ending in %q: got %d, want %d", tail, i, want)
+		}
+	}
+}
+
+func services(t testing.TB, n int) *Table {
+	var matches []string
+	for i := range n {
+		matches = append(matches, fmt.Sprintf("GET api.example.com/v1/service%d/{id}/**", n-1-i))
+	}
+	return table(t, matches...)
+}
+
+func TestThousandsOfRoutes(t *testing.T) {
+	const n = 3000
+	tab := services(t, n)
+	for i := range n {
+		if got, _ := tab.Match("GET", "api.example.com", fmt.Sprintf("/v1/service%d/7/x", i)); got != n-1-i {
+			t.Fatalf("service%d: got %d, want %d", i, got, n-1-i)
+		}
+	}
+}
+
+func TestMatchDoesNotAllocate(t *testing.T) {
+	tab := services(t, 500)
+	for _, path := range []string{"/v1/service0/7/items", "/V1//%73ervice0/É;x/?q=1", "/v1/service0/7/a%2Fb/../c", "/none"} {
+		if n := testing.AllocsPerRun(100, func() { tab.Match("get", "API.example.com:443", path) }); n != 0 {
+			t.Errorf("%s: %v allocations", path, n)
+		}
+	}
+}
+
+func BenchmarkMatch(b *testing.B) {
+	for _, n := range []int{5, 500} {
+		tab := services(b, n)
+		b.Run(fmt.Sprint(n, " routes"), func(b *testing.B) {
+			for b.Loop() {
+				tab.Match("GET", "api.example.com", "/v1/service0/12345/items")
+			}
+		})
+	}
+}
+
+func BenchmarkWorstPath(b *testing.B) {
+	tab := table(b, "/**/a/**/a/**/b")
+	path := `/%2f%5c\../%2e%2e/..;//` + strings.Repeat("/a", 32<<10)
+	for b.Loop() {
+		tab.Match("GET", "", path)
+	}
+}

@@ -1,0 +1,225 @@
+package route
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+)
+
+// A Table matches requests against a list of patterns. Its time grows with the
+// length of the path and with how many patterns fit it so far, not with the
+// length of the list. It is safe for concurrent use.
+type Table struct {
+	patterns []Pattern
+	anyHost  *node
+	hosts    map[string]*node
+	parents  map[string]*node // "example.com" for "*.example.com"
+	loops    int              // how many nodes stand for **
+}
+
+// A node is a place in a trie of path segments.
+type node struct {
+	literals map[string]*node
+	one      *node
+	many     *node
+	loop     int   // which ** this is, counted from 1, or 0
+	routes   []int // the patterns that end here, in order
+}
+
+// NewTable returns a table in which the first pattern that matches wins.
+func NewTable(patterns []Pattern) *Table {
+	t := &Table{
+		patterns: slices.Clone(patterns),
+		anyHost:  new(node),
+		hosts:    map[string]*node{},
+		parents:  map[string]*node{},
+	}
+	for i, p := range patterns {
+		n := t.anyHost
+		if parent, ok := strings.CutPrefix(p.host, "*."); ok {
+			n = entry(t.parents, parent)
+		} else if p.host != "" {
+			n = entry(t.hosts, p.host)
+		}
+		for _, s := range p.segments {
+			n = t.child(n, s)
+		}
+		n.routes = append(n.routes, i)
+	}
+	return t
+}
+
+func entry(m map[string]*node, key string) *node {
+	if m[key] == nil {
+		m[key] = new(node)
+	}
+	return m[key]
+}
+
+func (t *Table) child(n *node, s segment) *node {
+	switch s.kind {
+	case one:
+		if n.one == nil {
+			n.one = new(node)
+		}
+		return n.one
+	case many:
+		if n.many == nil {
+			t.loops++
+			n.many = &node{loop: t.loops}
+		}
+		return n.many
+	default:
+		if n.literals == nil {
+			n.literals = map[string]*node{}
+		}
+		return entry(n.literals, s.text)
+	}
+}
+
+// Match returns the index of the first pattern that matches the cleaned path,
+// or -1. The path is as it was sent, still escaped; a query string is ignored.
+//
+// other equals index unless the path is ambiguous: it has a "..", an encoded
+// slash or a backslash, and a server that cleans less would reach another
+// pattern, or none. other is then the first of [Table.Others].
+//
+// Match does not allocate for a path of up to 256 bytes and 24 segments that
+// is not ambiguous.
+func (t *Table) Match(method, host, path string) (index, other int) {
+	index, others := t.match(method, host, path)
+	if len(others) > 0 {
+		return index, others[0]
+	}
+	return index, index
+}
+
+// Others returns every result other than Match's index that some reading of an
+// ambiguous path has, -1 included.
+func (t *Table) Others(method, host, path string) []int {
+	_, others := t.match(method, host, path)
+	return others
+}
+
+func (t *Table) match(method, host, target string) (index int, others []int) {
+	if len(t.patterns) == 0 {
+		return -1, nil
+	}
+	var (
+		text [256]byte
+		ends [24]int
+	)
+	roots := t.roots(host)
+	target, _, _ = strings.Cut(target, "?")
+	path, _, hasFragment := strings.Cut(target, "#")
+
+	s, steps := reading(0).split(segments{text[:0], ends[:0]}, path)
+	index = t.walk(roots, method, s)
+	if steps&doubtful == 0 && !hasFragment {
+		return index, nil
+	}
+
+	try := func(r reading, path string) {
+		s, steps := r.split(segments{text[:0], ends[:0]}, path)
+		if r == 0 && steps&doubtful == 0 {
+			return
+		}
+		if i := t.walk(roots, method, s); i != index && !slices.Contains(others, i) {
+			others = append(others, i)
+		}
+	}
+	if steps&doubtful != 0 {
+		// Each subset of the steps: one reading for most paths, 54 at worst.
+		for r := steps; r != 0; r = (r - 1) & steps {
+			if r.plausible(steps) {
+				try(r, path)
+			}
+		}
+	}
+	if hasFragment {
+		try(0, target) // to some servers, # is text
+	}
+	return index, others
+}
+
+// roots returns the tries that apply to a host. Some may be nil.
+func (t *Table) roots(host string) [3]*node {
+	if len(t.hosts)+len(t.parents) == 0 {
+		return [3]*node{t.anyHost}
+	}
+	var buf [256]byte
+	name := appendHost(buf[:0], host)
+	roots := [3]*node{t.anyHost, t.hosts[string(name)]}
+	if dot := bytes.IndexByte(name, '.'); dot > 0 {
+		roots[2] = t.parents[string(name[dot+1:])]
+	}
+	return roots
+}
+
+// walk follows every branch that fits at once, so it never backtracks and
+// visits no node twice for one segment.
+func (t *Table) walk(roots [3]*node, method string, s segments) int {
+	var (
+		a, b [16]*node
+		bits [16]uint64
+	)
+	at, next, entered := a[:0], b[:0], bits[:]
+	if words := t.loops/64 + 1; words > len(entered) {
+		entered = make([]uint64, words)
+	}
+	for _, n := range roots {
+		at = enter(at, n, entered)
+	}
+
+	start := 0
+	for _, end := range s.ends {
+		name := s.text[start:end]
+		start = end
+		if len(name) == 0 {
+			continue
+		}
+		for _, n := range at {
+			if n.loop != 0 {
+				next = append(next, n)
+			}
+			if n.literals != nil {
+				next = enter(next, n.literals[string(name)], entered)
+			}
+			next = enter(next, n.one, entered)
+		}
+		if len(next) == 0 {
+			return -1
+		}
+		at, next = next, at[:0]
+	}
+
+	first := -1
+	for _, n := range at {
+		for _, i := range n.routes {
+			if first >= 0 && i > first {
+				break
+			}
+			if t.patterns[i].hasMethod(method) {
+				first = i
+				break
+			}
+		}
+	}
+	return first
+}
+
+// enter adds n, and the ** that follow it, to a set of nodes. A ** never leaves
+// the set, so entered, with a bit for each, keeps it from being added again.
+func enter(set []*node, n *node, entered []uint64) []*node {
+	for ; n != nil; n = n.many {
+		if n.loop != 0 {
+			word, bit := n.loop/64, uint64(1)<<(n.loop%64)
+			if entered[word]&bit != 0 {
+				break
+			}
+			entered[word] |= bit
+		}
+		set = append(set, n)
+	}
+	return set
+}
