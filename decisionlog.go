@@ -1,0 +1,62 @@
+package weir
+
+import (
+	"io"
+	"strings"
+
+	"github.com/weir/weir/internal/decisionlog"
+)
+
+// DecisionLogOptions configure a [DecisionLog].
+type DecisionLogOptions struct {
+	// Node names this process in every line. Each node has an edge of its
+	// own, so a replay has to tell them apart.
+	Node string
+	// Wait makes Record wait for a slow writer rather than drop the line. It
+	// suits batch work, not serving.
+	Wait bool
+}
+
+// A DecisionLog writes decisions as JSON Lines, which "weir replay" and "weir
+// calibrate" read. A line never holds a query string or a credential. It is
+// safe for concurrent use.
+type DecisionLog struct {
+	node string
+	w    *decisionlog.Writer
+}
+
+// NewDecisionLog returns a DecisionLog that writes to w in the background,
+// whole lines at a time. Close it when done.
+func NewDecisionLog(w io.Writer, opts DecisionLogOptions) *DecisionLog {
+	return &DecisionLog{node: opts.Node, w: decisionlog.NewWriter(w, opts.Wait)}
+}
+
+// Record queues the line for one decision. It never blocks: when the writer is
+// 16,384 lines or 32 MiB behind, the line is dropped and counted.
+func (l *DecisionLog) Record(r Request, d Decision) {
+	if i := strings.IndexAny(r.Path, "?#"); i >= 0 {
+		r.Path = r.Path[:i]
+	}
+	rec := decisionlog.Record{
+		Time: decisionlog.Time(d.at), Method: r.Method, Host: r.Host, Path: r.Path, Address: r.Address,
+		Application: d.Principal.Application, Person: d.Principal.Person, Tier: d.Tier,
+		Category: d.Category, Cost: d.Cost, Outcome: d.Outcome.String(), By: d.By.String(),
+		RetryAfter: seconds(d.RetryAfter.Milliseconds()), Trial: d.Checks.Trial.String(), EdgeTrial: d.Checks.EdgeTrial.String(),
+		Fallback: d.Fallback, Node: l.node, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: r.Preflight,
+		CategoryGiven: r.Category != "", CostGiven: r.Cost != 0, TierAssigned: d.tierAssigned,
+	}
+	if d.Limit != (Limit{}) {
+		rec.Limit, rec.Remaining = d.Limit.String(), new(d.Remaining)
+	}
+	if (d.Checks.Edge != 0 || d.Checks.EdgeTrial != 0) && d.edgeAt != d.at {
+		rec.EdgeTime = decisionlog.Time(d.edgeAt)
+	}
+	l.w.Write(&rec)
+}
+
+// Dropped returns how many lines were lost to a slow or failing writer.
+func (l *DecisionLog) Dropped() int64 { return l.w.Dropped() }
+
+// Close writes the lines that are queued, and returns the writer's first
+// error. It does not close the writer. Later records are dropped.
+func (l *DecisionLog) Close() error { return l.w.Close() }

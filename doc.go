@@ -1,0 +1,16 @@
+// Package weir is a rate limiter whose answers are exact.
+//
+// The simplest use needs one limit and a name for whoever is asking:
+//
+//	limiter, err := weir.New(weir.Options{Limit: "60/minute"})
+//	d, err := limiter.Decide(ctx, weir.Request{Person: "u1"})
+//	if !d.Allowed { /* try again in d.RetryAfter */ }
+//
+// A [Policy] adds categories with several limits each, tiers, routes, a limit
+// per address at the edge, and a shadow mode that shows whom a limit would
+// refuse before it refuses anyone.
+//
+// Package weirhttp makes net/http middleware of a [Limiter], and package
+// policyfile reads a Policy from YAML. This package and weirhttp use the
+// standard library only.
+package weir

@@ -1,0 +1,94 @@
+package weir_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+func Example() {
+	ctx := context.Background()
+	limiter, err := weir.New(weir.Options{Limit: "60/minute"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	d, err := limiter.Decide(ctx, weir.Request{Person: "u1"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(d.Allowed, d.Remaining)
+	// Output: true 59
+}
+
+// Five tries at a password, and a clean slate after the right one.
+func ExampleLimiter_Reset() {
+	ctx := context.Background()
+	limiter, err := weir.New(weir.Options{Limit: "5/15 minutes", Policy: weir.Policy{Algorithm: weir.SlidingLog}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	login := weir.Request{Person: "u1"}
+	for range 5 {
+		_, _ = limiter.Decide(ctx, login)
+	}
+	d, _ := limiter.Peek(ctx, login)
+	fmt.Println(d.Outcome, d.RetryAfter.Round(time.Minute))
+
+	_ = limiter.Reset(ctx, d.Principal)
+	d, _ = limiter.Peek(ctx, login)
+	fmt.Println(d.Outcome, d.Remaining)
+	// Output:
+	// refused 15m0s
+	// allowed 5
+}
+
+// Usage survives a change of policy.
+func ExampleLimiter_SetPolicy() {
+	ctx := context.Background()
+	policy := weir.Policy{
+		Algorithm: weir.FixedWindow,
+		Categories: map[string]weir.Category{
+			"export": {Limit: "60/hour", Tiers: map[string]string{"verified": "600/hour"}},
+		},
+	}
+	limiter, err := weir.New(weir.Options{Policy: policy})
+	if err != nil {
+		log.Fatal(err)
+	}
+	job := weir.Request{Application: "acme", Category: "export", Cost: 60}
+	d, _ := limiter.Decide(ctx, job)
+	fmt.Println(d.Limit, d.Remaining)
+
+	policy.Assign = map[string][]weir.Assignee{"verified": {{Application: "acme"}}}
+	if err := limiter.SetPolicy(policy); err != nil {
+		log.Fatal(err)
+	}
+	d, _ = limiter.Peek(ctx, job)
+	fmt.Println(d.Limit, d.Remaining)
+	// Output:
+	// 60/hour 0
+	// 600/hour 540
+}
+
+func ExampleDecisionLog() {
+	limiter, err := weir.New(weir.Options{
+		Limit:  "0/minute",
+		Policy: weir.Policy{Mode: weir.Shadow},
+		Now:    func() time.Time { return time.Date(2026, 3, 2, 8, 0, 0, 0, time.UTC) },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	decisions := weir.NewDecisionLog(os.Stdout, weir.DecisionLogOptions{})
+	defer decisions.Close()
+
+	r := weir.Request{Person: "u1"}
+	d, _ := limiter.Decide(context.Background(), r)
+	decisions.Record(r, d)
+	// Output:
+	// {"time":"2026-03-02T08:00:00.000Z","person":"u1","category":"default","cost":1,"outcome":"would_refuse","by":"limit","limit":"0/minute","remaining":0,"seq":0}
+}

@@ -1,0 +1,60 @@
+// Package decisionlog is the decision log's line, and a writer for it that
+// never holds up a request.
+package decisionlog
+
+import (
+	"net/netip"
+	"time"
+)
+
+// A Record is one line. The format only ever gains fields.
+type Record struct {
+	Time        Time       `json:"time"`
+	Method      string     `json:"method,omitempty"`
+	Host        string     `json:"host,omitempty"`
+	Path        string     `json:"path,omitempty"`
+	Address     netip.Addr `json:"address,omitzero"`
+	Application string     `json:"application,omitempty"`
+	Person      string     `json:"person,omitempty"`
+	Tier        string     `json:"tier,omitempty"`
+	Category    string     `json:"category,omitempty"`
+	Cost        int        `json:"cost"`
+
+	Outcome    string `json:"outcome"`
+	By         string `json:"by,omitempty"`
+	Limit      string `json:"limit,omitempty"`
+	Remaining  *int   `json:"remaining,omitempty"`
+	RetryAfter int64  `json:"retry_after,omitempty"` // seconds
+	// Trial and EdgeTrial are the trials' own outcomes, where there are any.
+	Trial     string `json:"trial,omitempty"`
+	EdgeTrial string `json:"edge_trial,omitempty"`
+	Fallback  bool   `json:"fallback,omitempty"`
+	Node      string `json:"node,omitempty"`
+
+	// The rest is for an exact replay. Lines are written in the order that
+	// requests finish deciding, which under load is not the order in which
+	// they were charged. That is by (Time, Seq) among a principal's requests,
+	// and by (EdgeTime, EdgeSeq) among those of an address on one node.
+	Seq       uint32 `json:"seq"`
+	EdgeTime  Time   `json:"edge_time,omitzero"` // absent when it equals Time
+	EdgeSeq   uint32 `json:"edge_seq,omitempty"`
+	Preflight bool   `json:"preflight,omitempty"`
+	// These say which values came from the caller and which from the policy,
+	// so that a replay under another policy works out the policy's again.
+	CategoryGiven bool `json:"category_given,omitempty"`
+	CostGiven     bool `json:"cost_given,omitempty"`
+	TierAssigned  bool `json:"tier_assigned,omitempty"`
+}
+
+// Time is Unix milliseconds, written as RFC 3339 in UTC.
+type Time int64
+
+// MarshalText always writes three decimals, so that lines sort as text.
+func (t Time) MarshalText() ([]byte, error) {
+	return time.UnixMilli(int64(t)).UTC().AppendFormat(make([]byte, 0, 24), "2006-01-02T15:04:05.000Z"), nil
+}
+
+// size is about how much memory the caller's text keeps alive.
+func (r *Record) size() int64 {
+	return int64(len(r.Method) + len(r.Host) + len(r.Path) + len(r.Application) + len(r.Person) + len(r.Tier))
+}

@@ -1,0 +1,192 @@
+package memstore
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"time"
+	"weak"
+
+	"github.com/weir/weir/internal/engine/algorithm"
+)
+
+const (
+	// sweepEvery is how long expired principals can hold memory.
+	sweepEvery = 10 * time.Second
+	// A full store looks through a shard for expired entries, or again for
+	// any to forget, at most once in this many milliseconds. Otherwise every
+	// newcomer could cost a pass over the whole store.
+	rescanAfter = 1000
+	// One in this many of a shard's entries is forgotten at a time, which
+	// spreads the cost of a pass over that many entries per newcomer.
+	forgetOneIn = 16
+
+	longAgo = math.MinInt64 / 2
+)
+
+// makeRoom brings the store below its cap, and reports whether it could.
+func (s *Store) makeRoom(now int64) bool {
+	s.room.Lock()
+	defer s.room.Unlock()
+	full := func() bool { return s.principals.Load() >= s.maxPrincipals }
+	due := func(last int64) bool { return now-last >= rescanAfter || last-now >= rescanAfter }
+
+	for i := 0; i < len(s.shards) && full(); i++ {
+		if sh := &s.shards[(s.cursor+i)%len(s.shards)]; due(sh.sweptAt) {
+			sh.sweptAt = now
+			sh.mu.Lock()
+			s.sweepLocked(sh, now)
+			sh.mu.Unlock()
+		}
+	}
+	for i := 0; i < len(s.shards) && full(); i++ {
+		s.cursor = (s.cursor + 1) % len(s.shards)
+		if sh := &s.shards[s.cursor]; due(sh.stuckAt) {
+			sh.mu.Lock()
+			removed := s.forgetLocked(sh, now)
+			sh.mu.Unlock()
+			if removed > 0 {
+				// Others may have taken the room already: the caller asks again.
+				return true
+			}
+		}
+	}
+	return !full()
+}
+
+// forgetLocked removes the shard's principals that have spent the smallest
+// share of their limit, and returns how many.
+func (s *Store) forgetLocked(sh *shard, now int64) int {
+	if n := s.sweepLocked(sh, now); n > 0 || len(sh.entries) == 0 {
+		return n
+	}
+	shares := make([]float32, len(sh.entries))
+	for i := range sh.entries {
+		shares[i] = s.share(sh, &sh.entries[i], now)
+	}
+	sorted := slices.Clone(shares)
+	slices.Sort(sorted)
+	batch := max(len(sorted)/forgetOneIn, 1)
+	if forgettable, _ := slices.BinarySearch(sorted, exhausted); forgettable < batch {
+		sh.stuckAt = now
+		if batch = forgettable; batch == 0 {
+			return 0
+		}
+	}
+
+	// Entries lie in order of arrival, so among equals the oldest go first.
+	threshold := sorted[batch-1]
+	below, _ := slices.BinarySearch(sorted, threshold)
+	equals := batch - below
+	s.forgotten.Add(int64(batch))
+	return s.removeLocked(sh, func(i int) bool {
+		if shares[i] == threshold {
+			equals--
+			return equals >= 0
+		}
+		return shares[i] < threshold
+	})
+}
+
+// exhausted is the share of a principal with nothing remaining. It is well
+// above 1, so that no rounding reaches it.
+const exhausted = 2
+
+// share returns the largest part of any of its limits that e has spent.
+func (s *Store) share(sh *shard, e *entry, now int64) float32 {
+	var most float32
+	all, rules := sh.cells(e), s.catalog.budget(e.budget).rules
+	for i := range rules {
+		var state [1]algorithm.State
+		var v algorithm.Verdict
+		s.locate(all, &rules[i], &state[0])
+		algorithm.Decide(rules[i:i+1], state[:], 1, now, false, &v)
+		if v.Remaining == 0 {
+			return exhausted
+		}
+		most = max(most, float32(rules[i].Capacity-v.Remaining)/float32(rules[i].Capacity))
+	}
+	return most
+}
+
+// sweepLocked removes the shard's expired entries, and returns how many.
+func (s *Store) sweepLocked(sh *shard, now int64) int {
+	return s.removeLocked(sh, func(position int) bool {
+		all := sh.cells(&sh.entries[position])
+		for i := range all.len() {
+			if !s.expired(all.at(i), now) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+// removeLocked removes the entries at the positions that drop picks, in rising
+// order, gives back the memory that is then spare, and returns how many.
+func (s *Store) removeLocked(sh *shard, drop func(position int) bool) int {
+	kept := 0
+	for i := range sh.entries {
+		if drop(i) {
+			s.clearLocked(sh, &sh.entries[i])
+			continue
+		}
+		if kept != i {
+			sh.entries[kept] = sh.entries[i]
+		}
+		kept++
+	}
+	removed := len(sh.entries) - kept
+	if removed == 0 {
+		return 0
+	}
+	s.principals.Add(-int64(removed))
+	sh.entries = sh.entries[:kept]
+	if kept < cap(sh.entries)/2 {
+		sh.resize()
+		// A map never shrinks, and maps.Clone keeps its size.
+		sh.extras = maps.Collect(maps.All(sh.extras))
+	}
+	sh.reindex()
+	return removed
+}
+
+// clearLocked leaves e as if it had never been charged.
+func (s *Store) clearLocked(sh *shard, e *entry) {
+	clear(e.cells[:])
+	if x := sh.cells(e).x; x != nil {
+		for _, log := range x.logs {
+			s.logEntries.Add(-int64(log.Len()))
+		}
+		delete(sh.extras, e.key())
+	}
+}
+
+// Sweep removes every expired entry.
+func (s *Store) Sweep() {
+	for i := range s.shards {
+		sh := &s.shards[i]
+		sh.mu.Lock()
+		s.sweepLocked(sh, s.clock.Now())
+		sh.mu.Unlock()
+	}
+}
+
+// sweepWhileOccupied sweeps on a timer until the store is empty. The timer
+// does not keep an abandoned Store alive. A caller's own clock is never read
+// behind its back: such a store is swept only as it grows.
+func (s *Store) sweepWhileOccupied() {
+	if s.clock.custom != nil || s.sweeping.Load() || !s.sweeping.CompareAndSwap(false, true) {
+		return
+	}
+	ref := weak.Make(s)
+	time.AfterFunc(sweepEvery, func() {
+		if s := ref.Value(); s != nil {
+			s.Sweep()
+			s.sweeping.Store(false)
+			if s.principals.Load() > 0 {
+				s.sweepWhileOccupied()
+			}
+		}
+	})
+}

@@ -1,0 +1,169 @@
+package weir
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir/internal/engine/memstore"
+	"github.com/weir/weir/internal/engine/store"
+)
+
+// A Store keeps budgets that several processes share. It is an opaque handle,
+// which only weir's own packages can make.
+type Store interface{ store.Opaque }
+
+// Options configure a [Limiter]. Give a Limit or a Policy.
+type Options struct {
+	// Limit, such as "60/minute", is short for a "default" category in Policy.
+	Limit  string
+	Policy Policy
+
+	// Store shares the categories' budgets with other processes. With nil they
+	// are kept in this one's memory, as the edge's always are.
+	Store Store
+
+	// MaxPrincipals caps the principals in memory. One counts once in each
+	// category and trial that it uses, and the edge has as many again. The
+	// default is a million, which takes about 80 MB.
+	//
+	// At the cap the expired are forgotten first, then those who have spent the
+	// smallest share of their limit, and never one who is exhausted. If all
+	// are, newcomers share one budget per category.
+	MaxPrincipals int
+	// MaxLogEntries caps the charges that SlidingLog remembers, over all
+	// principals. Past it, a charge is merged with its principal's previous
+	// one, which then counts for longer. The default is 8 million.
+	MaxLogEntries int
+
+	// Now replaces the clock of the memory store, for tests and simulations.
+	Now func() time.Time
+}
+
+// A Limiter decides which requests may go ahead. It is safe for concurrent
+// use, and needs no closing. Make one with [New].
+//
+// A request is charged to all of its category's limits or to none, so a
+// refusal costs nothing. The wait and the remainder in a [Decision] are exact.
+type Limiter struct {
+	plan atomic.Pointer[plan]
+	state
+}
+
+// state is what outlives a policy.
+type state struct {
+	clock  memstore.Clock
+	edge   *memstore.Store
+	local  *memstore.Store
+	shared store.Store // nil on one node
+}
+
+// New returns a Limiter. A fault in the policy is a [*PolicyError].
+func New(opts Options) (*Limiter, error) {
+	policy := opts.Policy
+	if opts.Limit != "" {
+		if _, ok := policy.Categories[defaultCategory]; ok {
+			return nil, errors.New("weir: Options.Limit and the policy's default category are both set: keep one")
+		}
+		if policy = policy.clone(); policy.Categories == nil {
+			policy.Categories = map[string]Category{}
+		}
+		policy.Categories[defaultCategory] = Category{Limit: opts.Limit}
+	}
+	if opts.MaxPrincipals < 0 || opts.MaxPrincipals > memstore.MaxPrincipals || opts.MaxLogEntries < 0 {
+		return nil, fmt.Errorf("weir: MaxPrincipals is from 0 to %d, and MaxLogEntries is not negative", memstore.MaxPrincipals)
+	}
+
+	memory := memstore.Options{Principals: opts.MaxPrincipals, LogEntries: opts.MaxLogEntries, Clock: memstore.NewClock(opts.Now)}
+	l := &Limiter{state: state{clock: memory.Clock, edge: memstore.New(memory), local: memstore.New(memory)}}
+	if opts.Store != nil {
+		l.shared = store.Unwrap(opts.Store)
+	}
+	if err := l.SetPolicy(policy); err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// SetPolicy swaps the policy in one step, or leaves it and returns an error.
+// What was spent stays spent wherever the category, algorithm and period are
+// the same: 60 used and then lifted to 600 leaves 540.
+func (l *Limiter) SetPolicy(policy Policy) error {
+	p, err := compile(policy)
+	if err != nil {
+		return err
+	}
+	if p.edge != nil {
+		p.edge.bind(l.edge)
+	}
+	for _, c := range p.categories {
+		c.bind(l.local)
+	}
+	l.plan.Store(p)
+	return nil
+}
+
+// WithPolicy returns a second Limiter that spends the same budgets under
+// another policy, and leaves l's alone. It is for swapping a policy together
+// with other settings; otherwise use SetPolicy.
+func (l *Limiter) WithPolicy(policy Policy) (*Limiter, error) {
+	next := &Limiter{state: l.state}
+	if err := next.SetPolicy(policy); err != nil {
+		return nil, err
+	}
+	return next, nil
+}
+
+// Policy returns the policy in force, with its defaults filled in. Its maps
+// and slices are the Limiter's own: replace them rather than modify them.
+func (l *Limiter) Policy() Policy { return l.plan.Load().policy }
+
+// Reset gives a principal a fresh budget in every category. For an address,
+// that includes this process's edge.
+func (l *Limiter) Reset(ctx context.Context, who Principal) error {
+	p := l.plan.Load()
+	p.setPrincipal(&who, who.Application, who.Person, who.Address)
+	key := store.Principal(who)
+	if p.edge != nil && who.Address.IsValid() {
+		l.edge.Reset(&key, p.edge.sharedBudgets())
+	}
+	var budgets []*store.Budget
+	for _, c := range p.categories {
+		budgets = append(budgets, c.sharedBudgets()...)
+	}
+	l.local.Reset(&key, budgets)
+	if l.shared == nil {
+		return nil
+	}
+	if err := l.shared.Reset(ctx, key, budgets); err != nil {
+		return fmt.Errorf("%w: %w", ErrStoreUnavailable, err)
+	}
+	return nil
+}
+
+// Stats describe a Limiter's memory, edge included. While Forgotten,
+// Overflowed and LogEntriesMerged stay at 0, no cap has changed a decision.
+type Stats struct {
+	// Principals and LogEntries are how many are held now.
+	Principals, LogEntries int64
+	// Forgotten counts principals that were dropped before their usage expired.
+	Forgotten int64
+	// Overflowed counts decisions made on a category's overflow budget.
+	Overflowed int64
+	// LogEntriesMerged counts sliding-log charges that were made to last longer.
+	LogEntriesMerged int64
+}
+
+// Stats returns the Limiter's Stats.
+func (l *Limiter) Stats() Stats {
+	a, b := l.edge.Stats(), l.local.Stats()
+	return Stats{
+		Principals:       a.Principals + b.Principals,
+		LogEntries:       a.LogEntries + b.LogEntries,
+		Forgotten:        a.Forgotten + b.Forgotten,
+		Overflowed:       a.Overflowed + b.Overflowed,
+		LogEntriesMerged: a.Merged + b.Merged,
+	}
+}

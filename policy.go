@@ -1,0 +1,186 @@
+package weir
+
+import (
+	"net/netip"
+	"strings"
+)
+
+// A Policy says which limits apply to which requests. It mirrors the policy
+// file, and limits are written as they are there: see [ParseLimits].
+// Every zero field has a default, and the zero Policy limits nothing.
+type Policy struct {
+	// Mode and Algorithm apply to the edge and to every category that does
+	// not set its own. The defaults are Enforce and SlidingWindowCounter.
+	Mode      Mode
+	Algorithm Algorithm
+
+	// Edge is the limit per address that is checked before anything else.
+	Edge Edge
+
+	// TrustedProxies are the peers whose ClientAddressHeader is believed.
+	TrustedProxies []netip.Prefix
+	// ClientAddressHeader is read right to left. The default is X-Forwarded-For.
+	ClientAddressHeader string
+	// IPv6Prefix is how many leading bits of an IPv6 address make one
+	// principal. The default is 64.
+	IPv6Prefix int
+
+	// Categories are the classes of requests, each with its own budget per
+	// principal. A request that matches no route goes to "default", and is
+	// unlimited if there is no such category.
+	Categories map[string]Category
+	// Assign gives a tier to the principals whose identity names none. An
+	// entry for the pair beats one for the person, which beats one for the
+	// application.
+	Assign map[string][]Assignee
+	// Routes are tried in order, and the first match wins.
+	Routes []Route
+
+	// Refusal is the body of a 429. The default is RFC 9457 problem JSON.
+	Refusal Refusal
+	// Headers are the sets of rate limit headers to send. Nil means
+	// XRateLimit; an empty slice sends Retry-After alone.
+	Headers []HeaderSet
+	// CORS says which pages may read the answers that weir writes itself.
+	CORS CORS
+	// OnStoreFailure says what happens while a shared store does not answer.
+	// The default is FailLocal.
+	OnStoreFailure StoreFailure
+}
+
+// A Mode says what happens to a request that is over its limit.
+type Mode string
+
+// The modes.
+const (
+	Enforce Mode = "enforce" // refuse it
+	Shadow  Mode = "shadow"  // let it pass uncharged, as WouldRefuse, with no headers
+	Off     Mode = "off"     // count nothing
+)
+
+// An Algorithm is a way to count requests against a limit.
+type Algorithm string
+
+// The algorithms.
+const (
+	// SlidingWindowCounter weighs the previous window, aligned to the Unix
+	// epoch, by how much of it lies within the last period.
+	SlidingWindowCounter Algorithm = "sliding-window-counter"
+	// FixedWindow opens a window of one period at the first charge.
+	FixedWindow Algorithm = "fixed-window"
+	// SlidingLog counts each request for exactly one period. Its memory grows
+	// with the count.
+	SlidingLog Algorithm = "sliding-log"
+	// TokenBucket holds the count, or the burst, and refills evenly.
+	TokenBucket Algorithm = "token-bucket"
+)
+
+// Edge is a limit per address, counted in this process's memory. It covers
+// exempt routes and preflights too, and its charges are never refunded.
+type Edge struct {
+	// Limit is empty for no edge.
+	Limit string
+	// Trial runs in shadow on its own counters, as if it replaced Limit.
+	Trial     string
+	Mode      Mode
+	Algorithm Algorithm
+}
+
+// A Category is a class of requests with its own budget per principal.
+type Category struct {
+	// Limit is required, and may be "unlimited".
+	Limit string
+	// Tiers swaps Limit for the principals of a tier.
+	Tiers map[string]string
+	// Trial runs in shadow on its own counters.
+	Trial     Trial
+	Mode      Mode
+	Algorithm Algorithm
+	// Pinned tells calibration to leave the limits alone.
+	Pinned bool
+}
+
+// A Trial is a set of limits that is judged as if it replaced its category's,
+// and refuses nothing. A Trial with tiers needs a Limit.
+type Trial struct {
+	Limit string
+	Tiers map[string]string
+}
+
+// An Assignee names an application, a person or one pair of them.
+type Assignee struct {
+	Application string
+	Person      string
+}
+
+// A Route sends the requests that it matches to a category.
+type Route struct {
+	// Match is "[METHOD|METHOD ][host]/path". In the path, * and {name} stand
+	// for one segment, and ** for any number. GET covers HEAD.
+	Match string
+	// Category is "default" when empty, unless the route is Exempt.
+	Category string
+	// Exempt requests face the edge only.
+	Exempt bool
+	// Resource names what is behind the route. It is "default" when empty.
+	Resource string
+	// Cost is what a request is charged. The default is 1.
+	Cost int
+}
+
+// A Refusal is the body of a 429.
+type Refusal struct {
+	Body string
+	// ContentType defaults to application/json for a Body that is JSON, and
+	// to text/plain for any other.
+	ContentType string
+}
+
+// A HeaderSet is a family of rate limit headers.
+type HeaderSet string
+
+// The header sets.
+const (
+	XRateLimit  HeaderSet = "x-ratelimit"   // X-RateLimit-Limit, -Remaining and -Reset
+	IETFDraft10 HeaderSet = "ietf-draft-10" // RateLimit and RateLimit-Policy
+)
+
+// CORS says which origins may read the answers that weir writes itself.
+type CORS struct {
+	// Origins such as "https://app.example.com". Nil, or "*", means any.
+	Origins []string
+	// Credentials lets those origins read answers to requests with cookies.
+	// It needs a list of origins.
+	Credentials bool
+}
+
+// StoreFailure says how to decide while a shared store does not answer.
+type StoreFailure string
+
+// The ways to fail.
+const (
+	FailLocal  StoreFailure = "local"  // limit from this process's memory
+	FailAllow  StoreFailure = "allow"  // let everything pass
+	FailRefuse StoreFailure = "refuse" // answer 503 in enforced categories
+)
+
+// Validate reports every fault in the policy, each as a [*PolicyError],
+// joined with [errors.Join].
+func (p Policy) Validate() error {
+	_, err := compile(p)
+	return err
+}
+
+// A PolicyError is a fault in one field of a [Policy].
+type PolicyError struct {
+	// Field is the path to the field as the policy file spells it, such as
+	// {"categories", "read", "limit"} or {"routes", "0", "match"}.
+	Field []string
+	// Err says what is wrong and how to fix it.
+	Err error
+}
+
+func (e *PolicyError) Error() string { return strings.Join(e.Field, ".") + ": " + e.Err.Error() }
+
+// Unwrap returns e.Err.
+func (e *PolicyError) Unwrap() error { return e.Err }
