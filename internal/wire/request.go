@@ -1,0 +1,44 @@
+package wire
+
+import (
+	"net/http"
+	"net/netip"
+
+	"github.com/weir/weir"
+)
+
+// Request describes r to the limiter.
+func Request(r *http.Request, addr netip.Addr) weir.Request {
+	return weir.Request{
+		Address:   addr,
+		Method:    r.Method,
+		Host:      r.Host,
+		Path:      path(r),
+		Preflight: r.ContentLength == 0 && Preflight(r.Method, r.Header),
+	}
+}
+
+// path returns the path as the caller spelt it, even after a handler in front
+// has stripped a prefix from r.URL.
+func path(r *http.Request) string {
+	target := r.RequestURI
+	if target == "" || target[0] != '/' {
+		// An absolute target, or a request that no server read. RawPath is set
+		// when the usual escaping is not what was sent.
+		if r.URL.RawPath != "" {
+			return r.URL.RawPath
+		}
+		return r.URL.EscapedPath()
+	}
+	for i := range len(target) {
+		if target[i] == '?' {
+			return target[:i]
+		}
+	}
+	return target
+}
+
+// Preflight reports whether a request without a body is a CORS preflight.
+func Preflight(method string, h http.Header) bool {
+	return method == http.MethodOptions && h.Get("Origin") != "" && h.Get("Access-Control-Request-Method") != ""
+}
