@@ -1,0 +1,2 @@
+Version: 1
+#> p.yaml:1: Version: unknown field; did you mean "version"?

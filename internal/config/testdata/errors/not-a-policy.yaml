@@ -1,0 +1,3 @@
+- a
+- b
+#> p.yaml:1: this is not a policy: one is made of fields such as "version: 1", and "weir init" writes one to start from
