@@ -1,0 +1,95 @@
+package identity
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+)
+
+const (
+	// maxToken is twice the 8 KiB that nginx and Apache allow a header line.
+	maxToken = 16 << 10
+	// maxValue bounds an application, a person and a tier. OpenID Connect
+	// allows a subject 255 characters, and an email address has at most 254.
+	maxValue = 256
+)
+
+// bearerToken returns the token on the first Authorization line, or "" if there
+// is none or it is too long.
+func bearerToken(h http.Header) string {
+	const scheme = "bearer"
+	lines := h["Authorization"]
+	if len(lines) == 0 {
+		return ""
+	}
+	line, n := lines[0], len(scheme)
+	if len(line) <= n || line[n] != ' ' && line[n] != '\t' || !strings.EqualFold(line[:n], scheme) {
+		return ""
+	}
+	token := strings.TrimSpace(line[n:])
+	if len(token) > maxToken {
+		return ""
+	}
+	return token
+}
+
+// newIdentity reports whether the parts name a principal. An over-long
+// application or person voids the whole: cutting it short or leaving it out
+// would name some other principal, and so reach another budget.
+func newIdentity(application, person, tier string) (weir.Identity, bool) {
+	if application == "" && person == "" || len(application) > maxValue || len(person) > maxValue {
+		return weir.Identity{}, false
+	}
+	if person == application {
+		person = ""
+	}
+	if len(tier) > maxValue {
+		tier = ""
+	}
+	return weir.Identity{Application: application, Person: person, Tier: tier}, true
+}
+
+// identityIn reads an identity from claims whose numbers are json.Numbers.
+func identityIn(claims map[string]any, names config.Names) (weir.Identity, bool) {
+	return newIdentity(claim(claims, names.Application), claim(claims, names.Person), claim(claims, names.Tier))
+}
+
+// claim returns the text of the named claim, or "". A dot steps into an object,
+// but claims named by URL have dots of their own, so the whole name is tried
+// first and then each place to split it.
+func claim(claims map[string]any, name string) string {
+	if name == "" {
+		return ""
+	}
+	if value, ok := claims[name]; ok {
+		return claimText(value)
+	}
+	for i := range len(name) {
+		if name[i] != '.' {
+			continue
+		}
+		if inner, ok := claims[name[:i]].(map[string]any); ok {
+			if text := claim(inner, name[i+1:]); text != "" {
+				return text
+			}
+		}
+	}
+	return ""
+}
+
+func claimText(value any) string {
+	switch v := value.(type) {
+	case string:
+		return v
+	case json.Number:
+		return v.String()
+	case []any:
+		if len(v) == 1 {
+			return claimText(v[0])
+		}
+	}
+	return ""
+}

@@ -1,0 +1,116 @@
+package identity
+
+import (
+	"net/http"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/wire"
+)
+
+// A headerSource believes the headers that certain peers set.
+type headerSource struct {
+	names [3]string // application, person, tier: canonical, or empty if not given
+	from  []netip.Prefix
+}
+
+func newHeaderSource(c config.Header) *headerSource {
+	s := &headerSource{from: c.From}
+	for i, name := range []string{c.Application, c.Person, c.Tier} {
+		s.names[i] = http.CanonicalHeaderKey(name)
+	}
+	return s
+}
+
+func (s *headerSource) trusts(peer netip.Addr) bool {
+	return wire.Contains(s.from, peer.Unmap().WithZone(""))
+}
+
+// read takes the last line of each header: a gateway that adds a line, instead
+// of replacing the caller's, puts its own there.
+func (s *headerSource) read(h http.Header) (weir.Identity, bool) {
+	var values [3]string
+	for i, name := range s.names {
+		if lines := h[name]; len(lines) > 0 {
+			values[i] = strings.TrimSpace(lines[len(lines)-1])
+		}
+	}
+	return newIdentity(values[0], values[1], values[2])
+}
+
+// maySet reports whether some source believes the header, so spelt, from peer.
+func (r *Resolver) maySet(peer netip.Addr, name string) bool {
+	return slices.ContainsFunc(r.headers, func(s *headerSource) bool {
+		return slices.Contains(s.names[:], name) && s.trusts(peer)
+	})
+}
+
+func (r *Resolver) reportUntrusted(s *headerSource, peer netip.Addr, h http.Header, field string, report func(netip.Addr, string, string)) {
+	if report == nil {
+		return
+	}
+	for _, name := range s.names {
+		if len(h[name]) > 0 && !r.maySet(peer, name) {
+			report(peer, name, field)
+		}
+	}
+}
+
+// StripForged removes from h the identity headers that peer may not set, so
+// that the upstream cannot believe what weir did not.
+//
+// It also removes spellings such as X_User for X-User, which CGI-style servers
+// read as the same header. These go whoever the peer is, because a gateway that
+// overwrites X-User still relays its caller's X_User. For the same reason only
+// the last line of a believed header stays.
+func (r *Resolver) StripForged(peer netip.Addr, h http.Header) {
+	if len(r.headers) == 0 {
+		return
+	}
+	for name, lines := range h {
+		switch {
+		case !r.spellsIdentityHeader(name):
+		case !r.maySet(peer, name):
+			delete(h, name)
+		case len(lines) > 1:
+			h[name] = lines[len(lines)-1:]
+		}
+	}
+}
+
+func (r *Resolver) spellsIdentityHeader(name string) bool {
+	for _, s := range r.headers {
+		for _, own := range s.names {
+			if sameVariable(own, name) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// sameVariable reports whether two header names can become one CGI variable.
+func sameVariable(a, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range len(a) {
+		if variableByte(a[i]) != variableByte(b[i]) {
+			return false
+		}
+	}
+	return true
+}
+
+func variableByte(c byte) byte {
+	switch {
+	case 'a' <= c && c <= 'z':
+		return c - 'a' + 'A'
+	case 'A' <= c && c <= 'Z', '0' <= c && c <= '9':
+		return c
+	}
+	return '_'
+}

@@ -1,0 +1,232 @@
+// Package identity works out whom a request to the gateway is from: from the
+// headers of a gateway in front, a JWT, an opaque token or an API key.
+//
+// It only chooses a budget and never authenticates: a request with no valid
+// credential has no identity, and is counted by its address.
+package identity
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+)
+
+// A Source is the kind of credential that an identity came from.
+type Source uint8
+
+// The sources. Address means that no other gave an identity.
+const (
+	Address Source = iota
+	Header
+	JWT
+	Introspection
+	APIKey
+)
+
+// NumSources is one more than the greatest Source, for arrays indexed by it.
+const NumSources = int(APIKey) + 1
+
+// String returns the source's name in the policy file and in metrics.
+func (s Source) String() string {
+	return [NumSources]string{"address", "header", "jwt", "introspection", "api_key"}[s]
+}
+
+// Options configures a Resolver. Every field may be left zero.
+type Options struct {
+	// Logger is told of trouble with providers. It is never given a token.
+	Logger *slog.Logger
+	// Getenv reads secrets. The default is os.Getenv.
+	Getenv func(string) string
+	// Previous is the Resolver that this one succeeds. Sources that have not
+	// changed keep their caches and keys, and Stats carries on.
+	Previous *Resolver
+	// Untrusted is called for each identity header that a peer sends and may
+	// not set, with the policy field that would allow it.
+	Untrusted func(peer netip.Addr, header, field string)
+	// LookupKey gives the identity behind an API key. Without it an api_key
+	// source matches nothing.
+	LookupKey func(ctx context.Context, key string) (weir.Identity, bool)
+
+	transport http.RoundTripper // lets tests reach a provider in memory
+}
+
+// Stats counts the work of a Resolver and of all before it. No count ever falls.
+type Stats struct {
+	TokensVerified int64 // JWTs examined, valid or not; answers from a cache are not counted
+	Introspections int64 // requests sent to introspection endpoints
+	LookupsSkipped int64 // introspections not sent, because too many waited or the provider hung
+	ProviderErrors int64 // introspections and JWKS fetches that failed
+	JWKSFetches    int64
+}
+
+type counters struct {
+	verified, introspections, skipped, providerErrors, jwksFetches atomic.Int64
+}
+
+// A Resolver tries a policy's identity sources in order. It is safe for
+// concurrent use.
+type Resolver struct {
+	steps     []step
+	headers   []*headerSource
+	verifiers map[any]verifier // by everything that decides their answers
+	counters  *counters
+	closeOnce sync.Once
+}
+
+type step struct {
+	source   Source
+	identify func(ctx context.Context, peer netip.Addr, h http.Header) (weir.Identity, bool)
+}
+
+// A verifier is a source that reads bearer tokens. It has state worth keeping,
+// so successive Resolvers share it.
+type verifier interface {
+	verify(ctx context.Context, token string) (weir.Identity, bool)
+	retain() bool
+	release()
+}
+
+// New returns a Resolver for sources. It reads secrets and key files, and fails
+// if one is missing, but never waits for a provider. Call Close when done.
+func New(sources []config.Source, opts Options) (*Resolver, error) {
+	if opts.Logger == nil {
+		opts.Logger = slog.New(slog.DiscardHandler)
+	}
+	if opts.Getenv == nil {
+		opts.Getenv = os.Getenv
+	}
+	r := &Resolver{verifiers: map[any]verifier{}, counters: new(counters)}
+	if opts.Previous != nil {
+		r.counters = opts.Previous.counters
+	}
+	for i, s := range sources {
+		if err := r.add(s, fmt.Sprintf("identity[%d]", i), opts); err != nil {
+			r.Close()
+			return nil, err
+		}
+	}
+	return r, nil
+}
+
+func (r *Resolver) add(s config.Source, field string, opts Options) error {
+	switch {
+	case s.Header != nil:
+		source := newHeaderSource(*s.Header)
+		r.headers = append(r.headers, source)
+		r.steps = append(r.steps, step{Header, func(_ context.Context, peer netip.Addr, h http.Header) (weir.Identity, bool) {
+			if source.trusts(peer) {
+				return source.read(h)
+			}
+			r.reportUntrusted(source, peer, h, field+".header.from", opts.Untrusted)
+			return weir.Identity{}, false
+		}})
+	case s.JWT != nil:
+		settings, keys, err := loadJWTSettings(*s.JWT, opts.Getenv)
+		if err != nil {
+			return fmt.Errorf("%s.jwt.%w", field, err)
+		}
+		r.addVerifier(JWT, settings, opts.Previous, func() verifier {
+			return newJWTSource(settings.JWT, keys, opts, r.counters)
+		})
+	case s.Introspection != nil:
+		settings, err := loadIntrospectionSettings(*s.Introspection, opts.Getenv)
+		if err != nil {
+			return fmt.Errorf("%s.introspection.%w", field, err)
+		}
+		r.addVerifier(Introspection, settings, opts.Previous, func() verifier {
+			return newIntrospector(settings, opts, r.counters)
+		})
+	case s.APIKey != nil:
+		if opts.LookupKey != nil {
+			r.steps = append(r.steps, apiKeyStep(s.APIKey.Header, opts.LookupKey))
+		}
+	default:
+		return errors.New(field + ": names no source; use header, jwt, introspection or api_key")
+	}
+	return nil
+}
+
+func (r *Resolver) addVerifier(source Source, settings any, previous *Resolver, build func() verifier) {
+	if r.verifiers[settings] != nil {
+		return // a repeated source could only repeat its answer
+	}
+	var v verifier
+	if previous != nil {
+		v = previous.verifiers[settings]
+	}
+	if v == nil || !v.retain() {
+		v = build()
+	}
+	r.verifiers[settings] = v
+	r.steps = append(r.steps, step{source, func(ctx context.Context, _ netip.Addr, h http.Header) (weir.Identity, bool) {
+		token := bearerToken(h)
+		if token == "" {
+			return weir.Identity{}, false
+		}
+		return v.verify(ctx, token)
+	}})
+}
+
+func apiKeyStep(header string, lookup func(context.Context, string) (weir.Identity, bool)) step {
+	header = http.CanonicalHeaderKey(header)
+	return step{APIKey, func(ctx context.Context, _ netip.Addr, h http.Header) (weir.Identity, bool) {
+		key := h.Get(header)
+		if key == "" || len(key) > maxToken {
+			return weir.Identity{}, false
+		}
+		return lookup(ctx, key)
+	}}
+}
+
+// Identify returns the identity given by the first source that gives one, or
+// the zero identity and Address. Peer is the other end of the connection, not
+// the client's address. Identify waits for a provider only for a token it does
+// not know, and then for a bounded time.
+func (r *Resolver) Identify(ctx context.Context, peer netip.Addr, h http.Header) (weir.Identity, Source) {
+	for _, s := range r.steps {
+		if id, ok := s.identify(ctx, peer, h); ok {
+			return id, s.source
+		}
+	}
+	return weir.Identity{}, Address
+}
+
+// Stats returns the counts so far.
+func (r *Resolver) Stats() Stats {
+	c := r.counters
+	return Stats{
+		TokensVerified: c.verified.Load(),
+		Introspections: c.introspections.Load(),
+		LookupsSkipped: c.skipped.Load(),
+		ProviderErrors: c.providerErrors.Load(),
+		JWKSFetches:    c.jwksFetches.Load(),
+	}
+}
+
+// Close stops and waits for the background work of the sources that no other
+// Resolver shares. Requests still using r may finish: those sources answer from
+// what they already know.
+func (r *Resolver) Close() {
+	r.closeOnce.Do(func() {
+		for _, v := range r.verifiers {
+			v.release()
+		}
+	})
+}
+
+func readSecret(getenv func(string) string, name string) (string, error) {
+	secret := getenv(name)
+	if secret == "" {
+		return "", fmt.Errorf("the environment variable %s is unset or empty; set it to the secret", name)
+	}
+	return secret, nil
+}

@@ -1,0 +1,261 @@
+package identity
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+)
+
+const (
+	maxInFlight    = 64   // requests to one provider at a time
+	maxLookups     = 1024 // in flight or waiting their turn
+	maxAnswerBytes = 64 << 10
+
+	badTokenLifetime = 30 * time.Second // or the policy's cache, if that is shorter
+	refreshRetry     = 5 * time.Second  // between attempts to refresh one token
+	// undatedLifetime is how long a token with no exp stays known, once it is
+	// due for a refresh, if the provider never answers again.
+	undatedLifetime = 24 * time.Hour
+)
+
+// introspectionSettings is everything that decides an introspector's answers.
+type introspectionSettings struct {
+	config.Introspection
+	secret string
+}
+
+// loadIntrospectionSettings begins its errors with the name of the field at fault.
+func loadIntrospectionSettings(c config.Introspection, getenv func(string) string) (introspectionSettings, error) {
+	c.Timeout = cmp.Or(c.Timeout, time.Second)
+	c.Cache = cmp.Or(c.Cache, 5*time.Minute)
+	if c.ClientSecretEnv == "" {
+		return introspectionSettings{Introspection: c}, nil
+	}
+	secret, err := readSecret(getenv, c.ClientSecretEnv)
+	if err != nil {
+		return introspectionSettings{}, fmt.Errorf("client_secret_env: %w", err)
+	}
+	return introspectionSettings{c, secret}, nil
+}
+
+// An introspector asks an RFC 7662 endpoint about tokens.
+//
+// A known token never waits: once its answer is older than the policy's cache
+// it is refreshed in the background, and only the token's expiry or the
+// provider's word that it is inactive makes it unknown again.
+type introspector struct {
+	*lifetime
+	settings introspectionSettings
+	client   *http.Client
+	cache    *tokenCache[introspected]
+	slots    chan struct{} // one element for each request in flight
+	logger   *slog.Logger
+	warning  rate.Sometimes
+	counters *counters
+
+	// hanging is set while the latest request failed slowly. Quick failures
+	// leave it clear: they delay nobody, and a caller who finds a token that
+	// the provider chokes on must not be able to stop others' look-ups.
+	hanging atomic.Bool
+
+	mu      sync.Mutex
+	lookups map[digest]*lookup
+}
+
+type introspected struct {
+	identity weir.Identity // zero for a bad token
+	refresh  *atomic.Int64 // when to ask again, in Unix nanoseconds
+}
+
+// A lookup is one question to the provider, shared by all who want the answer.
+// It belongs to none of them, so none can cancel it.
+type lookup struct {
+	done     chan struct{}
+	identity weir.Identity // set before done is closed
+}
+
+func newIntrospector(settings introspectionSettings, opts Options, counters *counters) *introspector {
+	s := &introspector{
+		settings: settings,
+		client:   newProviderClient(opts.transport),
+		cache:    newTokenCache[introspected](),
+		slots:    make(chan struct{}, maxInFlight),
+		logger:   opts.Logger.With("url", loggable(settings.URL)),
+		warning:  rate.Sometimes{Interval: warnEvery},
+		counters: counters,
+		lookups:  map[digest]*lookup{},
+	}
+	s.lifetime = newLifetime(func() {
+		s.cache.stop()
+		s.client.CloseIdleConnections()
+	})
+	return s
+}
+
+func (s *introspector) verify(ctx context.Context, token string) (weir.Identity, bool) {
+	d := s.cache.digest(token)
+	if known, good := s.cache.get(d); known != nil {
+		if good && known.claimRefresh() {
+			s.join(d, token, known)
+		}
+		return known.identity, good
+	}
+	l, patience := s.join(d, token, nil)
+	if l == nil {
+		// Either the look-up was skipped, or another has just ended.
+		if known, good := s.cache.get(d); known != nil {
+			return known.identity, good
+		}
+		return weir.Identity{}, false
+	}
+	select {
+	case <-l.done:
+		return l.identity, l.identity != weir.Identity{}
+	case <-time.After(patience):
+	case <-ctx.Done():
+	}
+	return weir.Identity{}, false
+}
+
+// claimRefresh reports whether a refresh is due and falls to this caller.
+func (k *introspected) claimRefresh() bool {
+	now, due := time.Now().UnixNano(), k.refresh.Load()
+	return now >= due && k.refresh.CompareAndSwap(due, now+int64(refreshRetry))
+}
+
+// join finds or starts the look-up of a token, and says how long it is worth
+// waiting for. It returns nil if there is nothing to wait for, which includes
+// the cache holding something other than seen, the verdict the caller found.
+func (s *introspector) join(d digest, token string, seen *introspected) (*lookup, time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	hanging := s.hanging.Load()
+	if l := s.lookups[d]; l != nil {
+		if hanging {
+			return nil, 0
+		}
+		return l, s.settings.Timeout
+	}
+	if known, _ := s.cache.get(d); known != nil && known != seen {
+		return nil, 0
+	}
+	// A hanging provider gets one look-up at a time, to learn when it is back.
+	if len(s.lookups) >= maxLookups || hanging && len(s.lookups) > 0 {
+		s.counters.skipped.Add(1)
+		return nil, 0
+	}
+	l := &lookup{done: make(chan struct{})}
+	if !s.start(func(ctx context.Context) {
+		l.identity = s.learn(ctx, d, token, hanging)
+		s.mu.Lock()
+		delete(s.lookups, d)
+		s.mu.Unlock()
+		close(l.done)
+	}) {
+		return nil, 0
+	}
+	s.lookups[d] = l
+	if hanging {
+		return l, s.settings.Timeout / 10
+	}
+	return l, s.settings.Timeout
+}
+
+// learn waits its turn, asks the provider and caches the verdict. A failure is
+// no verdict, and leaves the cache as it was.
+func (s *introspector) learn(ctx context.Context, d digest, token string, probe bool) weir.Identity {
+	select {
+	case s.slots <- struct{}{}:
+		defer func() { <-s.slots }()
+	case <-time.After(s.settings.Timeout):
+		s.counters.skipped.Add(1)
+		return weir.Identity{}
+	case <-ctx.Done():
+		return weir.Identity{}
+	}
+	if !probe && s.hanging.Load() {
+		s.counters.skipped.Add(1)
+		return weir.Identity{}
+	}
+
+	s.counters.introspections.Add(1)
+	start := time.Now()
+	claims, err := s.ask(ctx, token)
+	if ctx.Err() != nil {
+		return weir.Identity{}
+	}
+	s.hanging.Store(err != nil && time.Since(start) >= s.settings.Timeout/4)
+	if err != nil {
+		s.counters.providerErrors.Add(1)
+		s.warning.Do(func() {
+			// A broken server can echo the request into the error.
+			text := strings.NewReplacer(token, "[token]", url.QueryEscape(token), "[token]").Replace(err.Error())
+			s.logger.Warn("introspection failed; known tokens keep their identity and new ones are counted by address", "error", text)
+		})
+		return weir.Identity{}
+	}
+	return s.remember(d, claims)
+}
+
+func (s *introspector) remember(d digest, claims map[string]any) weir.Identity {
+	now := time.Now()
+	due := now.Add(s.settings.Cache)
+	expires := due.Add(undatedLifetime)
+	if exp, err := strconv.ParseFloat(claim(claims, "exp"), 64); err == nil && exp != 0 {
+		expires = time.Unix(int64(min(max(exp, 0), float64(now.Add(maxLifetime).Unix()))), 0)
+	}
+	if claims["active"] == true && now.Before(expires) {
+		if id, ok := identityIn(claims, s.settings.Names); ok {
+			known := introspected{id, new(atomic.Int64)}
+			known.refresh.Store(due.UnixNano())
+			s.cache.accept(d, known, expires)
+			return id
+		}
+		s.warning.Do(func() { s.logger.Warn("an active token gave no identity", "reason", errNoPrincipal) })
+	}
+	s.cache.reject(d, introspected{}, now.Add(min(badTokenLifetime, s.settings.Cache)))
+	return weir.Identity{}
+}
+
+func (s *introspector) ask(ctx context.Context, token string) (map[string]any, error) {
+	ctx, cancel := context.WithTimeout(ctx, s.settings.Timeout)
+	defer cancel()
+	form := url.Values{"token": {token}, "token_type_hint": {"access_token"}}
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, s.settings.URL, strings.NewReader(form.Encode()))
+	if err != nil {
+		return nil, err
+	}
+	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	// Asking twice is harmless. This lets net/http retry on a pooled connection
+	// that the provider has just closed, and is not sent.
+	req.Header["Idempotency-Key"] = nil
+	switch {
+	case s.settings.ClientID != "":
+		// RFC 6749 section 2.3.1 has both parts form-encoded first.
+		req.SetBasicAuth(url.QueryEscape(s.settings.ClientID), url.QueryEscape(s.settings.secret))
+	case s.settings.secret != "":
+		req.Header.Set("Authorization", "Bearer "+s.settings.secret)
+	}
+	var claims map[string]any
+	if err := fetchJSON(s.client, req, maxAnswerBytes, &claims); err != nil {
+		return nil, err
+	}
+	if _, ok := claims["active"].(bool); !ok {
+		return nil, errors.New(`the answer has no "active" that is true or false; check that url is an RFC 7662 endpoint`)
+	}
+	return claims, nil
+}
