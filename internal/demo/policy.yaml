@@ -1,0 +1,9 @@
+version: 1
+algorithm: fixed-window
+identity:
+  - header: {person: X-User, from: [127.0.0.1, "::1"]}
+categories:
+  default: {limit: 5/minute}
+  reports: {limit: 2/minute, mode: shadow}
+routes:
+  - {match: /v1/reports/**, category: reports}

@@ -1,0 +1,74 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+)
+
+// tour calls the gateway until it is refused, and prints what came back and
+// what to try next.
+func tour(ctx context.Context, out io.Writer, api, admin string) error {
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	var b strings.Builder
+	fmt.Fprintf(&b, "A sample API is running behind weir at %s, with this policy:\n\n", api)
+	for line := range strings.Lines(policy) {
+		b.WriteString("  " + line)
+	}
+
+	b.WriteString("\nuser-1 asks for /v1/gauges six times:\n\n")
+	for range 6 {
+		if err := call(ctx, &b, client, api, "user-1"); err != nil {
+			return err
+		}
+	}
+	b.WriteString("\nuser-2 has a separate budget:\n\n")
+	if err := call(ctx, &b, client, api, "user-2"); err != nil {
+		return err
+	}
+
+	fmt.Fprintf(&b, `
+Try it from another terminal. The sixth call in a minute is refused:
+
+  curl -i -H 'X-User: me' %[1]s/v1/gauges
+
+Reports are in shadow. The third call passes, and is counted as would_refuse:
+
+  curl -i -H 'X-User: me' %[1]s/v1/reports/daily
+  curl -s %[2]s/metrics | grep weir_decisions_total
+
+For your own API: weir serve --limit 60/minute --upstream http://127.0.0.1:3000
+Press Ctrl-C to stop.
+`, api, admin)
+	_, err := io.WriteString(out, b.String())
+	return err
+}
+
+func call(ctx context.Context, b *strings.Builder, client *http.Client, api, person string) error {
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, api+"/v1/gauges", nil)
+	if err != nil {
+		return err
+	}
+	req.Header.Set("X-User", person)
+	res, err := client.Do(req)
+	if err != nil {
+		return err
+	}
+	defer res.Body.Close()
+	body, err := io.ReadAll(res.Body)
+	if err != nil {
+		return err
+	}
+
+	b.WriteString("  " + res.Status)
+	for _, name := range []string{"X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset"} {
+		fmt.Fprintf(b, "  %s: %s", name, res.Header.Get(name))
+	}
+	b.WriteString("\n")
+	if res.StatusCode == http.StatusTooManyRequests {
+		fmt.Fprintf(b, "      Retry-After: %s\n      %s\n", res.Header.Get("Retry-After"), strings.TrimSpace(string(body)))
+	}
+	return nil
+}

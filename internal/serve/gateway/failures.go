@@ -1,0 +1,34 @@
+package gateway
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"golang.org/x/time/rate"
+)
+
+// failures counts every request that the upstream did not answer, and logs a
+// few: a dead upstream fails them all for one reason.
+type failures struct {
+	total     prometheus.Counter
+	log       *slog.Logger
+	sometimes rate.Sometimes
+}
+
+func newFailures(reg prometheus.Registerer, log *slog.Logger) *failures {
+	return &failures{
+		total: promauto.With(reg).NewCounter(prometheus.CounterOpts{
+			Name: "weir_upstream_errors_total",
+			Help: "Requests answered with 502 because the upstream gave no answer.",
+		}),
+		log:       log,
+		sometimes: rate.Sometimes{Interval: 5 * time.Second},
+	}
+}
+
+func (f *failures) record(target Target, err error) {
+	f.total.Inc()
+	f.sometimes.Do(func() { f.log.Error("upstream did not answer", "upstream", target.host, "error", err) })
+}

@@ -1,0 +1,82 @@
+// Package gateway is the reverse proxy: it asks the node about each request,
+// and passes the allowed ones to the upstream.
+package gateway
+
+import (
+	"cmp"
+	"log/slog"
+	"net/http"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/serve/node"
+	"github.com/weir/weir/internal/wire"
+)
+
+// discardTimeout is how long a caller whom weir answers itself has to finish
+// sending a body that nobody will read.
+const discardTimeout = 5 * time.Second
+
+// A Gateway is an [http.Handler] that limits requests and proxies the rest.
+type Gateway struct {
+	node     *node.Node
+	upstream *upstream
+}
+
+// New returns a Gateway to target, and adds its metrics to n's. A node has at
+// most one Gateway.
+func New(n *node.Node, target Target, log *slog.Logger) *Gateway {
+	return &Gateway{node: n, upstream: newUpstream(target, newFailures(n.Registry(), log), log)}
+}
+
+// Close closes the idle connections to the upstream.
+func (g *Gateway) Close() { g.upstream.transport.CloseIdleConnections() }
+
+// An exchange is one request and what has been settled about it.
+type exchange struct {
+	w        http.ResponseWriter
+	r        *http.Request
+	snapshot *node.Snapshot
+	peer     netip.Addr
+	path     string // as sent: what was matched, and what the upstream gets
+	decision weir.Decision
+	body     *requestBody // nil unless an HTTP/1 body is on its way upstream
+}
+
+func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	x := &exchange{w: w, r: r, snapshot: g.node.Snapshot(), peer: wire.Peer(r.RemoteAddr)}
+	req := wire.Request(r, g.node.ClientAddress(x.snapshot, x.peer, r.Header))
+	x.path = cmp.Or(req.Path, "/")
+	x.decision = g.node.Decide(r.Context(), x.snapshot, req, x.peer, r.Header)
+
+	switch {
+	case !x.decision.Allowed:
+		x.abandonBody()
+		wire.Refuse(w, r, x.snapshot.File.Policy.CORS, &x.decision)
+	case r.Method == http.MethodConnect:
+		x.problem(http.StatusNotImplemented, "CONNECT is not supported.")
+	case r.URL.Opaque != "" || !strings.HasPrefix(x.path, "/") || strings.ContainsAny(x.path, "# ") || strings.Contains(r.URL.RawQuery, " "):
+		// Servers disagree on which path such a target names, so the upstream
+		// could serve another route than the one that was charged.
+		x.problem(http.StatusBadRequest, "The request target is not a valid path.")
+	default:
+		g.upstream.forward(x)
+	}
+}
+
+// problem answers in the upstream's place.
+func (x *exchange) problem(status int, detail string) {
+	x.abandonBody()
+	wire.Problem(x.w, x.r, x.snapshot.File.Policy.CORS, &x.decision, status, detail)
+}
+
+// abandonBody keeps a stalled upload from holding its connection, and weir's
+// answer, for ever: net/http reads an HTTP/1 body to its end before it answers.
+func (x *exchange) abandonBody() {
+	if x.r.ProtoMajor == 1 && x.r.ContentLength != 0 {
+		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(discardTimeout)) // fails only once the caller has gone
+		x.closeIfUnread()
+	}
+}

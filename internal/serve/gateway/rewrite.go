@@ -1,0 +1,111 @@
+package gateway
+
+import (
+	"cmp"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/wire"
+)
+
+// rewrite makes out the request that the upstream gets. On entry out is a copy
+// of the caller's without the hop-by-hop headers.
+func (x *exchange) rewrite(out *http.Request, target Target) {
+	out.URL = x.upstreamURL(target)
+
+	// Naming a header in Connection removes it. That must not hide from the
+	// upstream what the request was counted by.
+	for _, name := range x.snapshot.IdentityHeaders {
+		if values, ok := x.r.Header[name]; ok {
+			out.Header[name] = values
+		}
+	}
+	x.snapshot.StripForged(x.peer, out.Header)
+	x.setForwarded(out.Header)
+
+	if carriesHTTP(out.Header.Get("Upgrade")) {
+		out.Header.Del("Upgrade")
+		out.Header.Del("Connection")
+	}
+}
+
+// upstreamURL returns a URL that net/http writes with the very bytes of the
+// caller's path and query. Left to itself, it escapes some paths afresh.
+func (x *exchange) upstreamURL(target Target) *url.URL {
+	in := x.r.URL
+	u := &url.URL{
+		Scheme: target.scheme, Host: target.host,
+		Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery, ForceQuery: in.ForceQuery,
+	}
+	if u.EscapedPath() != x.path {
+		u.Opaque = x.path
+		if strings.HasPrefix(x.path, "//") {
+			// An opaque path that starts so is taken for a host, so give it one.
+			u.Opaque = "//" + cmp.Or(x.r.Host, target.host) + x.path
+		}
+	}
+	return u
+}
+
+// setForwarded tells the upstream where the request came from. What the peer
+// says about that is passed on only if it is a trusted proxy.
+func (x *exchange) setForwarded(h http.Header) {
+	trusted := wire.Contains(x.snapshot.File.Policy.TrustedProxies, x.peer)
+	for name, values := range x.r.Header {
+		// CGI and its heirs read X_Forwarded_For as X-Forwarded-For, and
+		// proxies relay that spelling from their callers unchecked.
+		spelt := name
+		if strings.Contains(name, "_") {
+			spelt = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
+		}
+		switch {
+		case !x.describesOrigin(name) && !x.describesOrigin(spelt):
+		case trusted && x.describesOrigin(name):
+			h[name] = values
+		default:
+			delete(h, name)
+		}
+	}
+
+	chain := x.peer.String()
+	if prior := h["X-Forwarded-For"]; len(prior) > 0 {
+		chain = strings.Join(prior, ", ") + ", " + chain
+	}
+	h["X-Forwarded-For"] = []string{chain}
+	if h["X-Forwarded-Host"] == nil && x.r.Host != "" {
+		h["X-Forwarded-Host"] = []string{x.r.Host}
+	}
+	if h["X-Forwarded-Proto"] == nil {
+		proto := "http"
+		if x.r.TLS != nil {
+			proto = "https"
+		}
+		h["X-Forwarded-Proto"] = []string{proto}
+	}
+}
+
+// describesOrigin reports whether a header is one in which proxies say where a
+// request came from.
+func (x *exchange) describesOrigin(name string) bool {
+	switch name {
+	case "Forwarded", "X-Real-Ip", x.snapshot.AddressHeader:
+		return true
+	}
+	// One that names a caller, such as X-Forwarded-User, has its own list of peers.
+	return strings.HasPrefix(name, "X-Forwarded-") && !slices.Contains(x.snapshot.IdentityHeaders, name)
+}
+
+// carriesHTTP reports whether an Upgrade header offers a protocol, such as h2c,
+// in which the caller could send further requests that weir would never see.
+func carriesHTTP(upgrade string) bool {
+	for offer := range strings.SplitSeq(upgrade, ",") {
+		name, _, _ := strings.Cut(strings.TrimSpace(offer), "/")
+		switch strings.ToLower(name) {
+		case "h2c", "h2", "http", "tls":
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,104 @@
+package serve
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+const (
+	// maxHeaderBytes is twice what nginx allows by default, and leaves room
+	// for large tokens and cookies.
+	maxHeaderBytes       = 64 << 10
+	defaultHeaderTimeout = 10 * time.Second
+	// idleTimeout outlasts the 60 to 600 seconds for which load balancers keep
+	// idle connections, so that they never reuse one that weir is closing.
+	idleTimeout = 620 * time.Second
+)
+
+// A listener is an HTTP server on one socket. Unlike [http.Server] it keeps
+// track of upgraded connections, and so can drain them too.
+type listener struct {
+	name     string
+	socket   net.Listener
+	server   *http.Server
+	log      *slog.Logger
+	inFlight atomic.Int64
+	cancel   context.CancelFunc // ends every request
+	serving  sync.WaitGroup
+}
+
+func newListener(name string, socket net.Listener, h http.Handler, tlsConfig *tls.Config, opts Options) *listener {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &listener{name: name, socket: socket, log: opts.Logger, cancel: cancel}
+
+	var protocols http.Protocols
+	protocols.SetHTTP1(true)
+	protocols.SetHTTP2(true)
+	protocols.SetUnencryptedHTTP2(tlsConfig == nil)
+	l.server = &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			l.inFlight.Add(1)
+			defer l.inFlight.Add(-1)
+			h.ServeHTTP(w, r)
+		}),
+		BaseContext:       func(net.Listener) context.Context { return ctx },
+		Protocols:         &protocols,
+		TLSConfig:         tlsConfig,
+		MaxHeaderBytes:    maxHeaderBytes,
+		ReadHeaderTimeout: cmp.Or(opts.HeaderTimeout, defaultHeaderTimeout),
+		IdleTimeout:       idleTimeout,
+		ErrorLog:          newServerLog(opts.Logger.With("listener", name)),
+	}
+	return l
+}
+
+// start serves in the background. If the socket fails it says so on failed.
+func (l *listener) start(failed chan<- error) {
+	l.log.Info("listening", "listener", l.name, "address", l.socket.Addr().String())
+	l.serving.Go(func() {
+		var err error
+		if l.server.TLSConfig != nil {
+			err = l.server.ServeTLS(l.socket, "", "")
+		} else {
+			err = l.server.Serve(l.socket)
+		}
+		if !errors.Is(err, http.ErrServerClosed) {
+			failed <- fmt.Errorf("%s listener: %w", l.name, err)
+		}
+	})
+}
+
+// stop takes no more requests and waits for those in flight. It cuts off the
+// ones still running after timeout, and returns how many they were.
+func (l *listener) stop(timeout time.Duration) (cut int64) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	_ = l.server.Shutdown(ctx) // what a timeout leaves is cut off below
+	l.waitIdle(ctx)
+
+	cut = l.inFlight.Load()
+	l.cancel()
+	_ = l.server.Close()
+	l.serving.Wait()
+
+	// Handlers that were cut off take a moment to return.
+	ctx, cancel = context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	l.waitIdle(ctx)
+	return cut
+}
+
+func (l *listener) waitIdle(ctx context.Context) {
+	for l.inFlight.Load() > 0 && ctx.Err() == nil {
+		time.Sleep(10 * time.Millisecond)
+	}
+}

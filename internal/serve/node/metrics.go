@@ -1,0 +1,116 @@
+package node
+
+import (
+	"net/http"
+	"runtime"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/serve/identity"
+)
+
+// Registry is where a listener adds metrics of its own.
+func (n *Node) Registry() prometheus.Registerer { return n.metrics.registry }
+
+// MetricsHandler serves the node's metrics to Prometheus.
+func (n *Node) MetricsHandler() http.Handler {
+	return promhttp.HandlerFor(n.metrics.registry, promhttp.HandlerOpts{})
+}
+
+type metrics struct {
+	registry                        *prometheus.Registry
+	decisions                       *prometheus.CounterVec
+	identities                      [identity.NumSources]prometheus.Counter
+	reloadSuccesses, reloadFailures prometheus.Counter
+	lastReloadOK, loadedAt          prometheus.Gauge
+}
+
+func newMetrics(n *Node) *metrics {
+	m := &metrics{registry: prometheus.NewRegistry()}
+	add := promauto.With(m.registry)
+
+	m.decisions = add.NewCounterVec(prometheus.CounterOpts{
+		Name: "weir_decisions_total",
+		Help: "Decisions, by category, tier, outcome and what refused or would have.",
+	}, []string{"category", "tier", "outcome", "by"})
+
+	identities := add.NewCounterVec(prometheus.CounterOpts{
+		Name: "weir_identities_total",
+		Help: "Requests whose identity was looked for, by the source that gave it.",
+	}, []string{"source"})
+	for source := range m.identities {
+		m.identities[source] = identities.WithLabelValues(identity.Source(source).String())
+	}
+
+	reloads := add.NewCounterVec(prometheus.CounterOpts{
+		Name: "weir_policy_reloads_total",
+		Help: "Attempts to reload the policy, by result.",
+	}, []string{"result"})
+	m.reloadSuccesses, m.reloadFailures = reloads.WithLabelValues("success"), reloads.WithLabelValues("failure")
+	m.lastReloadOK = add.NewGauge(prometheus.GaugeOpts{
+		Name: "weir_policy_last_reload_successful",
+		Help: "0 while an older policy is in force because the file is bad, and otherwise 1.",
+	})
+	m.loadedAt = add.NewGauge(prometheus.GaugeOpts{
+		Name: "weir_policy_loaded_timestamp_seconds",
+		Help: "When the policy in force was loaded.",
+	})
+
+	add.NewGauge(prometheus.GaugeOpts{
+		Name:        "weir_build_info",
+		Help:        "Always 1. The labels say which weir is running.",
+		ConstLabels: prometheus.Labels{"version": n.opts.Version, "goversion": runtime.Version()},
+	}).Set(1)
+
+	m.registry.MustRegister(
+		statsCollector{n},
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
+	return m
+}
+
+// stats are the counts that other packages keep, read once per scrape.
+type stats struct {
+	memory   weir.Stats
+	identity identity.Stats
+	dropped  int64
+}
+
+func (s stats) each(report func(kind prometheus.ValueType, name string, value int64, help string)) {
+	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+	report(counter, "weir_tokens_verified_total", s.identity.TokensVerified, "JWTs examined, valid or not, without those answered from the cache.")
+	report(counter, "weir_jwks_fetches_total", s.identity.JWKSFetches, "Requests for a JWKS.")
+	report(counter, "weir_introspections_total", s.identity.Introspections, "Requests to introspection endpoints.")
+	report(counter, "weir_introspections_skipped_total", s.identity.LookupsSkipped, "Introspections not sent, because too many waited or the provider hung.")
+	report(counter, "weir_identity_provider_errors_total", s.identity.ProviderErrors, "Introspections and JWKS fetches that failed.")
+	report(gauge, "weir_memory_principals", s.memory.Principals, "Principals held in memory.")
+	report(counter, "weir_memory_forgotten_total", s.memory.Forgotten, "Principals dropped before their usage expired, to make room.")
+	report(counter, "weir_memory_overflowed_total", s.memory.Overflowed, "Decisions made on an overflow budget, for want of room.")
+	report(gauge, "weir_memory_log_entries", s.memory.LogEntries, "Entries of sliding logs held in memory.")
+	report(counter, "weir_memory_log_entries_merged_total", s.memory.LogEntriesMerged, "Charges to sliding logs that were made to last longer, for want of room.")
+	report(counter, "weir_decision_log_dropped_total", s.dropped, "Decisions left out of the decision log because it was slow or failing.")
+}
+
+type statsCollector struct{ node *Node }
+
+func (statsCollector) Describe(ch chan<- *prometheus.Desc) {
+	stats{}.each(func(_ prometheus.ValueType, name string, _ int64, help string) {
+		ch <- prometheus.NewDesc(name, help, nil, nil)
+	})
+}
+
+func (c statsCollector) Collect(ch chan<- prometheus.Metric) {
+	snapshot := c.node.Snapshot()
+	s := stats{memory: snapshot.Limiter.Stats(), identity: snapshot.identity.Stats()}
+	if c.node.decisions != nil {
+		s.dropped = c.node.decisions.Dropped()
+	}
+	s.each(func(kind prometheus.ValueType, name string, value int64, help string) {
+		ch <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, float64(value))
+	})
+}

@@ -1,0 +1,100 @@
+package node
+
+import (
+	"bytes"
+	"context"
+	"os"
+	"time"
+
+	"github.com/weir/weir/internal/config"
+)
+
+// watchInterval is how often the policy file is read. A change is in force
+// within two intervals, and reading a few kilobytes this often costs nothing
+// to speak of.
+const watchInterval = 200 * time.Millisecond
+
+// A reading is what one look at the policy file found.
+type reading struct {
+	data []byte
+	err  error
+}
+
+func read(path string) reading {
+	data, err := config.Read(path)
+	return reading{data, err}
+}
+
+func (r reading) same(other reading) bool {
+	return (r.err == nil) == (other.err == nil) && bytes.Equal(r.data, other.data)
+}
+
+func (r reading) parse(path string) (*config.File, error) {
+	if r.err != nil {
+		return nil, r.err
+	}
+	return config.Parse(path, r.data)
+}
+
+// canReread is false for a pipe, which gives its contents only once.
+func canReread(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// watch reloads the policy file whenever it has changed, until ctx ends.
+//
+// It compares contents instead of asking for file events, which miss a
+// swapped symbolic link further up the path, a network file system and some
+// container mounts. New contents must read the same twice running, so that a
+// file caught in the middle of being saved is not taken for the policy.
+func (n *Node) watch(ctx context.Context) {
+	tick := time.NewTicker(watchInterval)
+	defer tick.Stop()
+	var before reading
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick.C:
+		}
+		n.reloadMu.Lock()
+		now := read(n.opts.PolicyFile)
+		if now.same(before) && !now.same(n.loaded) {
+			n.reloadLocked(now)
+		}
+		n.reloadMu.Unlock()
+		before = now
+	}
+}
+
+// Reload reopens the decision log, and loads the policy file and the key files
+// that it names, changed or not. Whatever fails stays as it was, and is logged.
+func (n *Node) Reload() {
+	if n.logFile != nil {
+		if err := n.logFile.reopen(); err != nil {
+			n.log.Error("decision log not reopened", "error", err)
+		}
+	}
+	if n.opts.PolicyFile != "" {
+		n.reloadMu.Lock()
+		defer n.reloadMu.Unlock()
+		n.reloadLocked(read(n.opts.PolicyFile))
+	}
+}
+
+func (n *Node) reloadLocked(r reading) {
+	n.loaded = r
+	file, err := r.parse(n.opts.PolicyFile)
+	if err == nil {
+		err = n.install(file)
+	}
+	if err != nil {
+		n.metrics.lastReloadOK.Set(0)
+		n.metrics.reloadFailures.Inc()
+		n.log.Error("policy not reloaded; the previous one stays in force", "file", n.opts.PolicyFile, "error", err)
+		return
+	}
+	n.metrics.reloadSuccesses.Inc()
+	n.log.Info("policy reloaded", "file", n.opts.PolicyFile)
+}
