@@ -3,6 +3,7 @@ package memstore
 import (
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 	"weak"
@@ -57,35 +58,30 @@ func (s *Store) makeRoom(now int64) bool {
 // forgetLocked removes the shard's principals that have spent the smallest
 // share of their limit, and returns how many.
 func (s *Store) forgetLocked(sh *shard, now int64) int {
-	if n := s.sweepLocked(sh, now); n > 0 || len(sh.entries) == 0 {
+	if n := s.sweepLocked(sh, now); n > 0 || sh.live == 0 {
 		return n
 	}
-	shares := make([]float32, len(sh.entries))
-	for i := range sh.entries {
-		shares[i] = s.share(sh, &sh.entries[i], now)
+	// A rank is a share, whose bits sort as it does, above a random number that
+	// breaks ties. Breaking them by position would crowd one end of the table.
+	ranks := make([]uint64, 0, sh.live)
+	for _, e := range sh.all() {
+		ranks = append(ranks, uint64(math.Float32bits(s.share(sh, e, now)))<<32|uint64(rand.Uint32()))
 	}
-	sorted := slices.Clone(shares)
-	slices.Sort(sorted)
+	sorted := slices.Sorted(slices.Values(ranks))
 	batch := max(len(sorted)/forgetOneIn, 1)
-	if forgettable, _ := slices.BinarySearch(sorted, exhausted); forgettable < batch {
+	if forgettable, _ := slices.BinarySearch(sorted, uint64(math.Float32bits(exhausted))<<32); forgettable < batch {
 		sh.stuckAt = now
 		if batch = forgettable; batch == 0 {
 			return 0
 		}
 	}
-
-	// Entries lie in order of arrival, so among equals the oldest go first.
-	threshold := sorted[batch-1]
-	below, _ := slices.BinarySearch(sorted, threshold)
-	equals := batch - below
-	s.forgotten.Add(int64(batch))
-	return s.removeLocked(sh, func(i int) bool {
-		if shares[i] == threshold {
-			equals--
-			return equals >= 0
-		}
-		return shares[i] < threshold
+	removed := s.removeLocked(sh, func(*entry) bool {
+		rank := ranks[0]
+		ranks = ranks[1:]
+		return rank <= sorted[batch-1]
 	})
+	s.forgotten.Add(int64(removed))
+	return removed
 }
 
 // exhausted is the share of a principal with nothing remaining. It is well
@@ -111,8 +107,8 @@ func (s *Store) share(sh *shard, e *entry, now int64) float32 {
 
 // sweepLocked removes the shard's expired entries, and returns how many.
 func (s *Store) sweepLocked(sh *shard, now int64) int {
-	return s.removeLocked(sh, func(position int) bool {
-		all := sh.cells(&sh.entries[position])
+	return s.removeLocked(sh, func(e *entry) bool {
+		all := sh.cells(e)
 		for i := range all.len() {
 			if !s.expired(all.at(i), now) {
 				return false
@@ -122,32 +118,23 @@ func (s *Store) sweepLocked(sh *shard, now int64) int {
 	})
 }
 
-// removeLocked removes the entries at the positions that drop picks, in rising
-// order, gives back the memory that is then spare, and returns how many.
-func (s *Store) removeLocked(sh *shard, drop func(position int) bool) int {
-	kept := 0
-	for i := range sh.entries {
-		if drop(i) {
-			s.clearLocked(sh, &sh.entries[i])
-			continue
+// removeLocked removes the entries that drop picks, in the table's order, gives
+// back the memory that is then spare, and returns how many.
+func (s *Store) removeLocked(sh *shard, drop func(*entry) bool) int {
+	removed := 0
+	for i, e := range sh.all() {
+		if drop(e) {
+			s.clearLocked(sh, e)
+			sh.remove(i)
+			removed++
 		}
-		if kept != i {
-			sh.entries[kept] = sh.entries[i]
-		}
-		kept++
-	}
-	removed := len(sh.entries) - kept
-	if removed == 0 {
-		return 0
 	}
 	s.principals.Add(-int64(removed))
-	sh.entries = sh.entries[:kept]
-	if kept < cap(sh.entries)/2 {
-		sh.resize()
+	if removed > 0 && sh.live < len(sh.entries)/3 {
+		sh.rebuild()
 		// A map never shrinks, and maps.Clone keeps its size.
 		sh.extras = maps.Collect(maps.All(sh.extras))
 	}
-	sh.reindex()
 	return removed
 }
 

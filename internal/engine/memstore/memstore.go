@@ -15,7 +15,7 @@ import (
 const (
 	// DefaultPrincipals is about 80 MB of entries.
 	DefaultPrincipals = 1_000_000
-	// MaxPrincipals keeps every shard's positions within 24 bits.
+	// MaxPrincipals is about 80 GB.
 	MaxPrincipals = 1_000_000_000
 	// DefaultLogEntries is 128 MB of entries, before slices' spare room.
 	DefaultLogEntries = 8_000_000
@@ -147,11 +147,9 @@ func (s *Store) admitLocked(sh *shard, k key, now int64) *entry {
 			return e
 		}
 	}
-	if len(sh.entries) == cap(sh.entries) {
+	if sh.crowded() {
 		s.sweepLocked(sh, now)
-		if n := len(sh.entries); cap(sh.entries)-n <= n/16 {
-			sh.resize()
-		}
+		sh.rebuild()
 	}
 	s.sweepWhileOccupied()
 	return sh.add(k)

@@ -1,8 +1,6 @@
 package memstore
 
 import (
-	"math/bits"
-	"slices"
 	"sync"
 
 	"github.com/weir/weir/internal/engine/algorithm"
@@ -32,91 +30,21 @@ type extra struct {
 	logs  []*algorithm.Entries // by cell number
 }
 
-// A shard is a hash table under one lock. Entries lie side by side, and are
-// only removed in bulk, after which the index is built anew.
+// A shard is a table under one lock. It is 128 bytes, so that no two share a
+// cache line.
 type shard struct {
 	mu  sync.Mutex
 	now int64  // time of the latest decision
 	seq uint32 // decisions before it in that millisecond
 
-	// index is probed linearly. A slot has 8 bits of the key above 24 bits of
-	// position+1, so that a probe rarely touches the wrong entry. 0 is empty.
-	index   []uint32
-	entries []entry
-	extras  map[key]*extra
+	table
+	extras map[key]*extra
 
 	// These two belong to Store.room.
 	sweptAt int64
 	stuckAt int64 // when it last had too little to forget
 
-	_ [32]byte // fills two cache lines, so that no neighbour shares one
-}
-
-const (
-	positionBits = 24
-	positionMask = 1<<positionBits - 1
-)
-
-func (sh *shard) find(k key) *entry {
-	if len(sh.index) == 0 {
-		return nil
-	}
-	mask := uint64(len(sh.index) - 1)
-	for i := k.hi; ; i++ {
-		slot := sh.index[i&mask]
-		if slot == 0 {
-			return nil
-		}
-		if (slot^k.lo)>>positionBits == 0 {
-			if e := &sh.entries[slot&positionMask-1]; e.hi == k.hi && e.lo == k.lo {
-				return e
-			}
-		}
-	}
-}
-
-// add appends an empty entry for a key that is not there.
-func (sh *shard) add(k key) *entry {
-	n := len(sh.entries)
-	sh.entries = append(sh.entries, entry{hi: k.hi, lo: k.lo})
-	if 4*(n+1) > 3*len(sh.index) {
-		sh.reindex()
-	} else {
-		sh.link(n)
-	}
-	return &sh.entries[n]
-}
-
-func (sh *shard) link(position int) {
-	e := &sh.entries[position]
-	mask := uint64(len(sh.index) - 1)
-	i := e.hi
-	for sh.index[i&mask] != 0 {
-		i++
-	}
-	sh.index[i&mask] = e.lo&^positionMask | uint32(position+1)
-}
-
-// reindex rebuilds the index, between three eighths and three quarters full.
-func (sh *shard) reindex() {
-	switch size := 1 << bits.Len(uint(len(sh.entries)*4/3)); {
-	case len(sh.entries) == 0:
-		sh.index = nil
-	case size == len(sh.index):
-		clear(sh.index)
-	default:
-		sh.index = make([]uint32, size)
-	}
-	for i := range sh.entries {
-		sh.link(i)
-	}
-}
-
-// resize leaves room for an eighth more entries. Doubling would be quicker,
-// but could cost 128 bytes a principal.
-func (sh *shard) resize() {
-	n := len(sh.entries)
-	sh.entries = append(slices.Grow([]entry(nil), n+n/8+4), sh.entries...)
+	_ [16]byte
 }
 
 // extra returns e's extra, making it if need be.

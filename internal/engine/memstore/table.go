@@ -1,0 +1,126 @@
+package memstore
+
+import (
+	"iter"
+	"math/bits"
+)
+
+// A table is an open-addressed hash table of entries, in groups of eight.
+//
+// A look-up's time goes on cache misses, so it is laid out for one: the tags
+// are small enough to stay cached, and lead straight to the entry. It grows in
+// small steps, because doubling could cost 146 bytes a principal.
+type table struct {
+	tags    []uint64 // a byte for each entry of a group
+	entries []entry
+	live    int
+	used    int // live entries and tombstones
+}
+
+const (
+	groupSize = 8
+
+	// Any other tag is taken from the key of a live entry.
+	empty     = 0
+	tombstone = 1
+
+	// A table is rebuilt at crowdedPercent used, to roomyPercent.
+	crowdedPercent = 90
+	roomyPercent   = 77
+
+	eachByte = 0x0101010101010101
+)
+
+func (k key) tag() uint64 { return max(uint64(k.lo>>24), tombstone+1) }
+
+// home is the first group to look in. The key's top bits chose the shard.
+func (t *table) home(k key) int { return int(uint64(uint32(k.hi)) * uint64(len(t.tags)) >> 32) }
+
+// matches sets the top bit of each byte of tags that equals tag.
+func matches(tags, tag uint64) uint64 {
+	const low7 = eachByte * 0x7f
+	x := tags ^ eachByte*tag
+	return ^(x&low7 + low7 | x | low7)
+}
+
+func first(matches uint64) int { return bits.TrailingZeros64(matches) / 8 }
+
+func (t *table) find(k key) *entry {
+	if t.live == 0 {
+		return nil
+	}
+	for g := t.home(k); ; {
+		tags := t.tags[g]
+		for m := matches(tags, k.tag()); m != 0; m &= m - 1 {
+			if e := &t.entries[g*groupSize+first(m)]; e.hi == k.hi && e.lo == k.lo {
+				return e
+			}
+		}
+		if matches(tags, empty) != 0 {
+			return nil
+		}
+		if g++; g == len(t.tags) {
+			g = 0
+		}
+	}
+}
+
+// crowded reports whether the next add will rebuild the table.
+func (t *table) crowded() bool { return 100*(t.used+1) > crowdedPercent*len(t.entries) }
+
+// add returns an empty entry for a key that is not there.
+func (t *table) add(k key) *entry {
+	if t.crowded() {
+		t.rebuild()
+	}
+	for g := t.home(k); ; g = (g + 1) % len(t.tags) {
+		// Clearing the lowest bit makes a tombstone look empty.
+		if m := matches(t.tags[g]&^eachByte, empty); m != 0 {
+			i := g*groupSize + first(m)
+			if t.tagAt(i) == empty {
+				t.used++
+			}
+			t.live++
+			t.setTag(i, k.tag())
+			t.entries[i] = entry{hi: k.hi, lo: k.lo}
+			return &t.entries[i]
+		}
+	}
+}
+
+func (t *table) remove(i int) {
+	t.live--
+	if matches(t.tags[i/groupSize], empty) == 0 {
+		t.setTag(i, tombstone) // look-ups have to go on past this group
+		return
+	}
+	t.used--
+	t.setTag(i, empty)
+}
+
+// rebuild sizes the table for the entries that are live, and one more.
+func (t *table) rebuild() {
+	old := *t
+	groups := (t.live+1)*100/roomyPercent/groupSize + 1
+	*t = table{tags: make([]uint64, groups), entries: make([]entry, groups*groupSize)}
+	for _, e := range old.all() {
+		*t.add(e.key()) = *e
+	}
+}
+
+// all yields the live entries and their positions. They may be removed meanwhile.
+func (t *table) all() iter.Seq2[int, *entry] {
+	return func(yield func(int, *entry) bool) {
+		for i := range t.entries {
+			if t.tagAt(i) > tombstone && !yield(i, &t.entries[i]) {
+				return
+			}
+		}
+	}
+}
+
+func (t *table) tagAt(i int) uint64 { return t.tags[i/groupSize] >> (i % groupSize * 8) & 0xff }
+
+func (t *table) setTag(i int, tag uint64) {
+	t.tags[i/groupSize] ^= (t.tagAt(i) ^ tag) << (i % groupSize * 8)
+}
