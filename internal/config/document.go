@@ -141,8 +141,13 @@ func (d *decoder) syntax(err error, data []byte) {
 	}
 	number := 0
 	for text := range bytes.Lines(data) {
-		if number++; number == line && bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")) {
+		switch number++; {
+		case number == line && bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
 			fix = "indent with spaces, not tabs"
+		case number == line && bytes.HasPrefix(text, []byte("```")):
+			fix = "remove the Markdown code fence"
+		case (number == line || number == line-1) && bytes.ContainsRune(text, '\u00a0'): // YAML may only trip on the next line.
+			fix = fmt.Sprintf("replace the no-break space on line %d with an ordinary one", number)
 		}
 	}
 	message := e.Message

@@ -90,9 +90,12 @@ func (d *decoder) section(v *value, example string, known fields) {
 		return
 	}
 	for _, child := range v.children {
-		if read := known[child.name]; read != nil {
+		switch read := known[child.name]; {
+		case read != nil:
 			read(child)
-		} else {
+		case d.full():
+			d.more = true
+		default:
 			d.unknown(child, slices.Sorted(maps.Keys(known)))
 		}
 	}

@@ -17,9 +17,8 @@ const (
 	// Below smallCount, the sliding counter's one extra request is a quarter
 	// of the limit or more.
 	smallCount = 5
-	// Each route is compared with at most this many from the top, which keeps
-	// the work linear in a very long list.
-	maxRoutesCompared = 1000
+	// Comparing routes is quadratic: this many make 4.5 million pairs.
+	maxRoutesCompared = 3000
 	maxWarnings       = 100
 )
 
@@ -182,7 +181,7 @@ func (w *warner) unreachable() {
 	var earlier []route.Pattern
 	for i, r := range w.file.Policy.Routes {
 		pattern, err := route.Parse(r.Match)
-		if err != nil || w.full() {
+		if err != nil || w.full() || i == maxRoutesCompared {
 			return
 		}
 		if by := coveredBy(earlier, r.Match); by >= 0 {
@@ -190,9 +189,7 @@ func (w *warner) unreachable() {
 			w.warnf(w.root.at("routes", strconv.Itoa(i)), "%s is unreachable, because %s on line %d matches first: move it above that route, or remove it",
 				quote(r.Match), quote(w.file.Policy.Routes[by].Match), first.line)
 		}
-		if i < maxRoutesCompared {
-			earlier = append(earlier, pattern)
-		}
+		earlier = append(earlier, pattern)
 	}
 }
 
