@@ -1,0 +1,167 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/serve"
+	"github.com/weir/weir/internal/serve/gateway"
+	"github.com/weir/weir/internal/serve/node"
+)
+
+type serveCmd struct {
+	Policy        string `group:"Limits" env:"WEIR_POLICY" placeholder:"FILE" help:"The policy. It is reloaded when it changes."`
+	Limit         string `group:"Limits" env:"WEIR_LIMIT" placeholder:"60/minute" help:"One limit per address, in place of a policy."`
+	Algorithm     string `group:"Limits" env:"WEIR_ALGORITHM" placeholder:"NAME" help:"How --limit counts: sliding-window-counter (default), fixed-window, sliding-log or token-bucket."`
+	MaxPrincipals int    `group:"Limits" env:"WEIR_MAX_PRINCIPALS" default:"1000000" help:"How many principals to keep in memory."`
+
+	Upstream     string        `group:"Network" env:"WEIR_UPSTREAM" placeholder:"URL" help:"The API: an http://, https:// or h2c:// URL with no path."`
+	Listen       string        `group:"Network" env:"WEIR_LISTEN" default:":8080" help:"Where callers connect. Port 0 takes a free one."`
+	AdminListen  string        `group:"Network" env:"WEIR_ADMIN_LISTEN" default:"127.0.0.1:9090" help:"Where /healthz, /readyz and /metrics are, or off."`
+	TLSCert      string        `group:"Network" env:"WEIR_TLS_CERT" name:"tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --listen."`
+	TLSKey       string        `group:"Network" env:"WEIR_TLS_KEY" name:"tls-key" placeholder:"FILE" help:"The certificate's PEM key."`
+	DrainDelay   time.Duration `group:"Network" env:"WEIR_DRAIN_DELAY" default:"0s" help:"After SIGTERM, how long to take requests while /readyz fails."`
+	DrainTimeout time.Duration `group:"Network" env:"WEIR_DRAIN_TIMEOUT" default:"20s" help:"How long requests in flight then have to finish."`
+
+	DecisionLog string     `group:"Logs" env:"WEIR_DECISION_LOG" placeholder:"FILE" help:"Append each decision as a line of JSON; - is standard output."`
+	Node        string     `group:"Logs" env:"WEIR_NODE" placeholder:"NAME" help:"This node's name in the decision log (default: the host name)."`
+	LogFormat   string     `group:"Logs" env:"WEIR_LOG_FORMAT" default:"text" enum:"text,json" help:"text or json."`
+	LogLevel    slog.Level `group:"Logs" env:"WEIR_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
+}
+
+func (*serveCmd) Help() string {
+	return `SIGHUP reloads the policy and the certificate, and reopens the decision log. SIGTERM drains.
+
+Examples:
+
+  weir serve --limit 60/minute --upstream http://127.0.0.1:3000
+  weir serve --policy policy.yaml --upstream http://127.0.0.1:3000 --decision-log decisions.jsonl
+  WEIR_POLICY=policy.yaml WEIR_UPSTREAM=http://127.0.0.1:3000 weir serve`
+}
+
+func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
+	log := c.logger(env.Stderr)
+	nodeOptions, err := c.nodeOptions(env, log)
+	if err != nil {
+		return usageError(err)
+	}
+	serveOptions, err := c.serveOptions(log)
+	if err != nil {
+		return usageError(err)
+	}
+
+	// Left alone, a SIGHUP during start-up would end the process.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	n, err := node.New(nodeOptions)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, n.Close()) }()
+	server, err := serve.Listen(n, serveOptions)
+	if err != nil {
+		return err
+	}
+
+	var reloader sync.WaitGroup
+	defer reloader.Wait()
+	stopped := make(chan struct{})
+	defer close(stopped)
+	reloader.Go(func() {
+		for {
+			select {
+			case <-hangups:
+				server.Reload()
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return server.Serve(ctx)
+}
+
+func (c *serveCmd) logger(w io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}
+
+func (c *serveCmd) nodeOptions(env *Env, log *slog.Logger) (node.Options, error) {
+	o := node.Options{
+		PolicyFile:    c.Policy,
+		MaxPrincipals: c.MaxPrincipals,
+		DecisionLog:   c.DecisionLog,
+		Stdout:        env.Stdout,
+		Name:          c.Node,
+		Version:       version(),
+		Logger:        log,
+	}
+	if o.Name == "" {
+		o.Name, _ = os.Hostname() // a node may go unnamed
+	}
+	var err error
+	switch {
+	case c.Policy == "" && c.Limit == "":
+		err = errors.New("give --policy FILE, or one limit such as --limit 60/minute")
+	case c.Policy != "" && c.Limit != "":
+		err = errors.New("give either --policy (WEIR_POLICY) or --limit (WEIR_LIMIT), not both")
+	case c.Policy != "" && c.Algorithm != "":
+		err = errors.New("--algorithm goes with --limit; a policy sets its own")
+	case c.MaxPrincipals < 1:
+		err = errors.New("--max-principals must be at least 1")
+	case c.Limit != "":
+		o.Policy, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm))
+	}
+	return o, err
+}
+
+func (c *serveCmd) serveOptions(log *slog.Logger) (serve.Options, error) {
+	o := serve.Options{
+		Listen:       c.Listen,
+		TLSCert:      c.TLSCert,
+		TLSKey:       c.TLSKey,
+		DrainDelay:   c.DrainDelay,
+		DrainTimeout: c.DrainTimeout,
+		Logger:       log,
+	}
+	if c.AdminListen != "off" {
+		o.AdminListen = c.AdminListen
+	}
+	switch {
+	case c.Upstream == "":
+		return o, errors.New("give the API's address, such as --upstream http://127.0.0.1:3000")
+	case !isHostPort(o.Listen):
+		return o, fmt.Errorf("--listen %q: want [HOST]:PORT, such as :8080", o.Listen)
+	case o.AdminListen != "" && !isHostPort(o.AdminListen):
+		return o, fmt.Errorf("--admin-listen %q: want [HOST]:PORT, such as 127.0.0.1:9090, or off", o.AdminListen)
+	case (c.TLSCert == "") != (c.TLSKey == ""):
+		return o, errors.New("--tls-cert and --tls-key go together")
+	case c.DrainDelay < 0 || c.DrainTimeout < 0:
+		return o, errors.New("--drain-delay and --drain-timeout cannot be negative")
+	}
+	var err error
+	if o.Upstream, err = gateway.ParseTarget(c.Upstream); err != nil {
+		return o, fmt.Errorf("--upstream: %w", err)
+	}
+	return o, nil
+}
+
+func isHostPort(addr string) bool {
+	_, _, err := net.SplitHostPort(addr)
+	return err == nil
+}
