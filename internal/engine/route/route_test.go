@@ -192,6 +192,20 @@ func TestLongPathAgainstManyWildcards(t *testing.T) {
 	}
 }
 
+func TestPathWithTooMuchToRereadReachesEveryRoute(t *testing.T) {
+	tab := table(t, "/a/**", "/b")
+	const knot = `/a/x/x/x/%2f%5c\../%2e%2e/..;//`
+	for path, want := range map[string][]int{
+		knot + strings.Repeat("x", 2000):         nil,
+		"/a/x%2Fy" + strings.Repeat("x", 64<<10): nil,
+		knot + strings.Repeat("x", 64<<10):       {-1, 1},
+	} {
+		if got := tab.Others("GET", "", path); !slices.Equal(got, want) {
+			t.Errorf("%.40s, %d bytes: others %v, want %v", path, len(path), got, want)
+		}
+	}
+}
+
 func services(t testing.TB, n int) *Table {
 	var matches []string
 	for i := range n {

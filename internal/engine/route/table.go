@@ -6,6 +6,11 @@ import (
 	"strings"
 )
 
+// maxReread bounds the bytes that the other readings of one path add up to. It
+// fits all 54 readings of 2 KiB, and two of 64 KiB. A path that needs more is
+// taken to reach every route.
+const maxReread = 128 << 10
+
 // A Table matches requests against a list of patterns. Its time grows with the
 // length of the path and with how many patterns fit it so far, not with the
 // length of the list. It is safe for concurrent use.
@@ -113,14 +118,18 @@ func (t *Table) match(method, host, target string) (index int, others []int) {
 	target, _, _ = strings.Cut(target, "?")
 	path, _, hasFragment := strings.Cut(target, "#")
 
-	s, steps := reading(0).split(segments{text[:0], ends[:0]}, path)
+	room := segments{text[:0], ends[:0]}
+	if len(target) > len(text) {
+		room = segments{make([]byte, 0, len(target)), make([]int, 0, len(target)/2+1)}
+	}
+	s, steps := reading(0).split(room, path)
 	index = t.walk(roots, method, s)
 	if steps&doubtful == 0 && !hasFragment {
 		return index, nil
 	}
 
 	try := func(r reading, path string) {
-		s, steps := r.split(segments{text[:0], ends[:0]}, path)
+		s, steps := r.split(room, path)
 		if r == 0 && steps&doubtful == 0 {
 			return
 		}
@@ -130,16 +139,31 @@ func (t *Table) match(method, host, target string) (index int, others []int) {
 	}
 	if steps&doubtful != 0 {
 		// Each subset of the steps: one reading for most paths, 54 at worst.
-		for r := steps; r != 0; r = (r - 1) & steps {
-			if r.plausible(steps) {
-				try(r, path)
+		for r, reread := steps, 0; r != 0; r = (r - 1) & steps {
+			if !r.plausible(steps) {
+				continue
 			}
+			if reread += len(path); reread > maxReread {
+				return index, t.allBut(index)
+			}
+			try(r, path)
 		}
 	}
 	if hasFragment {
 		try(0, target) // to some servers, # is text
 	}
 	return index, others
+}
+
+// allBut returns every result that a match can have, except index.
+func (t *Table) allBut(index int) []int {
+	all := make([]int, 0, len(t.patterns))
+	for i := -1; i < len(t.patterns); i++ {
+		if i != index {
+			all = append(all, i)
+		}
+	}
+	return all
 }
 
 // roots returns the tries that apply to a host. Some may be nil.
