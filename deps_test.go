@@ -1,0 +1,89 @@
+package weir_test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/internal/testenv"
+)
+
+const modulePath = "github.com/weir/weir"
+
+// owners names, for each third-party dependency, the one package that imports
+// it, outside tests. The packages below an owner count as part of it.
+var owners = []struct{ dependency, owner, reason string }{
+	{"github.com/alecthomas/kong", "internal/cli", "everything else takes options, not flags"},
+	{"go.yaml.in/yaml", "internal/config", "one parser gives every error its file and line"},
+	{"github.com/agnivade/levenshtein", "internal/config", "suggestions are for people who edit a file"},
+	{"github.com/golang-jwt/jwt", "internal/serve/identity", "tokens are verified in one place, with one set of checks"},
+	{"github.com/MicahParks", "internal/serve/identity", "signing keys stay with the code that verifies tokens"},
+	{"github.com/maypok86/otter", "internal/serve/identity", "it caches tokens; budgets belong in a store"},
+	{"golang.org/x/sync", "internal/serve/identity", "it merges look-ups of one token"},
+	{"github.com/prometheus", "internal/serve", "the library reports through hooks, and leaves metrics to its user"},
+	{"golang.org/x/time", "internal/serve", "it paces the gateway's own work; callers are limited by the engine alone"},
+	{"github.com/chromedp", "internal/testenv/browser", "only tests drive a browser"},
+}
+
+// goList returns the words that go list prints for a template.
+func goList(t *testing.T, template string, args ...string) []string {
+	t.Helper()
+	testenv.DependOnSource(t)
+	cmd := exec.Command("go", append([]string{"list", "-buildvcs=false", "-f", template}, args...)...)
+	cmd.Stderr = t.Output()
+	out, err := cmd.Output()
+	if err != nil || len(out) == 0 {
+		t.Fatalf("%s: printed %q, error %v", cmd, out, err)
+	}
+	return strings.Fields(string(out))
+}
+
+// linkedBy returns what packages link beyond the standard library, themselves included.
+func linkedBy(t *testing.T, packages string) []string {
+	t.Helper()
+	return goList(t, "{{if not .Standard}}{{.ImportPath}}{{end}}", "-deps", packages)
+}
+
+func inTree(pkg, tree string) bool { return strings.HasPrefix(pkg+"/", tree+"/") }
+
+func TestLibraryLinksOnlyTheStandardLibrary(t *testing.T) {
+	for _, pkg := range []string{".", "./weirhttp", "./internal/wire"} {
+		for _, dep := range linkedBy(t, pkg) {
+			if !inTree(dep, modulePath) {
+				t.Errorf("%s links %s, and so would every program that uses the library", pkg, dep)
+			}
+		}
+	}
+}
+
+func TestEngineDoesNotImportTheRoot(t *testing.T) {
+	if slices.Contains(linkedBy(t, "./internal/engine/..."), modulePath) {
+		t.Error("internal/engine links the root package, which is built on it")
+	}
+}
+
+func TestBinaryLinksNoTestSupport(t *testing.T) {
+	if slices.Contains(goList(t, "{{.ImportPath}}", "-deps", "./cmd/weir"), "testing") {
+		t.Error("cmd/weir links package testing")
+	}
+}
+
+func TestEachDependencyHasOneOwner(t *testing.T) {
+imports:
+	for _, edge := range goList(t, "{{range .Imports}}{{$.ImportPath}}>{{.}} {{end}}", "./...") {
+		pkg, dep, _ := strings.Cut(edge, ">")
+		if domain, _, _ := strings.Cut(dep, "/"); !strings.Contains(domain, ".") || inTree(dep, modulePath) {
+			continue
+		}
+		for _, o := range owners {
+			if inTree(dep, o.dependency) {
+				if !inTree(pkg, modulePath+"/"+o.owner) {
+					t.Errorf("%s imports %s, which belongs to %s: %s", pkg, dep, o.owner, o.reason)
+				}
+				continue imports
+			}
+		}
+		t.Errorf("%s imports %s, which has no owner: add it to owners, with the reason", pkg, dep)
+	}
+}
