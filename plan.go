@@ -102,7 +102,13 @@ func (p *plan) route(r *Request) (to, other *target, err error) {
 	}
 	cleaned, uncleaned := p.table.Match(r.Method, r.Host, r.Path)
 	if uncleaned != cleaned {
-		other = p.target(uncleaned)
+		// Of all the routes that some reading hits, the strictest decides.
+		for _, i := range p.table.Others(r.Method, r.Host, r.Path) {
+			t := p.target(i)
+			if other == nil || t.category.enforcing() || t.category.counting() && !other.category.enforcing() {
+				other = t
+			}
+		}
 	}
 	return p.target(cleaned), other, nil
 }
