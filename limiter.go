@@ -27,7 +27,7 @@ type Options struct {
 
 	// MaxPrincipals caps the principals in memory. One counts once in each
 	// category and trial that it uses, and the edge has as many again. The
-	// default is a million, which takes about 80 MB.
+	// default is a million, which takes 30 to 50 MB.
 	//
 	// At the cap the expired are forgotten first, then those who have spent the
 	// smallest share of their limit, and never one who is exhausted. If all
@@ -96,10 +96,14 @@ func (l *Limiter) SetPolicy(policy Policy) error {
 		return err
 	}
 	if p.edge != nil {
-		p.edge.bind(l.edge)
+		if err := p.edge.bind(l.edge); err != nil {
+			return err
+		}
 	}
 	for _, c := range p.categories {
-		c.bind(l.local)
+		if err := c.bind(l.local); err != nil {
+			return err
+		}
 	}
 	l.plan.Store(p)
 	return nil

@@ -77,10 +77,13 @@ func (c *category) budgets() iter.Seq[*budget] {
 }
 
 // bind makes c's budgets ready for the store that will keep them.
-func (c *category) bind(s *memstore.Store) {
+func (c *category) bind(s *memstore.Store) (err error) {
 	for b := range c.budgets() {
-		b.local = s.Bind(&b.shared)
+		if b.local, err = s.Bind(&b.shared); err != nil {
+			return fmt.Errorf("weir: %w", err)
+		}
 	}
+	return nil
 }
 
 func (c *category) sharedBudgets() []*store.Budget {

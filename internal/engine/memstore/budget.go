@@ -1,6 +1,8 @@
 package memstore
 
 import (
+	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -10,65 +12,96 @@ import (
 
 // A Budget is a [store.Budget] made ready for one Store.
 type Budget struct {
-	rules   []algorithm.Rule
-	ruleIDs [algorithm.MaxRules]uint32
-	key     key
-	id      uint32
+	rules  []algorithm.Rule
+	marks  [algorithm.MaxRules]uint32
+	hash   hash
+	inline bool // all of its state fits in an entry
+	id     uint32
 }
 
-// A catalog numbers the rules and budgets that a Store has been given, so that
-// entries can refer to them without pointers. It grows only with the policy.
-// Its lists are appended to under mu and read without it.
+// has reports whether one of b's rules shares its state with r.
+func (b *Budget) has(r *algorithm.Rule) bool {
+	return slices.ContainsFunc(b.rules, func(own algorithm.Rule) bool { return own.Kind == r.Kind && own.Period == r.Period })
+}
+
+// A mark is what a cell remembers of the policy: the rule that it was last
+// charged under, and the budget that its principal was last judged by.
+type mark struct {
+	rule   algorithm.Rule
+	budget uint32
+}
+
+// A catalog numbers marks and budgets, so that cells can refer to them in a few
+// bits. It grows only with the policy. Its lists are appended to under mu and
+// read without it.
 type catalog struct {
 	mu        sync.Mutex
-	ruleIDs   map[algorithm.Rule]uint32
+	markIDs   map[mark]uint32
 	budgetIDs map[budgetName]uint32
-	rules     atomic.Pointer[[]algorithm.Rule] // rule 0 marks an unused cell
+	marks     atomic.Pointer[[]mark] // mark 0 is an unused cell's
 	budgets   atomic.Pointer[[]*atomic.Pointer[Budget]]
 }
 
 type budgetName struct {
-	key  key
+	hash hash
 	tier string
 }
 
 func (c *catalog) init() {
-	c.ruleIDs = map[algorithm.Rule]uint32{}
+	c.markIDs = map[mark]uint32{}
 	c.budgetIDs = map[budgetName]uint32{}
-	c.rules.Store(&[]algorithm.Rule{{}})
+	c.marks.Store(&[]mark{{}})
 	c.budgets.Store(new([]*atomic.Pointer[Budget]))
 }
 
-func (c *catalog) rule(id uint32) *algorithm.Rule { return &(*c.rules.Load())[id] }
+func (c *catalog) mark(id uint32) *mark { return &(*c.marks.Load())[id] }
 
 // budget returns the newest Budget that was bound under id's name.
 func (c *catalog) budget(id uint32) *Budget { return (*c.budgets.Load())[id].Load() }
 
+// remark returns the mark with id's rule and another budget. It leaves half of
+// the numbers to Bind.
+func (c *catalog) remark(id, budget uint32) uint32 {
+	m := *c.mark(id)
+	if id == 0 || m.budget == budget {
+		return id
+	}
+	m.budget = budget
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if len(c.markIDs) > maxMark/2 {
+		return id
+	}
+	return intern(c.markIDs, &c.marks, m, m)
+}
+
 // Bind makes b ready for Decide. From now on, a full Store weighs the
 // principals of that category and tier against b's counts.
-func (s *Store) Bind(b *store.Budget) *Budget {
+func (s *Store) Bind(b *store.Budget) (*Budget, error) {
 	c := &s.catalog
 	c.mu.Lock()
 	defer c.mu.Unlock()
-
-	bound := &Budget{rules: b.Rules, key: s.seeds.budget(b)}
-	for i, r := range b.Rules {
-		bound.ruleIDs[i] = intern(c.ruleIDs, &c.rules, r, r)
+	if len(c.markIDs)+len(b.Rules) > maxMark {
+		return nil, errors.New("this limiter has been given two million different limits, which is the most: make a new one")
 	}
-	bound.id = intern(c.budgetIDs, &c.budgets, budgetName{bound.key, b.Tier}, new(atomic.Pointer[Budget]))
+
+	bound := &Budget{rules: b.Rules, hash: s.seeds.budget(b), inline: len(b.Rules) <= maxInline && b.Rules[0].Kind != algorithm.Log}
+	bound.id = intern(c.budgetIDs, &c.budgets, budgetName{bound.hash, b.Tier}, new(atomic.Pointer[Budget]))
+	for i, r := range b.Rules {
+		m := mark{r, bound.id}
+		bound.marks[i] = intern(c.markIDs, &c.marks, m, m)
+	}
 	(*c.budgets.Load())[bound.id].Store(bound)
-	return bound
+	return bound, nil
 }
 
 // intern returns name's index in list, appending value if the name is new.
 func intern[K comparable, V any](ids map[K]uint32, list *atomic.Pointer[[]V], name K, value V) uint32 {
-	id, ok := ids[name]
-	if !ok {
-		old := *list.Load()
-		id = uint32(len(old))
-		ids[name] = id
-		old = append(old, value)
-		list.Store(&old)
+	if id, ok := ids[name]; ok {
+		return id
 	}
-	return id
+	longer := append(*list.Load(), value) //nolint:gocritic // readers keep the shorter slice
+	list.Store(&longer)
+	ids[name] = uint32(len(longer) - 1)
+	return ids[name]
 }

@@ -64,8 +64,8 @@ func (s *Store) forgetLocked(sh *shard, now int64) int {
 	// A rank is a share, whose bits sort as it does, above a random number that
 	// breaks ties. Breaking them by position would crowd one end of the table.
 	ranks := make([]uint64, 0, sh.live)
-	for _, e := range sh.all() {
-		ranks = append(ranks, uint64(math.Float32bits(s.share(sh, e, now)))<<32|uint64(rand.Uint32()))
+	for i, k := range sh.all() {
+		ranks = append(ranks, uint64(math.Float32bits(s.share(sh.cells(k, sh.entry(i)), now)))<<32|uint64(rand.Uint32()))
 	}
 	sorted := slices.Sorted(slices.Values(ranks))
 	batch := max(len(sorted)/forgetOneIn, 1)
@@ -75,7 +75,7 @@ func (s *Store) forgetLocked(sh *shard, now int64) int {
 			return 0
 		}
 	}
-	removed := s.removeLocked(sh, func(*entry) bool {
+	removed := s.removeLocked(sh, func(cells) bool {
 		rank := ranks[0]
 		ranks = ranks[1:]
 		return rank <= sorted[batch-1]
@@ -88,14 +88,14 @@ func (s *Store) forgetLocked(sh *shard, now int64) int {
 // above 1, so that no rounding reaches it.
 const exhausted = 2
 
-// share returns the largest part of any of its limits that e has spent.
-func (s *Store) share(sh *shard, e *entry, now int64) float32 {
+// share returns the largest part of any of its limits that a principal has spent.
+func (s *Store) share(all cells, now int64) float32 {
 	var most float32
-	all, rules := sh.cells(e), s.catalog.budget(e.budget).rules
+	rules := s.catalog.budget(s.catalog.mark(all.at(0).mark()).budget).rules
 	for i := range rules {
 		var state [1]algorithm.State
 		var v algorithm.Verdict
-		s.locate(all, &rules[i], &state[0])
+		s.load(all, &rules[i], &state[0], now)
 		algorithm.Decide(rules[i:i+1], state[:], 1, now, false, &v)
 		if v.Remaining == 0 {
 			return exhausted
@@ -107,8 +107,7 @@ func (s *Store) share(sh *shard, e *entry, now int64) float32 {
 
 // sweepLocked removes the shard's expired entries, and returns how many.
 func (s *Store) sweepLocked(sh *shard, now int64) int {
-	return s.removeLocked(sh, func(e *entry) bool {
-		all := sh.cells(e)
+	return s.removeLocked(sh, func(all cells) bool {
 		for i := range all.len() {
 			if !s.expired(all.at(i), now) {
 				return false
@@ -120,32 +119,31 @@ func (s *Store) sweepLocked(sh *shard, now int64) int {
 
 // removeLocked removes the entries that drop picks, in the table's order, gives
 // back the memory that is then spare, and returns how many.
-func (s *Store) removeLocked(sh *shard, drop func(*entry) bool) int {
+func (s *Store) removeLocked(sh *shard, drop func(cells) bool) int {
 	removed := 0
-	for i, e := range sh.all() {
-		if drop(e) {
-			s.clearLocked(sh, e)
+	for i, k := range sh.all() {
+		if all := sh.cells(k, sh.entry(i)); drop(all) {
+			s.clearLocked(sh, k, all)
 			sh.remove(i)
 			removed++
 		}
 	}
 	s.principals.Add(-int64(removed))
-	if removed > 0 && sh.live < len(sh.entries)/3 {
-		sh.rebuild()
+	if removed > 0 && sh.live < sh.size()/3 {
+		sh.rebuild(sh.stride)
 		// A map never shrinks, and maps.Clone keeps its size.
 		sh.extras = maps.Collect(maps.All(sh.extras))
 	}
 	return removed
 }
 
-// clearLocked leaves e as if it had never been charged.
-func (s *Store) clearLocked(sh *shard, e *entry) {
-	clear(e.cells[:])
-	if x := sh.cells(e).x; x != nil {
-		for _, log := range x.logs {
-			s.logEntries.Add(-int64(log.Len()))
-		}
-		delete(sh.extras, e.key())
+// clearLocked leaves an entry as if it had never been charged.
+func (s *Store) clearLocked(sh *shard, k key, all cells) {
+	for i := range all.len() {
+		s.clearCell(all, i)
+	}
+	if all.x != nil {
+		delete(sh.extras, k)
 	}
 }
 

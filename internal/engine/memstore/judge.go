@@ -1,119 +1,126 @@
 package memstore
 
-import (
-	"slices"
-
-	"github.com/weir/weir/internal/engine/algorithm"
-)
+import "github.com/weir/weir/internal/engine/algorithm"
 
 // judge decides for one entry, and keeps the new state if it was charged.
-// The shard is locked.
-func (s *Store) judge(sh *shard, e *entry, b *Budget, cost, now int64, charge bool, v *algorithm.Verdict) {
-	var (
-		states [algorithm.MaxRules]algorithm.State
-		places [algorithm.MaxRules]int32 // cell numbers, or -1
-	)
-	rules := b.rules
-	all := cells{e: e}
-	settled := len(rules) <= len(e.cells) && rules[0].Kind != algorithm.Log
-	for i := 0; settled && i < len(rules); i++ {
-		// Until the policy or the tier changes, rule i stays in cell i.
-		c := &e.cells[i]
-		settled = c.rule == b.ruleIDs[i]
-		c.load(&states[i], &rules[i])
+// The shard is locked, and wide enough for b.
+func (s *Store) judge(sh *shard, k key, e entry, b *Budget, cost, now int64, charge bool, v *algorithm.Verdict) {
+	// Until the policy or the tier changes, rule i's state stays in cell i.
+	var states [maxInline]algorithm.State
+	settled := b.inline
+	for i := 0; settled && i < len(b.rules); i++ {
+		c := e.cell(i)
+		settled = c.mark() == b.marks[i]
+		c.load(&states[i], &b.rules[i], now)
 	}
 	if !settled {
-		all = sh.cells(e)
-		for i := range rules {
-			places[i] = s.locate(all, &rules[i], &states[i])
+		s.judgeUnsettled(sh, k, e, b, cost, now, charge, v)
+		return
+	}
+	algorithm.Decide(b.rules, states[:], cost, now, charge, v)
+	if charge && v.Result == algorithm.Pass {
+		for i := range b.rules {
+			e.cell(i).save(&states[i], b.marks[i])
 		}
 	}
+}
 
+// judgeUnsettled is judge for states that have to be looked for: new ones,
+// those of another tier or policy, logs, and more than an entry holds.
+func (s *Store) judgeUnsettled(sh *shard, k key, e entry, b *Budget, cost, now int64, charge bool, v *algorithm.Verdict) {
+	var room [algorithm.MaxRules]algorithm.State
+	all, states := sh.cells(k, e), room[:len(b.rules)]
 	logged := 0
-	if rules[0].Kind == algorithm.Log {
-		for i := range rules {
-			logged += states[i].Entries.Len()
-		}
+	for i := range states {
+		s.load(all, &b.rules[i], &states[i], now)
+		logged += states[i].Entries.Len()
 	}
-	algorithm.Decide(rules, states[:], cost, now, charge, v)
-	if !charge || v.Result != algorithm.Pass {
+	algorithm.Decide(b.rules, states, cost, now, charge, v)
+	if !charge {
+		return
+	}
+	if v.Result != algorithm.Pass {
+		// A full store has to know which limits the principal is exhausted by.
+		first := all.at(0)
+		first.setMark(s.catalog.remark(first.mark(), b.id))
 		return
 	}
 
-	if settled {
-		for i := range rules {
-			e.cells[i].save(&states[i], b.ruleIDs[i])
-		}
-		return
+	for i := range states {
+		place := s.place(sh, k, &all, b, i, now)
+		all.swap(i, place)
+		all.at(i).save(&states[i], b.marks[i])
 	}
-	for i := range rules {
-		if places[i] < 0 {
-			places[i] = s.vacancy(sh, &all, places[:len(rules)], now)
-		}
-		all.at(int(places[i])).save(&states[i], b.ruleIDs[i])
-	}
-	if rules[0].Kind == algorithm.Log {
-		s.saveLogs(sh.extra(e), states[:len(rules)], places[:], logged)
+	if b.rules[0].Kind == algorithm.Log {
+		sh.extend(k, &all)
+		s.saveLogs(all, states, logged)
 	}
 }
 
-func (c *cell) load(st *algorithm.State, charged *algorithm.Rule) {
-	st.At, st.Used, st.Part, st.Rate = c.at, int64(c.used), c.part, charged.Count
-}
-
-func (c *cell) save(st *algorithm.State, rule uint32) {
-	c.at, c.used, c.part, c.rule = st.At, uint32(st.Used), st.Part, rule
-}
-
-// locate loads the state kept for r's kind and period, and returns its cell's
-// number, or -1 with the zero state.
-func (s *Store) locate(all cells, r *algorithm.Rule, st *algorithm.State) int32 {
+// locate returns the number of the cell with r's kind and period, or -1.
+func (s *Store) locate(all cells, r *algorithm.Rule) int {
 	for i := range all.len() {
-		c := all.at(i)
-		if charged := s.catalog.rule(c.rule); charged.Kind == r.Kind && charged.Period == r.Period {
-			c.load(st, charged)
-			st.Entries = all.log(i)
-			return int32(i)
+		if charged := &s.catalog.mark(all.at(i).mark()).rule; charged.Kind == r.Kind && charged.Period == r.Period {
+			return i
 		}
 	}
-	*st = algorithm.State{}
 	return -1
 }
 
-// vacancy returns the number of an expired cell that is not taken, adding one
-// if there is none. Cells of other periods are left to run out, because the
-// principal may yet return to the tier that charged them.
-func (s *Store) vacancy(sh *shard, all *cells, taken []int32, now int64) int32 {
-	for i := range all.len() {
-		if s.expired(all.at(i), now) && !slices.Contains(taken, int32(i)) {
-			if log := all.log(i); log != nil {
-				s.logEntries.Add(-int64(log.Len()))
-				all.x.logs[i] = nil
-			}
-			return int32(i)
+// load sets the zero state st to what is kept for r's kind and period.
+func (s *Store) load(all cells, r *algorithm.Rule, st *algorithm.State, now int64) {
+	i := s.locate(all, r)
+	if i < 0 {
+		return
+	}
+	c := all.at(i)
+	c.load(st, &s.catalog.mark(c.mark()).rule, now)
+	if all.x != nil {
+		st.Entries = *all.log(i)
+	}
+}
+
+// place returns the number of the cell for b's rule i, whose predecessors have
+// theirs: its own, an unused one or a new one. Cells of other periods are left
+// to run out, because the principal may return to the tier that charged them.
+func (s *Store) place(sh *shard, k key, all *cells, b *Budget, i int, now int64) int {
+	if own := s.locate(*all, &b.rules[i]); own >= 0 {
+		return own
+	}
+	for j := i; j < all.len(); j++ {
+		// An expired cell may still be a later rule's, with its log in use.
+		c := all.at(j)
+		if s.expired(c, now) && !b.has(&s.catalog.mark(c.mark()).rule) {
+			s.clearCell(*all, j)
+			return j
 		}
 	}
-	all.x = sh.extra(all.e)
-	all.x.cells = append(all.x.cells, cell{})
-	return int32(all.len() - 1)
+	sh.extend(k, all)
+	all.x.cells = append(all.x.cells, extraCell{})
+	return all.len() - 1
 }
 
 func (s *Store) expired(c *cell, now int64) bool {
 	var st algorithm.State
-	r := s.catalog.rule(c.rule)
-	c.load(&st, r)
+	r := &s.catalog.mark(c.mark()).rule
+	c.load(&st, r, now)
 	return now >= st.Expiry(r.Kind, r.Period)
+}
+
+func (s *Store) clearCell(all cells, i int) {
+	*all.at(i) = cell{}
+	if all.x != nil {
+		s.logEntries.Add(-int64((*all.log(i)).Len()))
+		*all.log(i) = nil
+	}
 }
 
 // saveLogs keeps the charged logs, which held before entries in all, and
 // holds them to the store's cap.
-func (s *Store) saveLogs(x *extra, states []algorithm.State, places []int32, before int) {
+func (s *Store) saveLogs(all cells, states []algorithm.State, before int) {
 	grown := -before
 	for i := range states {
-		for len(x.logs) <= int(places[i]) {
-			x.logs = append(x.logs, nil)
-		}
-		x.logs[places[i]] = states[i].Entries
+		*all.log(i) = states[i].Entries
 		grown += states[i].Entries.Len()
 	}
 	if grown == 0 || s.logEntries.Add(int64(grown)) <= s.maxLogEntries {

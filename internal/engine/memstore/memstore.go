@@ -13,9 +13,9 @@ import (
 )
 
 const (
-	// DefaultPrincipals is about 80 MB of entries.
+	// DefaultPrincipals is 30 to 50 MB of entries.
 	DefaultPrincipals = 1_000_000
-	// MaxPrincipals is about 80 GB.
+	// MaxPrincipals is 30 to 50 GB.
 	MaxPrincipals = 1_000_000_000
 	// DefaultLogEntries is 128 MB of entries, before slices' spare room.
 	DefaultLogEntries = 8_000_000
@@ -87,8 +87,8 @@ type Query struct {
 
 // Decide answers q for p in *a.
 func (s *Store) Decide(p *store.Principal, q *Query, a *store.Answer) {
-	k := s.seeds.principal(p)
-	sh := s.shard(k)
+	h := s.seeds.principal(p)
+	sh := s.shard(h)
 	now := q.Now
 
 	sh.mu.Lock()
@@ -104,21 +104,22 @@ func (s *Store) Decide(p *store.Principal, q *Query, a *store.Answer) {
 	}
 	a.Time, a.Seq = now, sh.seq
 	if q.Live != nil {
-		s.decideLocked(sh, k, q.Live, q.Cost, now, q.Peek, &a.Live)
+		s.decideLocked(sh, h, q.Live, q.Cost, now, q.Peek, &a.Live)
 	}
 	if q.Trial != nil {
-		s.decideLocked(sh, k, q.Trial, q.Cost, now, q.Peek, &a.Trial)
+		s.decideLocked(sh, h, q.Trial, q.Cost, now, q.Peek, &a.Trial)
 	}
 	sh.mu.Unlock()
 }
 
 // shard is chosen by the principal alone, so one lock covers all its budgets.
-func (s *Store) shard(principal key) *shard {
-	return &s.shards[principal.hi>>56&uint64(len(s.shards)-1)]
+func (s *Store) shard(principal hash) *shard {
+	return &s.shards[principal.lo&uint64(len(s.shards)-1)]
 }
 
-func (s *Store) decideLocked(sh *shard, principal key, b *Budget, cost, now int64, peek bool, v *algorithm.Verdict) {
-	k := principal.with(b.key)
+func (s *Store) decideLocked(sh *shard, principal hash, b *Budget, cost, now int64, peek bool, v *algorithm.Verdict) {
+	k := principal.with(b.hash).key()
+	sh.widen(len(b.rules))
 	e := sh.find(k)
 	if e == nil {
 		if peek {
@@ -130,15 +131,12 @@ func (s *Store) decideLocked(sh *shard, principal key, b *Budget, cost, now int6
 			return
 		}
 	}
-	if !peek {
-		e.budget = b.id
-	}
-	s.judge(sh, e, b, cost, now, !peek, v)
+	s.judge(sh, k, e, b, cost, now, !peek, v)
 }
 
 // admitLocked adds an entry for k, or returns nil if nobody can make way for
 // it. At the cap it lets go of the shard's lock for a while.
-func (s *Store) admitLocked(sh *shard, k key, now int64) *entry {
+func (s *Store) admitLocked(sh *shard, k key, now int64) entry {
 	for !s.reserve() {
 		sh.mu.Unlock()
 		made := s.makeRoom(now)
@@ -149,7 +147,7 @@ func (s *Store) admitLocked(sh *shard, k key, now int64) *entry {
 	}
 	if sh.crowded() {
 		s.sweepLocked(sh, now)
-		sh.rebuild()
+		sh.rebuild(sh.stride)
 	}
 	s.sweepWhileOccupied()
 	return sh.add(k)
@@ -172,22 +170,25 @@ func (s *Store) decideOverflow(b *Budget, cost, now int64, v *algorithm.Verdict)
 	sh := &s.overflow
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
-	e := sh.find(b.key)
+	k := b.hash.key()
+	sh.widen(len(b.rules))
+	e := sh.find(k)
 	if e == nil {
-		e = sh.add(b.key)
+		e = sh.add(k)
 	}
-	s.judge(sh, e, b, cost, now, true, v)
+	s.judge(sh, k, e, b, cost, now, true, v)
 }
 
 // Reset forgets what p has spent in the budgets' categories.
 func (s *Store) Reset(p *store.Principal, budgets []*store.Budget) {
-	k := s.seeds.principal(p)
-	sh := s.shard(k)
+	h := s.seeds.principal(p)
+	sh := s.shard(h)
 	sh.mu.Lock()
 	defer sh.mu.Unlock()
 	for _, b := range budgets {
-		if e := sh.find(k.with(s.seeds.budget(b))); e != nil {
-			s.clearLocked(sh, e)
+		k := h.with(s.seeds.budget(b)).key()
+		if e := sh.find(k); e != nil {
+			s.clearLocked(sh, k, sh.cells(k, e))
 		}
 	}
 }

@@ -1,34 +1,6 @@
 package memstore
 
-import (
-	"sync"
-
-	"github.com/weir/weir/internal/engine/algorithm"
-)
-
-// An entry is one principal's state in one category. It is 64 bytes: a cache
-// line, with room for the usual burst and sustained limits.
-type entry struct {
-	hi     uint64
-	lo     uint32
-	budget uint32 // the one it was last judged by
-	cells  [2]cell
-}
-
-func (e *entry) key() key { return key{e.hi, e.lo} }
-
-// A cell is a packed [algorithm.State].
-type cell struct {
-	at, part int64
-	used     uint32
-	rule     uint32 // the one it was last charged under; 0 if unused
-}
-
-// An extra holds what does not fit in an entry.
-type extra struct {
-	cells []cell               // those after the entry's two
-	logs  []*algorithm.Entries // by cell number
-}
+import "sync"
 
 // A shard is a table under one lock. It is 128 bytes, so that no two share a
 // cache line.
@@ -44,52 +16,31 @@ type shard struct {
 	sweptAt int64
 	stuckAt int64 // when it last had too little to forget
 
-	_ [16]byte
+	_ [8]byte
 }
 
-// extra returns e's extra, making it if need be.
-func (sh *shard) extra(e *entry) *extra {
-	x := sh.extras[e.key()]
-	if x == nil {
-		if sh.extras == nil {
-			sh.extras = map[key]*extra{}
-		}
-		x = new(extra)
-		sh.extras[e.key()] = x
-	}
-	return x
-}
-
-// cells numbers an entry's cells and its extra's as one list.
-type cells struct {
-	e *entry
-	x *extra // may be nil
-}
-
-func (sh *shard) cells(e *entry) cells {
+func (sh *shard) cells(k key, e entry) cells {
 	if len(sh.extras) == 0 {
 		return cells{e: e}
 	}
-	return cells{e, sh.extras[e.key()]}
+	return cells{e, sh.extras[k]}
 }
 
-func (c cells) len() int {
-	if c.x == nil {
-		return len(c.e.cells)
+// extend gives c an extra if it has none.
+func (sh *shard) extend(k key, c *cells) {
+	if c.x != nil {
+		return
 	}
-	return len(c.e.cells) + len(c.x.cells)
+	if sh.extras == nil {
+		sh.extras = map[key]*extra{}
+	}
+	c.x = new(extra)
+	sh.extras[k] = c.x
 }
 
-func (c cells) at(i int) *cell {
-	if i < len(c.e.cells) {
-		return &c.e.cells[i]
+// widen makes room in every entry for a budget with that many rules.
+func (sh *shard) widen(rules int) {
+	if words := entryWords(min(rules, maxInline)); words > sh.stride {
+		sh.rebuild(words)
 	}
-	return &c.x.cells[i-len(c.e.cells)]
-}
-
-func (c cells) log(i int) *algorithm.Entries {
-	if c.x == nil || i >= len(c.x.logs) {
-		return nil
-	}
-	return c.x.logs[i]
 }

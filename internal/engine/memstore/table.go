@@ -9,12 +9,13 @@ import (
 //
 // A look-up's time goes on cache misses, so it is laid out for one: the tags
 // are small enough to stay cached, and lead straight to the entry. It grows in
-// small steps, because doubling could cost 146 bytes a principal.
+// small steps, to stay dense.
 type table struct {
-	tags    []uint64 // a byte for each entry of a group
-	entries []entry
-	live    int
-	used    int // live entries and tombstones
+	tags   []uint64 // a byte for each entry of a group
+	words  []uint64 // the entries, end to end
+	stride int      // words in an entry
+	live   int
+	used   int // live entries and tombstones
 }
 
 const (
@@ -31,10 +32,8 @@ const (
 	eachByte = 0x0101010101010101
 )
 
-func (k key) tag() uint64 { return max(uint64(k.lo>>24), tombstone+1) }
-
-// home is the first group to look in. The key's top bits chose the shard.
-func (t *table) home(k key) int { return int(uint64(uint32(k.hi)) * uint64(len(t.tags)) >> 32) }
+// home is the first group to look in.
+func (t *table) home(k key) int { return int(uint64(uint32(k.word)) * uint64(len(t.tags)) >> 32) }
 
 // matches sets the top bit of each byte of tags that equals tag.
 func matches(tags, tag uint64) uint64 {
@@ -45,14 +44,14 @@ func matches(tags, tag uint64) uint64 {
 
 func first(matches uint64) int { return bits.TrailingZeros64(matches) / 8 }
 
-func (t *table) find(k key) *entry {
+func (t *table) find(k key) entry {
 	if t.live == 0 {
 		return nil
 	}
 	for g := t.home(k); ; {
 		tags := t.tags[g]
-		for m := matches(tags, k.tag()); m != 0; m &= m - 1 {
-			if e := &t.entries[g*groupSize+first(m)]; e.hi == k.hi && e.lo == k.lo {
+		for m := matches(tags, uint64(k.tag)); m != 0; m &= m - 1 {
+			if e := t.entry(g*groupSize + first(m)); e[0] == k.word {
 				return e
 			}
 		}
@@ -66,12 +65,16 @@ func (t *table) find(k key) *entry {
 }
 
 // crowded reports whether the next add will rebuild the table.
-func (t *table) crowded() bool { return 100*(t.used+1) > crowdedPercent*len(t.entries) }
+func (t *table) crowded() bool { return 100*(t.used+1) > crowdedPercent*t.size() }
+
+func (t *table) size() int { return len(t.tags) * groupSize }
+
+func (t *table) entry(i int) entry { return t.words[i*t.stride:][:t.stride] }
 
 // add returns an empty entry for a key that is not there.
-func (t *table) add(k key) *entry {
+func (t *table) add(k key) entry {
 	if t.crowded() {
-		t.rebuild()
+		t.rebuild(t.stride)
 	}
 	for g := t.home(k); ; g = (g + 1) % len(t.tags) {
 		// Clearing the lowest bit makes a tombstone look empty.
@@ -81,9 +84,11 @@ func (t *table) add(k key) *entry {
 				t.used++
 			}
 			t.live++
-			t.setTag(i, k.tag())
-			t.entries[i] = entry{hi: k.hi, lo: k.lo}
-			return &t.entries[i]
+			t.setTag(i, uint64(k.tag))
+			e := t.entry(i)
+			clear(e)
+			e[0] = k.word
+			return e
 		}
 	}
 }
@@ -99,20 +104,20 @@ func (t *table) remove(i int) {
 }
 
 // rebuild sizes the table for the entries that are live, and one more.
-func (t *table) rebuild() {
+func (t *table) rebuild(stride int) {
 	old := *t
 	groups := (t.live+1)*100/roomyPercent/groupSize + 1
-	*t = table{tags: make([]uint64, groups), entries: make([]entry, groups*groupSize)}
-	for _, e := range old.all() {
-		*t.add(e.key()) = *e
+	*t = table{tags: make([]uint64, groups), words: make([]uint64, groups*groupSize*stride), stride: stride}
+	for i, k := range old.all() {
+		copy(t.add(k), old.entry(i))
 	}
 }
 
-// all yields the live entries and their positions. They may be removed meanwhile.
-func (t *table) all() iter.Seq2[int, *entry] {
-	return func(yield func(int, *entry) bool) {
-		for i := range t.entries {
-			if t.tagAt(i) > tombstone && !yield(i, &t.entries[i]) {
+// all yields the positions and keys of the live entries, which may be removed meanwhile.
+func (t *table) all() iter.Seq2[int, key] {
+	return func(yield func(int, key) bool) {
+		for i := range t.size() {
+			if tag := t.tagAt(i); tag > tombstone && !yield(i, key{t.entry(i)[0], uint8(tag)}) {
 				return
 			}
 		}
