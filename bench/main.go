@@ -1,0 +1,46 @@
+// Command bench measures weir against its peers in one interleaved run, and
+// prints Markdown tables. Name suites to run only those:
+//
+//	go run . decide memory
+package main
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+)
+
+var (
+	rounds    = flag.Int("rounds", 7, "measurements of each entrant")
+	roundTime = flag.Duration("time", 200*time.Millisecond, "length of a timed measurement")
+)
+
+var suites = map[string]func() []contest{
+	"decide": decideSuite,
+	"memory": memorySuite,
+}
+
+func main() {
+	flag.Parse()
+	known := slices.Sorted(maps.Keys(suites))
+	names := flag.Args()
+	if len(names) == 0 {
+		names = known
+	}
+	for _, name := range names {
+		if suites[name] == nil {
+			fmt.Fprintf(os.Stderr, "bench: no suite %q: there are %v\n", name, known)
+			os.Exit(2)
+		}
+	}
+	fmt.Printf("%s, %s/%s, %d CPUs\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	for _, name := range names {
+		for _, c := range suites[name]() {
+			c.run(os.Stdout)
+		}
+	}
+}
