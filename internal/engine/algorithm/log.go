@@ -16,6 +16,10 @@ type Entries struct {
 
 type entry struct{ at, total int64 }
 
+// spareEntries is the room, 1 KiB, that a log keeps however empty it gets, so
+// that a caller who comes in short bursts does not allocate for each.
+const spareEntries = 64
+
 // Len returns how many entries are held. A nil *Entries holds none.
 func (e *Entries) Len() int {
 	if e == nil {
@@ -80,7 +84,7 @@ func (s *State) chargeLog(period, cost, now int64) {
 	e.head, e.expired = first, e.before(first)
 	if e.head > e.Len() {
 		// Over half has expired: slide the rest down, or give the room back.
-		if live := e.list[e.head:]; cap(e.list) > 4*len(live)+16 {
+		if live := e.list[e.head:]; cap(e.list) > 4*len(live)+spareEntries {
 			e.list = slices.Clone(live)
 		} else {
 			e.list = append(e.list[:0], live...)
