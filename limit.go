@@ -58,7 +58,7 @@ const maxLimitText = 1024
 var (
 	// A comma between a digit and three more belongs to a number. A limit
 	// that ends in a burst is the one place where it could also part two.
-	groupedNumber = regexp.MustCompile(`\b\d{1,3}(?:[,_]\d{3})+`)
+	groupedNumber = regexp.MustCompile(`\b[1-9]\d{0,2}(?:[,_]\d{3})+(?:\b|[a-z])`)
 	burstThenRate = regexp.MustCompile(`burst ?\d+,\d[\d,]* ?(?:r|/|per)`)
 	limitSyntax   = regexp.MustCompile(`^(\d+) ?(?:r|reqs?|requests?)? ?(?:/|per) ?(\d*) ?([a-z]+?)(?: ?burst ?=? ?(\d+))?$`)
 )
