@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/weir/weir"
 )
@@ -27,16 +28,31 @@ func (n *Node) openDecisionLog() error {
 	return nil
 }
 
+// flushTimeout is ample for a disk to take the 32 MiB that can be queued, and
+// short enough that a pipe that nobody reads does not get the process killed.
+const flushTimeout = 5 * time.Second
+
 func (n *Node) closeDecisionLog() error {
 	if n.decisions == nil {
 		return nil
 	}
-	err := n.decisions.Close()
-	if n.logFile != nil {
-		err = errors.Join(err, n.logFile.close())
-	}
-	if err != nil {
-		return fmt.Errorf("decision log: %w", err)
+	// A blocked write cannot be interrupted, so this may outlive the node.
+	closed := make(chan error, 1)
+	go func() {
+		err := n.decisions.Close()
+		if n.logFile != nil {
+			err = errors.Join(err, n.logFile.close())
+		}
+		closed <- err
+	}()
+	select {
+	case err := <-closed:
+		if err != nil {
+			return fmt.Errorf("decision log: %w", err)
+		}
+	case <-time.After(flushTimeout):
+		n.log.Error("decision log is blocked, so its last lines are lost: check that something reads it",
+			"path", n.opts.DecisionLog, "waited", flushTimeout)
 	}
 	return nil
 }
@@ -48,13 +64,25 @@ type logFile struct {
 
 	mu      sync.Mutex
 	file    *os.File
-	failing bool // the last write failed, and that has been logged
+	writing *os.File // what a write in progress uses, and must close if it is replaced
+	failing bool     // the last write failed, and that has been logged
 }
 
+// Write is for one goroutine at a time. It holds no lock while it waits, so a
+// blocked pipe does not hold up a reload.
 func (l *logFile) Write(p []byte) (int, error) {
 	l.mu.Lock()
+	file := l.file
+	l.writing = file
+	l.mu.Unlock()
+
+	n, err := file.Write(p)
+
+	l.mu.Lock()
 	defer l.mu.Unlock()
-	n, err := l.file.Write(p)
+	if l.writing = nil; file != l.file {
+		err = errors.Join(err, file.Close())
+	}
 	if err != nil && !l.failing {
 		l.log.Error("decision log not written", "error", err)
 	}
@@ -71,10 +99,10 @@ func (l *logFile) reopen() error {
 		return err
 	}
 	l.mu.Lock()
-	old := l.file
+	old, inUse := l.file, l.file == l.writing
 	l.file = file
 	l.mu.Unlock()
-	if old == nil {
+	if old == nil || inUse {
 		return nil
 	}
 	return old.Close()

@@ -133,8 +133,8 @@ func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer n
 	return d
 }
 
-// Close stops following the policy file and flushes the decision log. Call it
-// once, after the last Decide.
+// Close stops following the policy file and flushes the decision log, unless
+// that stays blocked for flushTimeout. Call it once, after the last Decide.
 func (n *Node) Close() error {
 	n.stopWatching()
 	n.watcher.Wait()
