@@ -14,6 +14,7 @@ const modulePath = "github.com/weir/weir"
 // owners names, for each third-party dependency, the one package that imports
 // it, outside tests. The packages below an owner count as part of it.
 var owners = []struct{ dependency, owner, reason string }{
+	{"pgregory.net/rapid", "internal", "only the suites that every store runs draw random cases"},
 	{"github.com/alecthomas/kong", "internal/cli", "everything else takes options, not flags"},
 	{"go.yaml.in/yaml", "internal/config", "one parser gives every error its file and line"},
 	{"github.com/agnivade/levenshtein", "internal/config", "suggestions are for people who edit a file"},
@@ -23,6 +24,11 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"golang.org/x/sync", "internal/serve/identity", "it merges look-ups of one token"},
 	{"github.com/prometheus", "internal/serve", "the library reports through hooks, and leaves metrics to its user"},
 	{"golang.org/x/time", "internal/serve", "it paces the gateway's own work; callers are limited by the engine alone"},
+	{"github.com/klauspost/compress", "internal/traffic/logs", "everything else sees requests, not files"},
+	{"github.com/tidwall/gjson", "internal/traffic/logs", "it picks fields out of other programs' JSON; weir's own has types"},
+	{"golang.org/x/text", "internal/traffic/logs", "logs are decoded once, as they are opened"},
+	{"github.com/schollz/progressbar", "internal/cli", "everything else reports progress through a function"},
+	{"golang.org/x/term", "internal/cli", "only the command knows whether it writes to a terminal"},
 	{"github.com/chromedp", "internal/testenv/browser", "only tests drive a browser"},
 }
 

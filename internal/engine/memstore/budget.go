@@ -100,7 +100,7 @@ func intern[K comparable, V any](ids map[K]uint32, list *atomic.Pointer[[]V], na
 	if id, ok := ids[name]; ok {
 		return id
 	}
-	longer := append(*list.Load(), value) //nolint:gocritic // readers keep the shorter slice
+	longer := append(*list.Load(), value)
 	list.Store(&longer)
 	ids[name] = uint32(len(longer) - 1)
 	return ids[name]
