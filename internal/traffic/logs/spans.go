@@ -1,0 +1,163 @@
+package logs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+// spanNames are OpenTelemetry's stable names, its older ones, and Datadog's.
+// A bare "host" or "application_id" describes the server here, so it is left out.
+var spanNames = spellings{
+	colTime:   `startTimeUnixNano start_timestamp timestamp`,
+	colMethod: `http.request.method_original http.request.method http.method`,
+	colHost:   `http.host server.address net.host.name http.url_details.host`,
+	colPath:   `url.path http.target http.url_details.path url.full http.url http.route http.path_group`,
+	colStatus: `http.response.status_code http.status_code`,
+	colAddress: `client.address http.client_ip network.client.ip network.peer.address net.sock.peer.addr net.peer.ip
+		peer.address`,
+	colForwardedFor: `http.request.header.x-forwarded-for http.request.headers.x-forwarded-for`,
+	colPerson:       `enduser.id usr.id user.id usr.name user.name usr.email user.email`,
+	colService:      `service.name service`,
+	colKind:         `span.kind`,
+}
+
+var datadogDialect = dialect{
+	name:       "datadog",
+	vocabulary: newVocabulary(spanNames, spellings{colRequest: "resource_name", colMessage: "message"}),
+	hint:       "A request is a server span or a log with http.method or http.url; name other attributes with --field method= and --field path=.",
+	wrote: func(object gjson.Result) bool {
+		data := object.Get("data")
+		return isDatadogEvent(object) || data.IsArray() && (isDatadogEvent(data.Get("0")) || data.Get("#").Int() == 0 && !hasAny(object, "time", "timestamp"))
+	},
+	read: func(r *jsonReader, object gjson.Result, out *output) error {
+		r.hops = true
+		read := func(event gjson.Result) error { return readDatadogEvent(r, event, out) }
+		if data := object.Get("data"); data.IsArray() {
+			return readEach(data, out, read)
+		}
+		if failure := object.Get("errors"); failure.Exists() {
+			return fmt.Errorf("an error from Datadog in place of a page: %.100s", failure.Raw)
+		}
+		return read(object)
+	},
+}
+
+func isDatadogEvent(event gjson.Result) bool {
+	kind := event.Get("type").Str
+	return (kind == "spans" || kind == "log") && hasAny(event, "attributes") || hasAny(event, "attributes.start_timestamp")
+}
+
+func readDatadogEvent(r *jsonReader, event gjson.Result, out *output) error {
+	attributes := event.Get("attributes")
+	r.record = record{}
+	r.visitRoot("attributes", attributes)
+	r.unpackMessage()
+	// The event's own values win over any of the same name among its tags.
+	start := attributes.Get("start_timestamp")
+	for col, own := range map[column]string{
+		colTime:    cmp.Or(scalarText(start), scalarText(attributes.Get("timestamp"))),
+		colService: attributes.Get("service").Str,
+	} {
+		if own != "" && !r.mapped(col) {
+			r.value[col] = own
+		}
+	}
+	r.sampled = start.Exists()
+	v := &r.value
+	isRequest := v[colMethod] != "" || v[colPath] != "" || !r.sampled && v[colRequest] != ""
+	if r.sampled {
+		// Older tracers give no kind. Their outgoing calls have the type "http".
+		isRequest = isRequest && (v[colKind] == "server" || v[colKind] == "" && attributes.Get("type").Str != "http")
+	}
+	if !isRequest {
+		out.ignore()
+		return nil
+	}
+	return r.emit(out)
+}
+
+var otlpDialect = dialect{
+	name:       "otlp",
+	vocabulary: newVocabulary(spanNames),
+	hint:       "A request is a span of kind server with an HTTP method.",
+	wrote: func(object gjson.Result) bool {
+		return hasAny(object, "resourceSpans", "resource_spans", "resourceMetrics", "resourceLogs", "batches.0.resource")
+	},
+	read: func(r *jsonReader, object gjson.Result, out *output) error {
+		r.hops, r.sampled = true, true
+		resources := firstOf(object, "resourceSpans", "resource_spans", "batches")
+		if !resources.Exists() {
+			out.ignore()
+			return nil
+		}
+		if !resources.IsArray() {
+			return errors.New("resourceSpans is not an array")
+		}
+		return readEach(resources, out, func(resource gjson.Result) error { return readResource(r, resource, out) })
+	},
+}
+
+func firstOf(object gjson.Result, paths ...string) (value gjson.Result) {
+	for _, path := range paths {
+		if value = object.Get(path); value.Exists() {
+			break
+		}
+	}
+	return value
+}
+
+func readResource(r *jsonReader, resource gjson.Result, out *output) error {
+	r.record = record{}
+	visitAttributes(r, resource.Get("resource.attributes"))
+	shared := r.record
+	ids, parents := map[string]bool{}, []string{}
+	scopes := firstOf(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans")
+	err := readEach(scopes, out, func(scope gjson.Result) error {
+		return readEach(scope.Get("spans"), out, func(span gjson.Result) error {
+			if kind := span.Get("kind").String(); kind != "2" && kind != "SPAN_KIND_SERVER" {
+				out.ignore()
+				return nil
+			}
+			r.record = shared
+			r.visitRoot("startTimeUnixNano", firstOf(span, "startTimeUnixNano", "start_time_unix_nano"))
+			if visitAttributes(r, span.Get("attributes")); r.value[colMethod] == "" {
+				out.ignore()
+				return nil
+			}
+			before := len(out.requests)
+			err := r.emit(out)
+			if id := span.Get("spanId").Str; id != "" && len(out.requests) > before {
+				ids[id], parents = true, append(parents, span.Get("parentSpanId").Str)
+			}
+			return err
+		})
+	})
+	for _, parent := range parents {
+		if ids[parent] {
+			out.note(fmt.Sprintf("The service %q has server spans inside its own server spans, so some requests count twice. If a proxy is in front, pick that with --service.",
+				excerpt(shared.value[colService])))
+			break
+		}
+	}
+	return err
+}
+
+// visitAttributes offers a list of {"key": "k", "value": {"stringValue": "v"}}.
+func visitAttributes(r *jsonReader, attributes gjson.Result) {
+	attributes.ForEach(func(_, attribute gjson.Result) bool {
+		value := attribute.Get("value.*")
+		if value.IsObject() {
+			var list []string
+			for _, item := range value.Get("values").Array() {
+				list = append(list, scalarText(item.Get("*")))
+			}
+			value = gjson.Result{Type: gjson.String, Str: strings.Join(list, ", ")}
+		}
+		r.visitRoot(attribute.Get("key").Str, value)
+		return true
+	})
+}
