@@ -1,0 +1,189 @@
+package trace
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/traffic/logs"
+	"github.com/weir/weir/internal/wire"
+)
+
+// Events gather in blocks, because growing one slice of them would copy it
+// over and over and leave twice its size as garbage.
+const blockSize = 1 << 16
+
+type builder struct {
+	Trace
+	opts    Options
+	trusted []netip.Prefix
+
+	blocks     [][]event
+	count      int
+	perAddress []int
+
+	identityIDs map[weir.Identity]uint32
+	addressIDs  map[netip.Addr]uint32
+	nodeIDs     map[string]uint32
+	targetIDs   map[target]uint32
+	classIDs    map[string]uint32
+	class       []byte
+}
+
+func newBuilder(opts Options) *builder {
+	b := &builder{
+		Trace:       Trace{identities: []weir.Identity{{}}, addresses: []netip.Addr{{}}, nodes: []string{""}},
+		opts:        opts,
+		perAddress:  []int{0},
+		identityIDs: map[weir.Identity]uint32{},
+		addressIDs:  map[netip.Addr]uint32{},
+		nodeIDs:     map[string]uint32{},
+		targetIDs:   map[target]uint32{},
+		classIDs:    map[string]uint32{},
+	}
+	if len(opts.Policies) > 0 {
+		b.trusted = opts.Policies[0].Policy().TrustedProxies
+	}
+	return b
+}
+
+// intern returns v's index in list, whose first item is the zero value. A new
+// value is added as keep returns it.
+func intern[T comparable](ids map[T]uint32, list *[]T, v T, keep func(T) T) uint32 {
+	var zero T
+	if v == zero {
+		return 0
+	}
+	id, ok := ids[v]
+	if !ok {
+		id, v = uint32(len(*list)), keep(v)
+		ids[v] = id
+		*list = append(*list, v)
+	}
+	return id
+}
+
+func (b *builder) add(r *logs.Request) error {
+	address := r.Address
+	if r.ForwardedFor != "" && (!address.IsValid() || wire.Contains(b.trusted, address)) {
+		address = wire.LastUntrusted(b.trusted, address, []string{r.ForwardedFor})
+	}
+	if r.Application == "" && r.Person == "" && !address.IsValid() {
+		b.nameless++
+		return nil
+	}
+	if b.count == MaxRequests {
+		return fmt.Errorf("the logs hold over %d requests, which is the most: give fewer days", MaxRequests)
+	}
+
+	e := event{time: r.Time, position: uint32(b.count)}
+	e.Target = b.target(r)
+	e.Identity = intern(b.identityIDs, &b.identities, weir.Identity{Application: r.Application, Person: r.Person, Tier: r.Tier},
+		func(id weir.Identity) weir.Identity {
+			return weir.Identity{Application: strings.Clone(id.Application), Person: strings.Clone(id.Person), Tier: strings.Clone(id.Tier)}
+		})
+	e.Address = intern(b.addressIDs, &b.addresses, address, func(a netip.Addr) netip.Addr {
+		b.perAddress = append(b.perAddress, 0)
+		return a
+	})
+	b.perAddress[e.Address]++
+	if o := (order{r.EdgeTime, r.Seq, r.EdgeSeq, intern(b.nodeIDs, &b.nodes, r.Node, strings.Clone)}); o != (order{}) {
+		b.orders = append(b.orders, make([]order, b.count-len(b.orders))...)
+		b.orders = append(b.orders, o)
+	}
+	b.note(r)
+
+	if b.count%blockSize == 0 {
+		b.blocks = append(b.blocks, make([]event, 0, blockSize))
+	}
+	block := &b.blocks[len(b.blocks)-1]
+	*block = append(*block, e)
+	b.count++
+	return nil
+}
+
+// target returns the number of r's target, or of one that is routed alike.
+func (b *builder) target(r *logs.Request) uint32 {
+	to := target{r.Method, r.Host, r.Path, r.Category, r.Cost, r.Preflight}
+	exact := b.opts.KeepPaths || len(b.opts.Policies) == 0
+	b.class = b.class[:0]
+	for _, l := range b.opts.Policies {
+		if exact && to.category == "" {
+			break
+		}
+		e, err := l.Explain(weir.Request{Method: r.Method, Host: r.Host, Path: r.Path, Category: r.Category})
+		if err != nil {
+			b.unknownCategories++
+			routed := *r
+			routed.Category = ""
+			return b.target(&routed)
+		}
+		exact = exact || e.Ambiguous
+		b.class = binary.AppendVarint(b.class, int64(e.Route))
+	}
+
+	if exact {
+		id, ok := b.targetIDs[to]
+		if !ok {
+			id = b.keep(to)
+			b.targetIDs[b.targets[id]] = id
+		}
+		return id
+	}
+	b.class = binary.AppendVarint(b.class, int64(to.cost))
+	if b.class = append(b.class, 0); to.preflight {
+		b.class[len(b.class)-1] = 1
+	}
+	b.class = append(b.class, to.category...)
+	id, ok := b.classIDs[string(b.class)]
+	if !ok {
+		id = b.keep(to)
+		b.classIDs[string(b.class)] = id
+	}
+	return id
+}
+
+func (b *builder) keep(to target) uint32 {
+	for _, s := range []*string{&to.method, &to.host, &to.path, &to.category} {
+		*s = strings.Clone(*s)
+	}
+	b.targets = append(b.targets, to)
+	return uint32(len(b.targets) - 1)
+}
+
+func (b *builder) finish(summary logs.Summary) (*Trace, error) {
+	switch {
+	case b.count == 0 && b.nameless > 0:
+		return nil, fmt.Errorf("read %d requests, but none has an identity or a valid address, so their callers cannot be told apart: "+
+			"name the field that holds the caller with --field person=NAME (or application=NAME, or address=NAME)", b.nameless)
+	case b.count == 0:
+		return nil, errors.New("the logs hold no requests")
+	}
+	t := new(b.Trace)
+	t.Summary = summary
+	t.Summary.Requests -= b.nameless
+	t.Summary.Skipped += b.nameless
+	for id, n := range b.perAddress[1:] {
+		if t.addressed += n; n > t.busiestCount {
+			t.busiest, t.busiestCount = b.addresses[id+1], n
+		}
+	}
+
+	t.events = slices.Concat(b.blocks...)
+	slices.SortFunc(t.events, func(x, y event) int {
+		switch {
+		case x.time != y.time:
+			return cmp.Compare(x.time, y.time)
+		case len(t.orders) == 0:
+			return cmp.Compare(x.position, y.position)
+		default:
+			return cmp.Or(cmp.Compare(t.order(&x).seq, t.order(&y).seq), cmp.Compare(x.position, y.position))
+		}
+	})
+	return t, nil
+}

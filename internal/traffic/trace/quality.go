@@ -1,0 +1,52 @@
+package trace
+
+import (
+	"fmt"
+	"net/http"
+	"net/netip"
+
+	"github.com/weir/weir/internal/traffic/logs"
+)
+
+// quality counts the signs that a Trace may mislead.
+type quality struct {
+	sampled, wholeSeconds, tooMany int
+	nameless, unknownCategories    int
+
+	addressed, busiestCount int
+	busiest                 netip.Addr
+}
+
+func (q *quality) note(r *logs.Request) {
+	if r.Sampled {
+		q.sampled++
+	}
+	if r.WholeSecond {
+		q.wholeSeconds++
+	}
+	if r.Status == http.StatusTooManyRequests {
+		q.tooMany++
+	}
+}
+
+// Sampled reports whether any request comes from a source that keeps only some.
+func (t *Trace) Sampled() bool { return t.sampled > 0 }
+
+// Warnings returns a sentence for each way in which the Trace may mislead.
+func (t *Trace) Warnings() []string {
+	warnings := []string{}
+	warn := func(when bool, format string, args ...any) {
+		if when {
+			warnings = append(warnings, fmt.Sprintf(format, args...))
+		}
+	}
+	warn(t.sampled > 0, "These are APM spans, which are usually sampled: real peaks and refusals may be far higher.")
+	warn(2*t.wholeSeconds > t.Len(), "The times are whole seconds, so a burst across two seconds is split, and peaks per second may be up to twice as high.")
+	warn(t.tooMany > 0, "%d requests were already answered 429: their retries inflate the peaks, and callers who gave up are missing.", t.tooMany)
+	warn(t.addressed >= 20 && 10*t.busiestCount >= 9*t.addressed,
+		"%d%% of requests come from the one address %v. If that is a load balancer, results by address mean nothing: "+
+			"log the client's address, or list the balancer in trusted_proxies.", 100*t.busiestCount/max(t.addressed, 1), t.busiest)
+	warn(t.nameless > 0, "%d requests have no identity and no valid address, and were skipped.", t.nameless)
+	warn(t.unknownCategories > 0, "%d requests name a category that the policy lacks, and were routed as if they named none.", t.unknownCategories)
+	return warnings
+}

@@ -1,0 +1,94 @@
+package trace_test
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/traffic/logs"
+	"github.com/weir/weir/internal/traffic/trace"
+)
+
+var balancer = netip.MustParseAddr("10.0.0.1")
+
+func load(t *testing.T, keepPaths bool, requests ...logs.Request) *trace.Trace {
+	t.Helper()
+	l, err := weir.New(weir.Options{Limit: "5/minute", Policy: weir.Policy{
+		TrustedProxies: []netip.Prefix{netip.PrefixFrom(balancer, 32)},
+		Routes:         []weir.Route{{Match: "/a/**", Cost: 2}},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	tr, err := trace.FromRequests(slices.Values(requests), trace.Options{Policies: []*weir.Limiter{l}, KeepPaths: keepPaths})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return tr
+}
+
+func each(tr *trace.Trace, describe func(i int) any) string {
+	var out []any
+	for i := range tr.Len() {
+		out = append(out, describe(i))
+	}
+	return fmt.Sprint(out)
+}
+
+func TestOrder(t *testing.T) {
+	tr := load(t, false,
+		logs.Request{Time: 9, Person: "e"}, logs.Request{Time: 5, Person: "d", Seq: 1, Node: "n", EdgeTime: 3, EdgeSeq: 7},
+		logs.Request{Time: 5, Person: "b"}, logs.Request{Time: 5, Person: "c"}, logs.Request{Time: 1, Person: "a"})
+	const want = "[a{ 1 0} b{ 5 0} c{ 5 0} d{n 3 7} e{ 9 0}]"
+	if got := each(tr, func(i int) any { return fmt.Sprint(tr.Request(i).Person, tr.Order(i)) }); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestOnePathStandsForThoseRoutedAlike(t *testing.T) {
+	var requests []logs.Request
+	for _, path := range []string{"/a/1", "/b", "/a/2", "/c", "/b/../a/3"} {
+		requests = append(requests, logs.Request{Person: "u", Path: path})
+	}
+	for keep, want := range map[bool]string{false: "[/a/1 /b /a/1 /b /b/../a/3]", true: "[/a/1 /b /a/2 /c /b/../a/3]"} {
+		tr := load(t, keep, requests...)
+		if got := each(tr, func(i int) any { return tr.Request(i).Path }); got != want {
+			t.Errorf("KeepPaths %v: got %s, want %s", keep, got, want)
+		}
+	}
+}
+
+func TestForwardedForIsBelievedAsItWouldBeLive(t *testing.T) {
+	const chain = "198.51.100.1, 203.0.113.7"
+	tr := load(t, false, logs.Request{Address: balancer, ForwardedFor: chain},
+		logs.Request{Address: netip.MustParseAddr("192.0.2.1"), ForwardedFor: chain}, logs.Request{ForwardedFor: chain})
+	if got := each(tr, func(i int) any { return tr.Request(i).Address }); got != "[203.0.113.7 192.0.2.1 203.0.113.7]" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestWarnings(t *testing.T) {
+	for want, r := range map[string]logs.Request{
+		"sampled":               {Person: "u", Sampled: true},
+		"whole seconds":         {Person: "u", WholeSecond: true},
+		"already answered 429":  {Person: "u", Status: 429},
+		"one address 10.0.0.1":  {Address: balancer},
+		"that the policy lacks": {Person: "u", Category: "gone"},
+		"were skipped":          {},
+	} {
+		got := load(t, false, append(slices.Repeat([]logs.Request{r}, 30), logs.Request{Person: "v"})...).Warnings()
+		if len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("want one warning of %q, got %q", want, got)
+		}
+	}
+}
+
+func TestNobodyToTellApart(t *testing.T) {
+	_, err := trace.FromRequests(slices.Values([]logs.Request{{Path: "/"}}), trace.Options{})
+	if err == nil || !strings.Contains(err.Error(), "--field person=") {
+		t.Errorf("got %v", err)
+	}
+}
