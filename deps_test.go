@@ -13,6 +13,7 @@ const modulePath = "github.com/weir/weir"
 
 // owners names, for each third-party dependency, the one package that imports
 // it, outside tests. The packages below an owner count as part of it.
+// A second owner needs an entry and a reason of its own.
 var owners = []struct{ dependency, owner, reason string }{
 	{"pgregory.net/rapid", "internal", "only the suites that every store runs draw random cases"},
 	{"github.com/alecthomas/kong", "internal/cli", "everything else takes options, not flags"},
@@ -27,6 +28,9 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"github.com/klauspost/compress", "internal/traffic/logs", "everything else sees requests, not files"},
 	{"github.com/tidwall/gjson", "internal/traffic/logs", "it picks fields out of other programs' JSON; weir's own has types"},
 	{"golang.org/x/text", "internal/traffic/logs", "logs are decoded once, as they are opened"},
+	{"golang.org/x/text", "internal/config", "a rewritten policy keeps its encoding"},
+	{"github.com/dustin/go-humanize", "internal/traffic/report", "it writes numbers for people to read"},
+	{"github.com/mitchellh/go-wordwrap", "internal/traffic/report", "it fits the summary's sentences to a terminal"},
 	{"github.com/schollz/progressbar", "internal/cli", "everything else reports progress through a function"},
 	{"golang.org/x/term", "internal/cli", "only the command knows whether it writes to a terminal"},
 	{"github.com/chromedp", "internal/testenv/browser", "only tests drive a browser"},
@@ -82,14 +86,15 @@ imports:
 		if domain, _, _ := strings.Cut(dep, "/"); !strings.Contains(domain, ".") || inTree(dep, modulePath) {
 			continue
 		}
+		fault := "has no owner: add it to owners, with the reason"
 		for _, o := range owners {
 			if inTree(dep, o.dependency) {
-				if !inTree(pkg, modulePath+"/"+o.owner) {
-					t.Errorf("%s imports %s, which belongs to %s: %s", pkg, dep, o.owner, o.reason)
+				if inTree(pkg, modulePath+"/"+o.owner) {
+					continue imports
 				}
-				continue imports
+				fault = "belongs to " + o.owner + ": " + o.reason
 			}
 		}
-		t.Errorf("%s imports %s, which has no owner: add it to owners, with the reason", pkg, dep)
+		t.Errorf("%s imports %s, which %s", pkg, dep, fault)
 	}
 }

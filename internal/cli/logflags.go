@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+	_ "time/tzdata" // --timezone works on a machine with no zone files
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/weir/weir/internal/traffic/logs"
+	"github.com/weir/weir/internal/traffic/trace"
+)
+
+// logFlags say which logs to read and how. Commands embed them.
+type logFlags struct {
+	Logs []string `arg:"" name:"log" help:"Log files or folders, plain, gzip or zstd, in any order; - is standard input."`
+
+	Format    string   `group:"Reading logs" placeholder:"NAME" help:"The logs' format, if it is not recognised: ${formats}."`
+	LogFormat string   `group:"Reading logs" placeholder:"LAYOUT" help:"The layout of a line, as nginx's log_format string."`
+	Field     []string `group:"Reading logs" placeholder:"NAME=COLUMN" sep:"none" help:"Which column or JSON field holds a value, as in person=usr.id. May be repeated."`
+	Service   string   `group:"Reading logs" placeholder:"NAME" help:"Whose spans to read, when there are several services."`
+	DateOrder string   `group:"Reading logs" placeholder:"dmy|mdy" help:"Whether 03/04/2026 starts with the day or the month."`
+	Timezone  string   `group:"Reading logs" placeholder:"ZONE" help:"The zone of times that name none, such as Europe/Berlin or +02:00 (default: UTC)."`
+}
+
+// load reads the logs, and sets opts.Logs itself. It tells standard error of
+// broken lines and the readers' notes; the trace's warnings are the caller's.
+func (f *logFlags) load(ctx context.Context, env *Env, opts trace.Options) (*trace.Trace, error) {
+	var err error
+	if opts.Logs, err = f.options(); err != nil {
+		return nil, usageError(err)
+	}
+	opts.Logs.Stdin = env.Stdin
+	bar := progressBar{w: env.Stderr}
+	if file, ok := env.Stderr.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+		opts.Logs.Progress = bar.show
+	}
+	t, err := trace.Load(ctx, f.Logs, opts)
+	bar.clear()
+	if err != nil {
+		return nil, err
+	}
+	// Loading holds the trace twice for a moment. A collection that saw that
+	// would let the heap grow to four times its size before the next.
+	runtime.GC()
+
+	if s := &t.Summary; s.Skipped > 0 {
+		fmt.Fprintf(env.Stderr, "warning: skipped %s\n", count(s.Skipped, "unusable line", "unusable lines"))
+		for _, b := range s.Broken {
+			fmt.Fprintln(env.Stderr, " ", b.String())
+		}
+	}
+	for _, note := range t.Summary.Notes {
+		fmt.Fprintln(env.Stderr, "note:", note)
+	}
+	return t, nil
+}
+
+func (f *logFlags) options() (logs.Options, error) {
+	o := logs.Options{
+		Format: strings.ToLower(f.Format), LogFormat: f.LogFormat,
+		Service: f.Service, DateOrder: strings.ToLower(f.DateOrder),
+	}
+	if o.Format != "" && !slices.Contains(logs.Formats(), o.Format) {
+		return o, fmt.Errorf("--format %q is not known: use one of %s", f.Format, strings.Join(logs.Formats(), ", "))
+	}
+	if o.DateOrder != "" && o.DateOrder != "dmy" && o.DateOrder != "mdy" {
+		return o, fmt.Errorf("--date-order %q: want dmy or mdy", f.DateOrder)
+	}
+	for _, field := range f.Field {
+		name, column, _ := strings.Cut(field, "=")
+		name, column = strings.ToLower(strings.TrimSpace(name)), strings.TrimSpace(column)
+		if name == "" || column == "" {
+			return o, fmt.Errorf("--field %q: want NAME=COLUMN, such as person=usr.id", field)
+		}
+		if earlier, ok := o.Fields[name]; ok && earlier != column {
+			return o, fmt.Errorf("--field gives %q both %q and %q: keep one", name, earlier, column)
+		}
+		if o.Fields == nil {
+			o.Fields = map[string]string{}
+		}
+		o.Fields[name] = column
+	}
+	var err error
+	o.Zone, err = parseZone(f.Timezone)
+	return o, err
+}
+
+func parseZone(name string) (*time.Location, error) {
+	if t, err := time.Parse("Z07:00", name); err == nil {
+		_, offset := t.Zone()
+		return time.FixedZone(name, offset), nil
+	}
+	zone, err := time.LoadLocation(name)
+	if err != nil {
+		return nil, fmt.Errorf("--timezone %q is not known: write a name such as Europe/Berlin, or an offset such as +02:00", name)
+	}
+	return zone, nil
+}
+
+// A progressBar appears once a read has gone on long enough to wonder about.
+type progressBar struct {
+	w     io.Writer
+	start time.Time
+	bar   *progressbar.ProgressBar
+}
+
+func (p *progressBar) show(done, total int64) {
+	if p.start.IsZero() {
+		p.start = time.Now()
+	}
+	if p.bar == nil {
+		if time.Since(p.start) < 500*time.Millisecond {
+			return
+		}
+		if total <= 0 {
+			total = -1 // a spinner, for a pipe
+		}
+		p.bar = progressbar.NewOptions64(total,
+			progressbar.OptionSetWriter(p.w),
+			progressbar.OptionSetDescription("Reading"),
+			progressbar.OptionSetPredictTime(false), // it would be wrong, after the late start
+			progressbar.OptionSetWidth(30),
+			progressbar.OptionThrottle(100*time.Millisecond),
+			progressbar.OptionSetSpinnerChangeInterval(0),
+			progressbar.OptionClearOnFinish(),
+		)
+	}
+	_ = p.bar.Set64(done) // a bar that cannot be drawn is no reason to stop
+}
+
+func (p *progressBar) clear() {
+	if p.bar != nil {
+		_ = p.bar.Clear()
+	}
+}

@@ -1,0 +1,161 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/traffic/replay"
+	"github.com/weir/weir/internal/traffic/trace"
+)
+
+type replayCmd struct {
+	Policy    string `group:"Limits" placeholder:"FILE" help:"The policy."`
+	Limit     string `group:"Limits" placeholder:"60/minute" help:"One limit per principal, in place of a policy."`
+	Algorithm string `group:"Limits" placeholder:"NAME" help:"How --limit counts: sliding-window-counter (default), fixed-window, sliding-log or token-bucket."`
+	Against   string `group:"Limits" placeholder:"OLD.yaml" help:"An earlier policy: show who is newly refused and who is freed."`
+
+	JSON       bool        `group:"Output" name:"json" help:"Print the whole result as JSON."`
+	Decisions  string      `group:"Output" placeholder:"FILE" help:"Write each decision as a line of JSON; - is standard output."`
+	MaxRefused replay.Gate `group:"Output" placeholder:"0.1%" help:"Exit with status 1 if more than this percentage or count is refused."`
+
+	logFlags
+}
+
+func (*replayCmd) Help() string {
+	return `The requests go through the real limiter, on the log's clock. Refusals in shadow and by trials count as refusals. No secret is read and no server is contacted.
+
+Examples:
+
+  weir replay --limit 60/minute /var/log/nginx/access.log*
+  weir replay --policy policy.yaml --max-refused 0.1% logs/
+  weir replay --policy new.yaml --against policy.yaml decisions.jsonl`
+}
+
+func (c *replayCmd) Run(ctx context.Context, env *Env) error {
+	if err := c.checkFlags(); err != nil {
+		return usageError(err)
+	}
+	opts, err := c.policies()
+	if err != nil {
+		return err
+	}
+	reading := trace.Options{KeepPaths: c.Decisions != ""}
+	for _, policy := range []*weir.Policy{&opts.Policy, opts.Against} {
+		if policy == nil {
+			continue
+		}
+		limiter, err := weir.New(weir.Options{Policy: *policy})
+		if err != nil {
+			return err
+		}
+		reading.Policies = append(reading.Policies, limiter)
+	}
+	t, err := c.load(ctx, env, reading)
+	if err != nil {
+		return err
+	}
+	result, err := c.replay(ctx, env, t, opts)
+	if err != nil {
+		return err
+	}
+	if err := c.print(env, result); err != nil {
+		return err
+	}
+	if err := c.MaxRefused.Check(result); err != nil {
+		return fmt.Errorf("--max-refused: %w", err)
+	}
+	return nil
+}
+
+func (c *replayCmd) checkFlags() error {
+	switch {
+	case c.Policy == "" && c.Limit == "":
+		return errors.New("give --policy FILE, or one limit such as --limit 60/minute")
+	case c.Policy != "" && c.Limit != "":
+		return errors.New("give either --policy or --limit, not both")
+	case c.Policy != "" && c.Algorithm != "":
+		return errors.New("--algorithm goes with --limit; a policy sets its own")
+	case c.JSON && c.Decisions == "-":
+		return errors.New("--json and --decisions - both write to standard output: give --decisions a file")
+	}
+	return nil
+}
+
+func (c *replayCmd) policies() (opts replay.Options, err error) {
+	var file *config.File
+	if c.Limit != "" {
+		if file, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm)); err != nil {
+			return opts, usageError(err)
+		}
+	} else if file, err = config.Load(c.Policy); err != nil {
+		return opts, err
+	}
+	opts.Policy = file.Policy
+	if c.Against != "" {
+		if file, err = config.Load(c.Against); err != nil {
+			return opts, err
+		}
+		opts.Against = &file.Policy
+	}
+	return opts, nil
+}
+
+// replay opens --decisions only now, so that a failed read leaves it alone.
+func (c *replayCmd) replay(ctx context.Context, env *Env, t *trace.Trace, opts replay.Options) (*replay.Result, error) {
+	switch {
+	case c.Decisions == "-":
+		opts.Decisions = env.Stdout
+	case c.isInput(c.Decisions, env, t):
+		return nil, usageError(fmt.Errorf("--decisions %s would overwrite an input: name another file", c.Decisions))
+	case c.Decisions != "":
+		file, err := os.OpenFile(c.Decisions, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+		if err != nil {
+			return nil, fmt.Errorf("--decisions: %w", err)
+		}
+		opts.Decisions = file
+		result, err := replay.Run(ctx, t, opts)
+		return result, errors.Join(err, file.Close())
+	}
+	return replay.Run(ctx, t, opts)
+}
+
+// isInput reports whether path is, under any name, a file that was read.
+func (c *replayCmd) isInput(path string, env *Env, t *trace.Trace) bool {
+	target, err := os.Stat(path)
+	if err != nil || !target.Mode().IsRegular() {
+		return false
+	}
+	same := func(info os.FileInfo, err error) bool { return err == nil && os.SameFile(info, target) }
+	inputs := append([]string{c.Policy, c.Against}, c.Logs...)
+	for _, f := range t.Summary.Files {
+		inputs = append(inputs, f.Path)
+	}
+	for _, input := range inputs {
+		if same(os.Stat(input)) {
+			return true
+		}
+	}
+	stdin, ok := env.Stdin.(*os.File)
+	return ok && same(stdin.Stat())
+}
+
+func (c *replayCmd) print(env *Env, r *replay.Result) error {
+	for _, w := range r.Warnings {
+		fmt.Fprintln(env.Stderr, "warning:", w)
+	}
+	switch {
+	case c.JSON:
+		enc := json.NewEncoder(env.Stdout)
+		enc.SetIndent("", "  ")
+		return enc.Encode(r)
+	case c.Decisions == "-":
+		return r.WriteSummary(env.Stderr)
+	default:
+		return r.WriteSummary(env.Stdout)
+	}
+}

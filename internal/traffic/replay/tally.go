@@ -1,0 +1,177 @@
+package replay
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+// A tally adds up decisions, which come in time order.
+type tally struct {
+	Result
+	from, to   int64
+	principals map[weir.Principal]*principalTally
+	limits     map[decider]*Refusals
+}
+
+// principalTally is small, because most principals are never refused.
+type principalTally struct {
+	requests, refusedBefore uint32
+	refusals                *Refusals
+}
+
+// decider is a Decider before it is put into words.
+type decider struct {
+	by       weir.Cause
+	category string
+	limit    weir.Limit
+}
+
+func newTally(policy *weir.Policy, comparing bool) *tally {
+	t := &tally{
+		// Empty lists are written as [], so that scripts can loop over them.
+		Result: Result{
+			RefusedBy: map[string]int{}, Categories: map[string]*Totals{}, Warnings: []string{},
+			ByLimit: []LimitRefusals{}, ByPrincipal: []PrincipalRefusals{}, ByMinute: []Minute{},
+		},
+		principals: map[weir.Principal]*principalTally{},
+		limits:     map[decider]*Refusals{},
+	}
+	for name := range policy.Categories {
+		t.Categories[name] = &Totals{}
+	}
+	if comparing {
+		t.Against = &Comparison{NewlyRefused: []Change{}, Freed: []Change{}, StillRefused: []Change{}}
+	}
+	return t
+}
+
+// add counts one decision. wasRefused is the earlier policy's word, if any.
+func (t *tally) add(at int64, who weir.Principal, d *weir.Decision, wasRefused bool) {
+	if t.to = at; t.Requests == 0 {
+		t.from = at
+	}
+	principal := entry(t.principals, who)
+	category := cmp.Or(t.Categories[d.Category], &t.NoCategory)
+	t.Requests++
+	category.Requests++
+	principal.requests++
+
+	refused := d.Outcome != weir.Allowed
+	if wasRefused {
+		t.Against.Refused++
+		principal.refusedBefore++
+		if !refused {
+			t.Against.RequestsFreed++
+		}
+	}
+	if !refused {
+		return
+	}
+	if t.Against != nil && !wasRefused {
+		t.Against.RequestsNewlyRefused++
+	}
+	if d.Checks.Trial == weir.WouldRefuse || d.Checks.EdgeTrial == weir.WouldRefuse {
+		t.TrialRefused++
+		category.TrialRefused++
+	}
+
+	when := utc(at)
+	if principal.refusals == nil {
+		principal.refusals = &Refusals{}
+	}
+	for _, r := range [...]*Refusals{&t.Refusals, &category.Refusals, principal.refusals, entry(t.limits, deciderOf(d))} {
+		if r.Last = when; r.Refused == 0 {
+			r.First = when
+		}
+		r.Refused++
+	}
+	if minute, n := when.Truncate(time.Minute), len(t.ByMinute); n == 0 || !t.ByMinute[n-1].Time.Equal(minute) {
+		t.ByMinute = append(t.ByMinute, Minute{Time: minute})
+	}
+	t.ByMinute[len(t.ByMinute)-1].Refused++
+}
+
+func deciderOf(d *weir.Decision) decider {
+	switch {
+	case d.By == weir.ByEdge, d.By == weir.ByTrial && d.Checks.EdgeTrial == weir.WouldRefuse:
+		return decider{by: d.By, limit: d.Limit}
+	case d.By == weir.ByLimit, d.By == weir.ByTrial:
+		return decider{d.By, d.Category, d.Limit}
+	default:
+		return decider{by: d.By, category: d.Category}
+	}
+}
+
+// result finishes the tally, in an order that depends on the numbers alone.
+func (t *tally) result() *Result {
+	r := t.Result
+	r.From, r.To, r.Principals = utc(t.from), utc(t.to), len(t.principals)
+
+	for d, refusals := range t.limits {
+		row := LimitRefusals{Decider{By: cmp.Or(d.by.String(), "error"), Category: d.category}, *refusals}
+		if d.limit != (weir.Limit{}) {
+			row.Limit = d.limit.String()
+		}
+		r.ByLimit = append(r.ByLimit, row)
+		r.RefusedBy[row.By] += row.Refused
+	}
+	slices.SortFunc(r.ByLimit, func(a, b LimitRefusals) int {
+		return cmp.Or(b.Refused-a.Refused, cmp.Compare(a.Category, b.Category), cmp.Compare(a.By, b.By), cmp.Compare(a.Limit, b.Limit))
+	})
+
+	for who, p := range t.principals {
+		change := Change{Principal: who, RefusedBefore: int(p.refusedBefore)}
+		if p.refusals != nil {
+			change.Refused = p.refusals.Refused
+			r.ByPrincipal = append(r.ByPrincipal, PrincipalRefusals{who, int(p.requests), *p.refusals})
+		}
+		if r.Against != nil {
+			r.Against.add(change)
+		}
+	}
+	r.PrincipalsRefused = len(r.ByPrincipal)
+	slices.SortFunc(r.ByPrincipal, func(a, b PrincipalRefusals) int {
+		return cmp.Or(b.Refused-a.Refused, comparePrincipals(&a.Principal, &b.Principal))
+	})
+	if c := r.Against; c != nil {
+		c.PrincipalsRefused = len(c.Freed) + len(c.StillRefused)
+		for _, list := range [][]Change{c.NewlyRefused, c.Freed, c.StillRefused} {
+			slices.SortFunc(list, func(a, b Change) int {
+				return cmp.Or(b.size()-a.size(), comparePrincipals(&a.Principal, &b.Principal))
+			})
+		}
+	}
+	return &r
+}
+
+func (c *Comparison) add(change Change) {
+	switch now, before := change.Refused > 0, change.RefusedBefore > 0; {
+	case now && before:
+		c.StillRefused = append(c.StillRefused, change)
+	case now:
+		c.NewlyRefused = append(c.NewlyRefused, change)
+	case before:
+		c.Freed = append(c.Freed, change)
+	}
+}
+
+func (c *Change) size() int { return max(c.Refused-c.RefusedBefore, c.RefusedBefore-c.Refused) }
+
+func comparePrincipals(a, b *weir.Principal) int {
+	return cmp.Or(cmp.Compare(a.Application, b.Application), cmp.Compare(a.Person, b.Person), a.Address.Compare(b.Address))
+}
+
+// entry returns m's value for key, which it adds if there is none.
+func entry[K comparable, V any](m map[K]*V, key K) *V {
+	v := m[key]
+	if v == nil {
+		v = new(V)
+		m[key] = v
+	}
+	return v
+}
+
+func utc(milliseconds int64) time.Time { return time.UnixMilli(milliseconds).UTC() }
