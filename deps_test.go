@@ -28,7 +28,7 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"github.com/klauspost/compress", "internal/traffic/logs", "everything else sees requests, not files"},
 	{"github.com/tidwall/gjson", "internal/traffic/logs", "it picks fields out of other programs' JSON; weir's own has types"},
 	{"golang.org/x/text", "internal/traffic/logs", "logs are decoded once, as they are opened"},
-	{"golang.org/x/text", "internal/config", "a rewritten policy keeps its encoding"},
+	{"golang.org/x/text", "internal/config", "a policy is decoded before its text is rewritten"},
 	{"github.com/dustin/go-humanize", "internal/traffic/report", "it writes numbers for people to read"},
 	{"github.com/mitchellh/go-wordwrap", "internal/traffic/report", "it fits the summary's sentences to a terminal"},
 	{"github.com/schollz/progressbar", "internal/cli", "everything else reports progress through a function"},
