@@ -49,6 +49,14 @@ func (r reading) split(s segments, path string) (segments, reading) {
 		bits  byte    // of all its bytes, to tell whether it is ASCII
 	)
 	for i := 0; i <= len(path); i++ {
+		if dots&keepParameterDots == 0 {
+			// Most of a path is copied as it is.
+			from := i
+			for i < len(path) && ordinary[path[i]] {
+				i++
+			}
+			s.text = append(s.text, path[from:i]...)
+		}
 		c := byte('/')
 		if i < len(path) {
 			c = path[i]
@@ -113,6 +121,14 @@ func (r reading) split(s segments, path string) (segments, reading) {
 	}
 	return s, steps
 }
+
+// ordinary marks the bytes that no step of cleaning changes or looks for.
+var ordinary = func() (is [256]bool) {
+	for c := range byte(utf8.RuneSelf) {
+		is[c] = c == lower(c) && c != '%' && c != '/' && c != '\\' && c != ';'
+	}
+	return is
+}()
 
 // separator returns the bit that makes text of a slash or backslash.
 func separator(c byte, encoded bool) reading {

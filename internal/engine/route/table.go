@@ -197,6 +197,9 @@ func (t *Table) walk(roots [3]*node, method string, s segments) int {
 
 	start := 0
 	for _, end := range s.ends {
+		if len(at) == 1 && at[0].loop != 0 && at[0].literals == nil && at[0].one == nil {
+			break // a final ** takes whatever is left
+		}
 		name := s.text[start:end]
 		start = end
 		if len(name) == 0 {
