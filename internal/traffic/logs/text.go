@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -119,14 +120,14 @@ func (o *output) next(r Request) *Request {
 	return &o.requests[len(o.requests)-1]
 }
 
-// setPeer takes an address with or without a port, a DNS name, or a list of
+// setPeer takes an address with or without a port, a name, or a list of
 // hops, of which the last is the peer.
 func setPeer(r *Request, v string) {
 	if i := strings.LastIndexByte(v, ','); i >= 0 {
 		r.ForwardedFor, v = v[:i], strings.TrimSpace(v[i+1:])
 	}
-	if r.Address = peerAddress(v); !r.Address.IsValid() && r.Person == "" && isDNSName(v) {
-		r.Person = v
+	if r.Address = peerAddress(v); !r.Address.IsValid() && r.Person == "" {
+		r.Person = peerName(v)
 	}
 }
 
@@ -142,12 +143,16 @@ func peerAddress(v string) netip.Addr {
 	return addr.Unmap().WithZone("")
 }
 
-// isDNSName is false for a masked address, such as 192.0.2.x.
-func isDNSName(v string) bool {
-	first, _, _ := strings.Cut(v, ".")
-	last := v[strings.LastIndexByte(v, '.')+1:]
-	masked := digitsValue(first) >= 0 && strings.Trim(last, "xX") == ""
-	return v == "localhost" || len(last) < len(v) && last != "" && last[0] >= 'A' && !masked && isHostLike(v) && !strings.Contains(v, ":")
+// peerName returns a DNS name or a masked address, such as 192.0.2.x, without
+// its port. Either still tells callers apart. It returns "" for anything else.
+func peerName(v string) string {
+	if host, _, err := net.SplitHostPort(v); err == nil {
+		v = host
+	}
+	if v == "localhost" || isHostLike(v) && (strings.Contains(v, ".") || strings.Count(v, ":") > 1) {
+		return v
+	}
+	return ""
 }
 
 func isHostLike(v string) bool {

@@ -59,7 +59,7 @@ func TestTextFormats(t *testing.T) {
 		"hops first":      {text: "198.51.100.7, " + plainLine, differ: func(r *Request) { r.ForwardedFor = "198.51.100.7" }},
 		"virtual host":    {text: "api.example:443 " + plainLine, differ: func(r *Request) { r.Host = "api.example:443" }},
 		"DNS name":        {text: "pc.example" + plainLine[9:], differ: func(r *Request) { r.Address, r.Person = netip.Addr{}, "pc.example" }},
-		"masked":          {text: "192.0.2.x" + plainLine[9:], differ: func(r *Request) { r.Address = netip.Addr{} }},
+		"masked":          {text: "192.0.2.x" + plainLine[9:], differ: func(r *Request) { r.Address, r.Person = netip.Addr{}, "192.0.2.x" }},
 		"escapes":         {text: `192.0.2.1 - - ` + stamp + ` "GET /\"a\x22%20 b\\" 200 5`, differ: func(r *Request) { r.Path = `/"a"%20 b\` }},
 		"not HTTP":        {text: `192.0.2.1 - - ` + stamp + ` "\x16\x03" 200 5`, differ: func(r *Request) { r.Method, r.Path = "", "" }},
 
