@@ -1,0 +1,111 @@
+package report
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/traffic/calibrate"
+)
+
+// Policy returns the policy file in source with r's recommendations, and its
+// comments and layout kept. A nil source stands for [calibrate.DefaultPolicy].
+// Name is the file's, for errors.
+//
+// Every proposed limit starts in shadow, and what was enforced stays so: an
+// enforced category or edge gets its recommendation as a trial.
+func Policy(source []byte, name string, r *calibrate.Result) ([]byte, error) {
+	if source == nil {
+		source = startingPolicy()
+	}
+	return config.Rewrite(cmp.Or(name, "policy"), source, func(p *weir.Policy) {
+		proposeEdge(p, r.Edge)
+		for name, found := range r.Categories {
+			proposeCategory(p, name, found)
+		}
+	})
+}
+
+func proposesChange(f *calibrate.Finding) bool {
+	return f != nil && f.Changed && f.Basis != calibrate.Pinned && f.Basis != calibrate.Sparse
+}
+
+func proposeEdge(p *weir.Policy, f *calibrate.Finding) {
+	e := &p.Edge
+	switch mode := cmp.Or(e.Mode, p.Mode, weir.Enforce); {
+	case f == nil:
+	case e.Limit == "" && e.Trial == "":
+		if f.Basis == calibrate.Measured {
+			e.Limit, e.Mode = f.Recommended, weir.Shadow
+		}
+	case !proposesChange(f):
+	case mode == weir.Enforce:
+		e.Trial = f.Recommended
+	case mode == weir.Off:
+		e.Limit, e.Mode = f.Recommended, weir.Shadow
+	default:
+		e.Limit = f.Recommended
+	}
+}
+
+func proposeCategory(p *weir.Policy, name string, found *calibrate.Category) {
+	c, listed := p.Categories[name]
+	limit, tiers, changed := cmp.Or(c.Limit, "unlimited"), maps.Clone(c.Tiers), false
+	if proposesChange(&found.Finding) && found.Recommended != limit {
+		limit, changed = found.Recommended, true
+	}
+	for tier := range tiers {
+		if f := found.Tiers[tier]; proposesChange(f) {
+			tiers[tier], changed = f.Recommended, true
+		}
+	}
+	if !changed || c.Pinned {
+		return
+	}
+	switch mode := cmp.Or(c.Mode, p.Mode, weir.Enforce); {
+	case mode == weir.Enforce && listed:
+		// A trial stands in for all of the limits, so it has the unchanged ones too.
+		c.Trial = weir.Trial{Limit: limit, Tiers: tiers}
+	case mode == weir.Shadow:
+		c.Limit, c.Tiers = limit, tiers
+	default:
+		c.Limit, c.Tiers, c.Mode = limit, tiers, weir.Shadow
+	}
+	if p.Categories == nil {
+		p.Categories = make(map[string]weir.Category)
+	}
+	p.Categories[name] = c
+}
+
+// startingPolicy writes [calibrate.DefaultPolicy] as a file in shadow mode.
+func startingPolicy() []byte {
+	p := calibrate.DefaultPolicy()
+	b := bytes.NewBufferString(`# Limits from "weir calibrate". Shadow mode refuses nothing: it only records
+# what would be refused. Once that looks right, change it to "mode: enforce".
+version: 1
+mode: shadow
+
+# Until weir is told whom a request is from, it counts by address. If the logs
+# named people or applications, name the same ones here, for example:
+#
+# identity:
+#   - header:
+#       person: X-User-Id
+#       from: [10.0.0.0/8]  # the gateway that sets the header
+
+# Each principal has its own budget in each category.
+categories:
+`)
+	for _, name := range slices.Sorted(maps.Keys(p.Categories)) {
+		fmt.Fprintf(b, "  %s:\n    limit: %s\n", name, p.Categories[name].Limit)
+	}
+	b.WriteString("\n# The first match wins.\nroutes:\n")
+	for _, r := range p.Routes {
+		fmt.Fprintf(b, "  - {match: %q, category: %s}\n", r.Match, r.Category)
+	}
+	return b.Bytes()
+}
