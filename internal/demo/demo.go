@@ -1,5 +1,5 @@
 // Package demo runs a sample API behind the real gateway, and shows it
-// refusing a caller.
+// refusing a caller. It also offers a synthetic week of traffic to calibrate.
 package demo
 
 import (

@@ -39,6 +39,7 @@ Reports are in shadow. The third call passes, and is counted as would_refuse:
   curl -i -H 'X-User: me' %[1]s/v1/reports/daily
   curl -s %[2]s/metrics | grep weir_decisions_total
 
+To see limits calibrated from a synthetic week of traffic: weir demo --week weir-week
 For your own API: weir serve --limit 60/minute --upstream http://127.0.0.1:3000
 Press Ctrl-C to stop.
 `, api, admin)

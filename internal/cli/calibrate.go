@@ -1,0 +1,175 @@
+package cli
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/traffic/calibrate"
+	"github.com/weir/weir/internal/traffic/report"
+	"github.com/weir/weir/internal/traffic/trace"
+)
+
+const (
+	defaultHeadroom = 1.4
+	maxHeadroom     = 100
+)
+
+type calibrateCmd struct {
+	Policy   string  `placeholder:"POLICY" help:"The policy whose categories and routes to calibrate. Without one, reads and writes are told apart by method."`
+	JSON     bool    `name:"json" help:"Print the whole result as JSON instead of the summary."`
+	Out      string  `placeholder:"POLICY" help:"Write a policy that runs the recommended limits in shadow."`
+	Report   string  `placeholder:"FILE.html" help:"Write a report with charts, as one self-contained file."`
+	Force    bool    `help:"Let --out and --report replace existing files."`
+	Headroom float64 `default:"1.4" help:"What the highest ordinary peak is multiplied by, from 1 to 100."`
+	Sampled  bool    `help:"The logs hold only a sample of the traffic, so no limit is lowered."`
+
+	logFlags
+}
+
+func (*calibrateCmd) Help() string {
+	return `Each limit is the highest ordinary peak with some headroom, and is checked by replay. Without --force, no file is replaced but an earlier report. A log never is.
+
+Examples:
+
+  weir calibrate access.log
+  weir calibrate --policy policy.yaml --out shadow.yaml --report report.html logs/
+  weir calibrate --json --field person=usr.id export.csv`
+}
+
+func (c *calibrateCmd) Run(ctx context.Context, env *Env) error {
+	if !(c.Headroom >= 1 && c.Headroom <= maxHeadroom) { // or NaN
+		return usageError(fmt.Errorf("--headroom %v: want a factor from 1 to %d, such as %v", c.Headroom, maxHeadroom, defaultHeadroom))
+	}
+	if err := c.checkOutputs(env); err != nil {
+		return err
+	}
+	if err := c.present(ctx, env); err != nil {
+		return err
+	}
+	c.advise(env)
+	return nil
+}
+
+// present calibrates, writes the files and prints the result.
+func (c *calibrateCmd) present(ctx context.Context, env *Env) error {
+	result, source, err := c.calibrate(ctx, env)
+	if err != nil {
+		return err
+	}
+
+	// Files come first, so that a closed pipe does not lose them, and one that
+	// fails does not lose the result.
+	failed := c.writeOutputs(source, result)
+	if c.JSON {
+		encoder := json.NewEncoder(env.Stdout)
+		encoder.SetIndent("", "  ")
+		err = encoder.Encode(result)
+	} else {
+		err = report.Summary(env.Stdout, result)
+	}
+	return errors.Join(failed, err)
+}
+
+// calibrate also returns the text of the policy, if there is one.
+func (c *calibrateCmd) calibrate(ctx context.Context, env *Env) (result *calibrate.Result, source []byte, err error) {
+	opts := calibrate.Options{Headroom: c.Headroom, Sampled: c.Sampled}
+	policy := calibrate.DefaultPolicy()
+	if c.Policy != "" {
+		if source, err = config.Read(c.Policy); err != nil {
+			return nil, nil, err
+		}
+		file, err := config.Parse(c.Policy, source)
+		if err != nil {
+			return nil, nil, err
+		}
+		policy, opts.Policy = file.Policy, &file.Policy
+	}
+	limiter, err := weir.New(weir.Options{Policy: policy})
+	if err != nil {
+		return nil, nil, err
+	}
+	t, err := c.load(ctx, env, trace.Options{Policies: []*weir.Limiter{limiter}})
+	if err != nil {
+		return nil, nil, err
+	}
+	result, err = calibrate.Run(ctx, t, opts)
+	return result, source, err
+}
+
+func (c *calibrateCmd) writeOutputs(source []byte, result *calibrate.Result) error {
+	var page bytes.Buffer
+	var pageErr, policyErr error
+	if c.Report != "" {
+		if pageErr = report.HTML(&page, result); pageErr == nil {
+			pageErr = c.reportOutput().write(page.Bytes())
+		}
+	}
+	if c.Out != "" {
+		var policy []byte
+		if policy, policyErr = report.Policy(source, c.Policy, result); policyErr == nil {
+			policyErr = c.policyOutput().write(policy)
+		}
+	}
+	return errors.Join(pageErr, policyErr)
+}
+
+func (c *calibrateCmd) policyOutput() wholeFile {
+	return wholeFile{flag: "--out", path: c.Out, replaceable: func(io.Reader) bool { return c.Force }}
+}
+
+// reportOutput replaces nothing but a report unasked, or "--report logs/*"
+// would cost the first log.
+func (c *calibrateCmd) reportOutput() wholeFile {
+	return wholeFile{flag: "--report", path: c.Report, replaceable: func(old io.Reader) bool { return c.Force || report.IsHTML(old) }}
+}
+
+// checkOutputs finds what would stop the writing, before the long read.
+func (c *calibrateCmd) checkOutputs(env *Env) error {
+	policy, page := c.policyOutput(), c.reportOutput()
+	switch {
+	case page.is(c.Out):
+		return usageError(errors.New("--out and --report name the same file"))
+	case page.is(c.Policy):
+		return usageError(fmt.Errorf("--report %s is the policy: give it another name", c.Report))
+	}
+	for _, f := range []wholeFile{policy, page} {
+		switch {
+		case f.path == "":
+			continue
+		case f.path == "-":
+			return usageError(fmt.Errorf("%s needs the name of a file: standard output has the result", f.flag))
+		case f.isAmong(c.Logs, env.Stdin):
+			return usageError(fmt.Errorf("%s %s is one of the logs: give it another name", f.flag, f.path))
+		}
+		if err := f.check(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *calibrateCmd) advise(env *Env) {
+	w := env.Stderr
+	if !c.JSON {
+		w = env.Stdout
+		fmt.Fprintln(w)
+	}
+	if c.Report != "" {
+		fmt.Fprintf(w, "Wrote %s. Open it in a browser.\n", c.Report)
+	}
+	switch {
+	case c.Out != "":
+		fmt.Fprintf(w, "Wrote %s. Next, run it in shadow:\n  weir serve --policy %[1]s --upstream URL --decision-log decisions.jsonl\n", c.Out)
+	case c.JSON:
+	case c.Report != "":
+		fmt.Fprintln(w, "Next: add --out shadow.yaml for a policy to run in shadow.")
+	default:
+		fmt.Fprintln(w, "Next: add --report report.html for charts, and --out shadow.yaml for a policy to run in shadow.")
+	}
+}
