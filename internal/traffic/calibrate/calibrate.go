@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/weir/weir"
@@ -67,6 +68,12 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 	}
 
 	base := subject{headroom: headroom, sampled: opts.Sampled || t.Sampled(), steps: newSteps(t)}
+	var edge sync.WaitGroup
+	if t.HasAddresses() {
+		s := base
+		s.edge, s.algorithm, s.current, s.leastCount = true, cmp.Or(policy.Edge.Algorithm, policy.Algorithm), policy.Edge.Limit, 1
+		edge.Go(func() { r.Edge = s.find(ctx, sorted.edge()) })
+	}
 	for name, c := range policy.Categories {
 		s := base
 		s.algorithm, s.pinned, s.leastCount = cmp.Or(c.Algorithm, policy.Algorithm), c.Pinned, highestCost(&policy, name)
@@ -87,11 +94,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 		}
 		r.Categories[name] = found
 	}
-	if t.HasAddresses() {
-		s := base
-		s.edge, s.algorithm, s.current, s.leastCount = true, cmp.Or(policy.Edge.Algorithm, policy.Algorithm), policy.Edge.Limit, 1
-		r.Edge = s.find(ctx, sorted.edge())
-	}
+	edge.Wait()
 	if ctx.Err() != nil {
 		return nil, ctx.Err() // the replays stopped short
 	}

@@ -1,6 +1,9 @@
 package calibrate
 
 import (
+	"iter"
+	"slices"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/traffic/trace"
 )
@@ -98,6 +101,10 @@ func sortOut(t *trace.Trace, limiter *weir.Limiter) *sorting {
 		}
 	}
 	s.callers = len(s.principals)
+	// With every address known, the edge can be gathered beside the categories.
+	for i := range t.Len() {
+		s.network(i)
+	}
 	return s
 }
 
@@ -143,26 +150,26 @@ func (s *sorting) category(name, tier string) *traffic {
 		return &traffic{}
 	}
 	delete(s.groups, group{name, tier}) // let go of it: each is asked for once
-	return s.gather(*indexes, true, func(i int) int32 { n, _ := s.principal(i); return n })
+	return s.gather(slices.Values(*indexes), true, func(i int) int32 { n, _ := s.principal(i); return n })
 }
 
 func (s *sorting) edge() *traffic {
-	indexes := make([]int32, 0, s.trace.Len())
-	for i := range s.trace.Len() {
-		if s.network(i) >= 0 {
-			indexes = append(indexes, int32(i))
+	return s.gather(func(yield func(int32) bool) {
+		for i := range s.trace.Len() {
+			if s.network(i) >= 0 && !yield(int32(i)) {
+				return
+			}
 		}
-	}
-	return s.gather(indexes, false, s.network)
+	}, false, s.network)
 }
 
 // gather is a counting sort by principal, which keeps the order of time.
-func (s *sorting) gather(indexes []int32, withCosts bool, principal func(i int) int32) *traffic {
+func (s *sorting) gather(indexes iter.Seq[int32], withCosts bool, principal func(i int) int32) *traffic {
 	next := make([]int32, len(s.principals))
-	for _, i := range indexes {
+	for i := range indexes {
 		next[principal(int(i))]++
 	}
-	t := &traffic{times: make([]int64, len(indexes))}
+	t := new(traffic)
 	var from int32
 	for p, n := range next {
 		if n > 0 {
@@ -170,7 +177,8 @@ func (s *sorting) gather(indexes []int32, withCosts bool, principal func(i int) 
 		}
 		next[p], from = from, from+n
 	}
-	for _, i := range indexes {
+	t.times = make([]int64, from)
+	for i := range indexes {
 		to := &next[principal(int(i))]
 		t.times[*to] = s.trace.Time(int(i))
 		if withCosts {

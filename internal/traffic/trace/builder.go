@@ -22,6 +22,8 @@ type builder struct {
 	Trace
 	opts    Options
 	trusted []netip.Prefix
+	// byMethod is set when no route looks at the host or the path.
+	byMethod bool
 
 	blocks     [][]event
 	count      int
@@ -48,6 +50,12 @@ func newBuilder(opts Options) *builder {
 	}
 	if len(opts.Policies) > 0 {
 		b.trusted = opts.Policies[0].Policy().TrustedProxies
+	}
+	b.byMethod = !opts.KeepPaths && len(opts.Policies) > 0
+	for _, l := range opts.Policies {
+		for _, r := range l.Policy().Routes {
+			b.byMethod = b.byMethod && strings.HasSuffix(" "+r.Match, " /**")
+		}
 	}
 	return b
 }
@@ -111,6 +119,10 @@ func (b *builder) add(r *logs.Request) error {
 func (b *builder) target(r *logs.Request) uint32 {
 	to := target{r.Method, r.Host, r.Path, r.Category, r.Cost, r.Preflight}
 	exact := b.opts.KeepPaths || len(b.opts.Policies) == 0
+	if b.byMethod {
+		// Few requests then differ, so each is looked up and not routed.
+		to.host, to.path, exact = "", "", true
+	}
 	b.class = b.class[:0]
 	for _, l := range b.opts.Policies {
 		if exact && to.category == "" {
