@@ -116,7 +116,7 @@ func newALBParser(b bindings) lineParser {
 		}
 		// An IPv6 client may have no brackets, so the port goes first.
 		if i := strings.LastIndexByte(w.text[client], ':'); i >= 0 {
-			r.Address = peerAddress(strings.Trim(w.text[client][:i], "[]"))
+			setPeer(&r, strings.Trim(w.text[client][:i], "[]"))
 		}
 		r.Status = max(0, digitsValue(w.text[status]))
 		setRequestLine(&r, w.text[request])
