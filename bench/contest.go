@@ -17,7 +17,8 @@ type entrant struct {
 type contest struct {
 	title, unit string
 	ours, peers []entrant
-	rounds      int // 0 for the -rounds flag
+	rounds      int           // 0 for the -rounds flag
+	note        func() string // printed after the table, if set
 }
 
 // run takes the entrants in turn, round after round, so that a change in the
@@ -40,6 +41,9 @@ func (c contest) run(w io.Writer) {
 			ratios[round] = results[i][round] / best[round]
 		}
 		fmt.Fprintf(w, "| %s | %.1f | %.2f |\n", e.name, median(results[i]), median(ratios))
+	}
+	if c.note != nil {
+		fmt.Fprintf(w, "\n%s\n", c.note())
 	}
 }
 

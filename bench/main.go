@@ -20,8 +20,9 @@ var (
 )
 
 var suites = map[string]func() []contest{
-	"decide": decideSuite,
-	"memory": memorySuite,
+	"calibrate": calibrateSuite,
+	"decide":    decideSuite,
+	"memory":    memorySuite,
 }
 
 func main() {
@@ -37,6 +38,7 @@ func main() {
 			os.Exit(2)
 		}
 	}
+	defer os.RemoveAll(scratch())
 	fmt.Printf("%s, %s/%s, %d CPUs\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	for _, name := range names {
 		for _, c := range suites[name]() {

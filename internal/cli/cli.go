@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/weir/weir/internal/traffic/logs"
 )
 
 // Env is the standard streams of one run.
@@ -22,12 +24,14 @@ type Env struct {
 // a method Run(context.Context, *Env) error, and a method Help that gives
 // examples.
 type commands struct {
-	Demo    demoCmd    `cmd:"" help:"Run a sample API behind the gateway, and show a refusal."`
-	Serve   serveCmd   `cmd:"" help:"Limit an API, as a reverse proxy in front of it."`
-	Init    initCmd    `cmd:"" help:"Write a commented starter policy."`
-	Check   checkCmd   `cmd:"" help:"Check a policy for errors and likely mistakes."`
-	Explain explainCmd `cmd:"" help:"Show the route, category, limits and resource of a request."`
-	Version versionCmd `cmd:"" help:"Print the version."`
+	Demo      demoCmd      `cmd:"" help:"Run a sample API behind the gateway, and show a refusal."`
+	Serve     serveCmd     `cmd:"" help:"Limit an API, as a reverse proxy in front of it."`
+	Init      initCmd      `cmd:"" help:"Write a commented starter policy."`
+	Check     checkCmd     `cmd:"" help:"Check a policy for errors and likely mistakes."`
+	Explain   explainCmd   `cmd:"" help:"Show the route, category, limits and resource of a request."`
+	Calibrate calibrateCmd `cmd:"" help:"Recommend limits from access logs."`
+	Replay    replayCmd    `cmd:"" help:"Show whom a policy would have refused, from access logs."`
+	Version   versionCmd   `cmd:"" help:"Print the version."`
 
 	PrintVersion kong.VersionFlag `name:"version" env:"-" hidden:"" help:"Print the version."`
 }
@@ -40,6 +44,8 @@ Examples:
   weir serve --limit 60/minute --upstream http://127.0.0.1:3000
   weir init --out policy.yaml
   weir check policy.yaml
+  weir calibrate --out policy.yaml access.log
+  weir replay --policy policy.yaml access.log
 
 The exit status is 0 on success, 1 on a failure and 2 on wrong usage.`
 
@@ -60,7 +66,7 @@ func newParser(options ...kong.Option) *kong.Kong {
 	return kong.Must(&commands{}, append(options,
 		kong.Name("weir"),
 		kong.Description(description),
-		kong.Vars{"version": versionLine()},
+		kong.Vars{"version": versionLine(), "formats": strings.Join(logs.Formats(), ", ")},
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
 	)...)
 }

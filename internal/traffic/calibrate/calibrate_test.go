@@ -138,7 +138,7 @@ func TestRecommendations(t *testing.T) {
 		{"sampled, unlimited", crowd(), sampled("unlimited"), "unlimited", 0, "never lowers"},
 		{"closed", crowd(), limit("0/minute"), "0/minute", 0, "on purpose"},
 		{"sparse", spread("u", 10, 0, 40_000), limit("500/minute"), "500/minute", 0, "Too little traffic"},
-		{"sparse with nothing to keep", spread("u", 10, 0, 40_000), calibrate.Options{}, "15/minute", 0, "rough"},
+		{"sparse with nothing to keep", spread("u", 10, 0, 40_000), calibrate.Options{}, "60/minute", 0, "rough"},
 	} {
 		f := run(c.requests, c.opts).Categories["default"]
 		if f.Recommended != c.want || len(f.Outliers) != c.outliers || !strings.Contains(strings.Join(f.Reasons, " "), c.reason) {

@@ -24,11 +24,13 @@ type period struct {
 	farBeyond float64
 	// How many round counts below and above the recommended one are priced.
 	tighter, looser int
+	// A rough count is no lower than this: a few requests say little of a peak.
+	leastRough int
 }
 
 var (
-	sustained = &period{name: "minute", length: time.Minute, farBeyond: 1.5, tighter: 5, looser: 2}
-	burst     = &period{name: "second", length: time.Second, farBeyond: 3, tighter: 4, looser: 1}
+	sustained = &period{name: "minute", length: time.Minute, farBeyond: 1.5, tighter: 5, looser: 2, leastRough: 60}
+	burst     = &period{name: "second", length: time.Second, farBeyond: 3, tighter: 4, looser: 1, leastRough: 10}
 )
 
 // roundCounts are the numbers that a person would write, rising.

@@ -68,7 +68,8 @@ func (s subject) find(ctx context.Context, t *traffic) *Finding {
 		refusals = q.keep(Sparse, thin+" The policy's limit is kept.")
 	default:
 		q.say("%s There is no limit to keep, so take this one as rough.", thin)
-		q.Basis, refusals = Rough, q.recommend()
+		q.Basis = Rough
+		refusals = q.recommend()
 	}
 	q.conclude(refusals)
 	return q.Finding
@@ -133,11 +134,14 @@ func (q *inquiry) derive(p *period, peak int) {
 		return
 	}
 	count := q.countFor(peak)
-	q.limits = with(q.limits, p, count)
 	how := "rounded up"
-	if count > roundUp(q.withHeadroom(peak)) {
+	switch {
+	case q.Basis == Rough && count < p.leastRough:
+		count, how = p.leastRough, "raised to the least that is proposed on so little traffic"
+	case count > roundUp(q.withHeadroom(peak)):
 		how = "raised to fit the costliest route"
 	}
+	q.limits = with(q.limits, p, count)
 	q.say("%d/%s: the highest ordinary peak is %d, times %v is %d, %s.", count, p.name, peak, q.headroom, q.withHeadroom(peak), how)
 }
 
