@@ -33,6 +33,9 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"github.com/mitchellh/go-wordwrap", "internal/traffic/report", "it fits the summary's sentences to a terminal"},
 	{"github.com/schollz/progressbar", "internal/cli", "everything else reports progress through a function"},
 	{"golang.org/x/term", "internal/cli", "only the command knows whether it writes to a terminal"},
+	{"github.com/redis/go-redis", "redisstore", "everything else sees a store"},
+	{"github.com/redis/go-redis", "internal/cli", "its logger is global, so only a program may set it"},
+	{"github.com/redis/go-redis", "internal/testenv/redistest", "it sets up servers for tests"},
 	{"github.com/chromedp", "internal/testenv/browser", "only tests drive a browser"},
 }
 
@@ -58,7 +61,7 @@ func linkedBy(t *testing.T, packages string) []string {
 func inTree(pkg, tree string) bool { return strings.HasPrefix(pkg+"/", tree+"/") }
 
 func TestLibraryLinksOnlyTheStandardLibrary(t *testing.T) {
-	for _, pkg := range []string{".", "./weirhttp", "./internal/wire"} {
+	for _, pkg := range []string{".", "./weirhttp", "./weirclient", "./internal/wire"} {
 		for _, dep := range linkedBy(t, pkg) {
 			if !inTree(dep, modulePath) {
 				t.Errorf("%s links %s, and so would every program that uses the library", pkg, dep)

@@ -20,7 +20,10 @@ func decideSuite() []contest {
 	for _, keys := range []int{100_000, 1} {
 		for _, cpus := range []int{1, 2} {
 			c := contest{title: fmt.Sprintf("One decision, %d keys, %d CPU", keys, cpus), unit: "ns"}
-			c.enter(func(l limiter) float64 { return timeDecisions(l, keys, cpus) }, memoryPeers,
+			c.enter(func(l limiter) float64 {
+				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cpus))
+				return timeDecisions(l, keys, cpus, 4096)
+			}, memoryPeers,
 				weirLimiter("weir", "", false), weirLimiter("weir, two limits", "", true))
 			contests = append(contests, c)
 		}
@@ -56,39 +59,39 @@ func shuffledKeys(n int) (arrival, use []string) {
 	return arrival, use
 }
 
-// timeDecisions returns the wall time per decision, in nanoseconds.
-func timeDecisions(l limiter, keys, cpus int) float64 {
-	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cpus))
+// timeDecisions returns the wall time per decision, in nanoseconds. Each
+// worker looks at the time after every batch of decisions.
+func timeDecisions(l limiter, keys, workers, batch int) float64 {
 	allow, stop := l.open(neverReached)
 	if stop != nil {
 		defer stop()
 	}
 	arrival, use := shuffledKeys(keys)
-	for _, key := range arrival {
-		allow(key)
-	}
-	runtime.GC()
-
-	const batch = 4096
-	var total atomic.Int64
-	var wg sync.WaitGroup
-	start := time.Now()
-	for worker := range cpus {
-		wg.Go(func() {
-			for i := worker * keys / cpus; time.Since(start) < *roundTime; total.Add(batch) {
-				for range batch {
-					if !allow(use[i]) {
-						panic(l.name + " refused a request")
+	decide := func(keys []string, length time.Duration, batch int) float64 {
+		runtime.GC()
+		var total atomic.Int64
+		var wg sync.WaitGroup
+		start := time.Now()
+		for worker := range workers {
+			wg.Go(func() {
+				for i, more := worker*len(keys)/workers, true; more; more = time.Since(start) < length {
+					for range batch {
+						if !allow(keys[i]) {
+							panic(l.name + " refused a request")
+						}
+						if i++; i == len(keys) {
+							i = 0
+						}
 					}
-					if i++; i == keys {
-						i = 0
-					}
+					total.Add(int64(batch))
 				}
-			}
-		})
+			})
+		}
+		wg.Wait()
+		return float64(time.Since(start)) / float64(total.Load())
 	}
-	wg.Wait()
-	return float64(time.Since(start)) / float64(total.Load())
+	decide(arrival, 0, keys/workers+1)
+	return decide(use, *roundTime, batch)
 }
 
 // measureMemory returns the live heap per principal, its key included if the

@@ -22,6 +22,7 @@ var (
 var suites = map[string]func() []contest{
 	"calibrate": calibrateSuite,
 	"decide":    decideSuite,
+	"redis":     redisSuite,
 	"memory":    memorySuite,
 }
 
@@ -39,10 +40,12 @@ func main() {
 		}
 	}
 	defer os.RemoveAll(scratch())
+	defer stopAll()
 	fmt.Printf("%s, %s/%s, %d CPUs\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	for _, name := range names {
 		for _, c := range suites[name]() {
 			c.run(os.Stdout)
 		}
+		stopAll()
 	}
 }

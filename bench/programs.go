@@ -2,10 +2,13 @@ package main
 
 import (
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"sync"
+	"syscall"
+	"time"
 )
 
 // scratch is a folder that main removes at the end.
@@ -25,4 +28,40 @@ func run(cmd *exec.Cmd) *os.ProcessState {
 		panic(fmt.Sprint(cmd, ": ", err))
 	}
 	return cmd.ProcessState
+}
+
+// stops end what the suites have started. main calls them.
+var stops []func()
+
+// freeAddr returns a loopback host:port on which nothing listens just now.
+func freeAddr() string {
+	l := must(net.Listen("tcp", "127.0.0.1:0"))
+	defer l.Close()
+	return l.Addr().String()
+}
+
+// startServer starts cmd, and waits until it listens on addr.
+func startServer(cmd *exec.Cmd, addr string) {
+	cmd.Dir = scratch()
+	if err := cmd.Start(); err != nil {
+		panic(err)
+	}
+	stops = append(stops, func() {
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		_ = cmd.Wait()
+	})
+	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
+		if conn, err := net.Dial("tcp", addr); err == nil {
+			_ = conn.Close()
+			return
+		}
+	}
+	panic(fmt.Sprint(cmd, " does not listen on ", addr))
+}
+
+func stopAll() {
+	for _, stop := range stops {
+		stop()
+	}
+	stops = nil
 }

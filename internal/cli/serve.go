@@ -34,6 +34,10 @@ type serveCmd struct {
 	DrainDelay   time.Duration `group:"Network" env:"WEIR_DRAIN_DELAY" default:"0s" help:"After SIGTERM, how long to take requests while /readyz fails."`
 	DrainTimeout time.Duration `group:"Network" env:"WEIR_DRAIN_TIMEOUT" default:"20s" help:"How long requests in flight then have to finish."`
 
+	Redis        string        `group:"Fleet" env:"WEIR_REDIS" placeholder:"URL" help:"Share budgets through Redis or Valkey: redis://, rediss://, redis+sentinel:// or redis+cluster://."`
+	RedisTimeout time.Duration `group:"Fleet" env:"WEIR_REDIS_TIMEOUT" default:"50ms" help:"How long a decision waits for Redis before on_store_failure decides."`
+	RedisPrefix  string        `group:"Fleet" env:"WEIR_REDIS_PREFIX" default:"weir" help:"Starts every key. Give each API that shares a Redis its own."`
+
 	DecisionLog string     `group:"Logs" env:"WEIR_DECISION_LOG" placeholder:"FILE" help:"Append each decision as a line of JSON; - is standard output."`
 	Node        string     `group:"Logs" env:"WEIR_NODE" placeholder:"NAME" help:"This node's name in the decision log (default: the host name)."`
 	LogFormat   string     `group:"Logs" env:"WEIR_LOG_FORMAT" default:"text" enum:"text,json" help:"text or json."`
@@ -66,6 +70,12 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
+	if c.Redis != "" {
+		if nodeOptions.Store, err = c.openRedis(log); err != nil {
+			return usageError(err)
+		}
+		defer nodeOptions.Store.Close()
+	}
 	n, err := node.New(nodeOptions)
 	if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/serve/identity"
+	"github.com/weir/weir/redisstore"
 )
 
 // Registry is where a listener adds metrics of its own.
@@ -78,6 +79,7 @@ func newMetrics(n *Node) *metrics {
 type stats struct {
 	memory   weir.Stats
 	identity identity.Stats
+	store    redisstore.Stats
 	dropped  int64
 }
 
@@ -93,6 +95,13 @@ func (s stats) each(report func(kind prometheus.ValueType, name string, value in
 	report(counter, "weir_memory_overflowed_total", s.memory.Overflowed, "Decisions made on an overflow budget, for want of room.")
 	report(gauge, "weir_memory_log_entries", s.memory.LogEntries, "Entries of sliding logs held in memory.")
 	report(counter, "weir_memory_log_entries_merged_total", s.memory.LogEntriesMerged, "Charges to sliding logs that were made to last longer, for want of room.")
+	var available int64
+	if s.store.Available {
+		available = 1
+	}
+	report(gauge, "weir_store_available", available, "0 while Redis, or a master of its Cluster, is failing, and otherwise 1.")
+	report(counter, "weir_store_outages_total", s.store.Outages, "Times that Redis became unavailable.")
+	report(counter, "weir_store_failures_total", s.store.Failures, "Decisions that Redis did not make, and on_store_failure did.")
 	report(counter, "weir_decision_log_dropped_total", s.dropped, "Decisions left out of the decision log because it was slow or failing.")
 }
 
@@ -107,6 +116,7 @@ func (statsCollector) Describe(ch chan<- *prometheus.Desc) {
 func (c statsCollector) Collect(ch chan<- prometheus.Metric) {
 	snapshot := c.node.Snapshot()
 	s := stats{memory: snapshot.Limiter.Stats(), identity: snapshot.identity.Stats()}
+	s.store, _ = c.node.StoreStats()
 	if c.node.decisions != nil {
 		s.dropped = c.node.decisions.Dropped()
 	}

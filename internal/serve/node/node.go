@@ -17,6 +17,7 @@ import (
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/serve/identity"
 	"github.com/weir/weir/internal/wire"
+	"github.com/weir/weir/redisstore"
 )
 
 // Options configure a Node. Exactly one of PolicyFile and Policy is set.
@@ -26,6 +27,8 @@ type Options struct {
 	// Policy is a policy that never changes.
 	Policy *config.File
 
+	// Store shares budgets with other nodes, if set. The caller closes it.
+	Store *redisstore.Store
 	// MaxPrincipals caps the memory store. Zero means the library's default.
 	MaxPrincipals int
 	// DecisionLog is a file to append decisions to, "-" for Stdout, or empty
@@ -100,6 +103,15 @@ func New(opts Options) (*Node, error) {
 // uses it throughout, so that a reload never shows it half of each policy.
 func (n *Node) Snapshot() *Snapshot { return n.current.Load() }
 
+// StoreStats returns the shared store's health, and whether there is one.
+// Memory is always available.
+func (n *Node) StoreStats() (stats redisstore.Stats, shared bool) {
+	if n.opts.Store == nil {
+		return redisstore.Stats{Available: true}, false
+	}
+	return n.opts.Store.Stats(), true
+}
+
 // ClientAddress returns the address that a request from peer is counted
 // under, and warns when an untrusted peer claims another.
 func (n *Node) ClientAddress(s *Snapshot, peer netip.Addr, h http.Header) netip.Addr {
@@ -125,6 +137,9 @@ func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer n
 		}
 	}
 	d, _ := s.Limiter.Decide(ctx, req) // d says all that the error does
+	if d.By == weir.ByStore && !d.Fallback {
+		return d // the caller hung up while Redis decided: nobody was refused
+	}
 	s.counters.count(&d)
 	n.reporter.Decision(&req, &d)
 	if n.decisions != nil {
@@ -151,7 +166,11 @@ func (n *Node) install(file *config.File) error {
 		err      error
 	)
 	if old == nil {
-		limiter, err = weir.New(weir.Options{Policy: file.Policy, MaxPrincipals: n.opts.MaxPrincipals, Now: n.opts.Now})
+		opts := weir.Options{Policy: file.Policy, MaxPrincipals: n.opts.MaxPrincipals, Now: n.opts.Now}
+		if n.opts.Store != nil {
+			opts.Store = n.opts.Store
+		}
+		limiter, err = weir.New(opts)
 	} else {
 		limiter, err = old.Limiter.WithPolicy(file.Policy)
 		previous = old.identity

@@ -1,0 +1,176 @@
+//go:build unix
+
+// Package redistest starts real Redis servers for a test, on free loopback
+// ports. WEIR_TEST_REDIS names a server to use in place of redis-server, such
+// as valkey-server.
+package redistest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir/internal/testenv"
+)
+
+// A Server is one process, which keeps nothing on disk and ends with the test.
+type Server struct {
+	Addr string
+
+	t       testing.TB
+	dir     string
+	args    []string
+	process *testenv.Process
+	client  *redis.Client
+	down    bool
+}
+
+// Single starts a server with more command-line arguments, if any.
+func Single(t testing.TB, args ...string) *Server {
+	t.Helper()
+	return start(t, t.TempDir(), nil, append([]string{"--save", "", "--repl-diskless-sync-delay", "0"}, args...))
+}
+
+func start(t testing.TB, dir string, first, rest []string) *Server {
+	t.Helper()
+	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir}
+	s.args = slices.Concat(first, []string{"--bind", "127.0.0.1", "--port", port(s.Addr)}, rest)
+	s.client = redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, DialerRetries: 1})
+	s.Restart()
+	t.Cleanup(func() { _ = s.client.Close() })
+	return s
+}
+
+func port(addr string) string {
+	_, p, _ := net.SplitHostPort(addr)
+	return p
+}
+
+// URL returns the server's redis:// URL.
+func (s *Server) URL() string { return "redis://" + s.Addr }
+
+// Client returns a client of this server alone.
+func (s *Server) Client() *redis.Client { return s.client }
+
+// Kill ends the process with SIGKILL.
+func (s *Server) Kill() {
+	s.t.Helper()
+	s.process.Signal(syscall.SIGKILL)
+	_ = s.process.Wait() // it reports the signal
+	s.down = true
+}
+
+// Restart starts the server again on its port, empty, killing it first if need be.
+func (s *Server) Restart() {
+	s.t.Helper()
+	if s.process != nil && !s.down {
+		s.Kill()
+	}
+	cmd := exec.Command(testenv.Program(s.t, cmp.Or(os.Getenv("WEIR_TEST_REDIS"), "redis-server")), s.args...)
+	cmd.Dir = s.dir
+	s.process, s.down = testenv.Start(s.t, cmd), false
+	// A master waits for its replicas before it obeys SIGTERM, and a frozen
+	// one never does.
+	s.t.Cleanup(func() { _ = cmd.Process.Kill() })
+	testenv.Eventually(s.t, "Redis to listen", func() bool {
+		conn, err := net.Dial("tcp", s.Addr)
+		return err == nil && conn.Close() == nil
+	})
+}
+
+// Freeze stops the process. The kernel still accepts its connections.
+func (s *Server) Freeze() { s.process.Signal(syscall.SIGSTOP); s.down = true }
+
+// Thaw lets a frozen process go on.
+func (s *Server) Thaw() { s.process.Signal(syscall.SIGCONT); s.down = false }
+
+func (s *Server) says(text string, command ...any) bool {
+	reply, err := s.client.Do(context.Background(), command...).Result()
+	return err == nil && strings.Contains(fmt.Sprint(reply), text)
+}
+
+func (s *Server) do(command ...any) {
+	s.t.Helper()
+	if err := s.client.Do(context.Background(), command...).Err(); err != nil {
+		s.t.Fatalf("%v: %v", command, err)
+	}
+}
+
+// A Group is servers that work together.
+type Group struct {
+	URL     string
+	Servers []*Server
+}
+
+// Master returns a running server that is a master, or nil.
+func (g *Group) Master() *Server {
+	for _, s := range g.Servers {
+		if !s.down && s.says("role:master", "info", "replication") {
+			return s
+		}
+	}
+	return nil
+}
+
+// Sentinel starts a master, two replicas and three sentinels, which fail over
+// a second after the master falls silent.
+func Sentinel(t testing.TB) *Group {
+	t.Helper()
+	master := Single(t)
+	g := &Group{Servers: []*Server{master}}
+	for range 2 {
+		replica := Single(t, "--replicaof", "127.0.0.1", port(master.Addr))
+		testenv.Eventually(t, "a replica", func() bool { return replica.says("master_link_status:up", "info", "replication") })
+		g.Servers = append(g.Servers, replica)
+	}
+	var sentinels []*Server
+	var addrs []string
+	for range 3 {
+		dir := t.TempDir()
+		config := fmt.Sprintf("sentinel monitor main 127.0.0.1 %s 2\nsentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 2000\n", port(master.Addr))
+		if err := os.WriteFile(filepath.Join(dir, "sentinel.conf"), []byte(config), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		s := start(t, dir, []string{"sentinel.conf", "--sentinel"}, nil)
+		sentinels, addrs = append(sentinels, s), append(addrs, s.Addr)
+	}
+	for _, s := range sentinels {
+		testenv.Eventually(t, "sentinels to meet", func() bool { return s.says("slaves=2,sentinels=3", "info", "sentinel") })
+	}
+	g.URL = "redis+sentinel://" + strings.Join(addrs, ",") + "/main"
+	return g
+}
+
+// Cluster starts three masters with a third of the slots each.
+func Cluster(t testing.TB) *Group {
+	t.Helper()
+	const masters, slots = 3, 16384
+	g := new(Group)
+	var addrs, buses []string
+	for i := range masters {
+		bus := port(testenv.FreeAddr(t))
+		s := Single(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-require-full-coverage", "no")
+		s.do("cluster", "addslotsrange", i*slots/masters, (i+1)*slots/masters-1)
+		for j, other := range addrs {
+			s.do("cluster", "meet", "127.0.0.1", port(other), buses[j])
+		}
+		g.Servers, addrs, buses = append(g.Servers, s), append(addrs, s.Addr), append(buses, bus)
+	}
+	for _, s := range g.Servers {
+		testenv.Eventually(t, "the cluster to form", func() bool {
+			return s.says("cluster_state:ok", "cluster", "info") && s.says("cluster_slots_ok:16384", "cluster", "info")
+		})
+	}
+	g.URL = "redis+cluster://" + strings.Join(addrs, ",")
+	return g
+}

@@ -1,0 +1,188 @@
+// Package redisstore keeps a [weir.Limiter]'s budgets in Redis 7 or Valkey, so
+// that any number of processes share them exactly.
+//
+// A decision is one atomic step on Redis's clock, however many limits it has.
+// Decisions that arrive while others are in flight travel together. When Redis
+// is slow or down, the policy's OnStoreFailure decides until it is back.
+package redisstore
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"regexp"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/store"
+)
+
+// Options configure a [Store].
+type Options struct {
+	// Prefix starts every key, and keeps apart the APIs that share a Redis. It
+	// has up to 64 letters, digits and _ . : - characters. The default is "weir".
+	Prefix string
+	// Timeout is how long a decision waits for Redis. The default is 50 ms.
+	Timeout time.Duration
+	// Logger gets one line when Redis becomes unavailable, and one when it is back.
+	Logger *slog.Logger
+}
+
+// A Store is a [weir.Store] in Redis, for weir.Options.Store. It is safe for
+// concurrent use, and must be closed.
+type Store struct {
+	handle
+	client     redis.UniversalClient
+	cluster    *redis.ClusterClient // nil unless client is one
+	ownsClient bool
+	prefix     string // up to the tag
+	timeout    time.Duration
+	log        *slog.Logger
+
+	// Tests change these.
+	maxInFlight int
+	testClock   func() (microseconds int64)
+
+	lanes             atomic.Pointer[laneMap]
+	failures, outages atomic.Int64
+
+	closed atomic.Bool
+	stop   context.CancelFunc
+	done   sync.WaitGroup
+}
+
+type handle = store.Handle
+
+var (
+	_            weir.Store = (*Store)(nil)
+	prefixSyntax            = regexp.MustCompile(`^[A-Za-z0-9_.:-]{1,64}$`)
+	errClosed               = errors.New("the store is closed")
+)
+
+// Open returns a Store on the Redis that url names. It does not wait for Redis,
+// and succeeds while that is down.
+//
+//	redis://user:password@host:6379/0
+//	redis+sentinel://user:password@host1:26379,host2:26379/master/0
+//	redis+cluster://user:password@host1:6379,host2:6379
+//
+// Start with rediss for TLS, which takes ca_file, cert_file and key_file as
+// query parameters. Sentinels take sentinel_username and sentinel_password.
+// Any other parameter is go-redis's.
+func Open(url string, opts Options) (*Store, error) {
+	client, err := connect(url)
+	if err != nil {
+		return nil, fmt.Errorf("redisstore: %w", err)
+	}
+	s, err := New(client, opts)
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	s.ownsClient = true
+	return s, nil
+}
+
+// New returns a Store on a client of your own: a single server's, a failover
+// client or a Cluster's. Whatever its options, a decision waits no longer than
+// the timeout and a charge is never sent twice. Set its ContextTimeoutEnabled,
+// or recovery and Close can take as long as its ReadTimeout.
+func New(client redis.UniversalClient, opts Options) (*Store, error) {
+	prefix := cmp.Or(opts.Prefix, "weir")
+	_, ring := client.(*redis.Ring)
+	switch {
+	case client == nil || ring:
+		return nil, errors.New("redisstore: give a client for one server, for Sentinel or for a Cluster")
+	case !prefixSyntax.MatchString(prefix):
+		return nil, fmt.Errorf("redisstore: %.80q is not a usable prefix: use up to 64 letters, digits and _ . : -", prefix)
+	case opts.Timeout < 0:
+		return nil, errors.New("redisstore: the timeout is negative")
+	}
+	s := &Store{
+		client:      client,
+		maxInFlight: maxInFlight,
+		prefix:      prefix + ":" + formatVersion + ":{",
+		timeout:     cmp.Or(opts.Timeout, 50*time.Millisecond),
+		log:         cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
+	}
+	s.handle = store.Wrap(backend{s})
+	s.cluster, _ = client.(*redis.ClusterClient)
+	s.lanes.Store(&laneMap{lanes: []*lane{s.newLane("")}})
+
+	ctx, stop := context.WithCancel(context.Background())
+	s.stop = stop
+	s.done.Go(func() { s.monitor(ctx) })
+	return s, nil
+}
+
+// Stats describe a Store's health.
+type Stats struct {
+	// Available is false while Redis, or any master of a Cluster, is failing
+	// and is left alone.
+	Available bool
+	// Outages counts the times that it has become unavailable.
+	Outages int64
+	// Failures counts the decisions that Redis did not make.
+	Failures int64
+}
+
+// Stats returns the Store's Stats.
+func (s *Store) Stats() Stats {
+	return Stats{Available: s.failure() == nil, Outages: s.outages.Load(), Failures: s.failures.Load()}
+}
+
+// Close stops the Store, and closes the client if Open made it. Later
+// decisions follow the policy's OnStoreFailure.
+func (s *Store) Close() (err error) {
+	if s.closed.Swap(true) {
+		return nil
+	}
+	s.stop()
+	if s.ownsClient {
+		err = s.client.Close()
+	}
+	s.done.Wait()
+	return err
+}
+
+// backend has the methods that a Limiter calls, which are not public.
+type backend struct{ *Store }
+
+func (s backend) Decide(ctx context.Context, q store.Query) (store.Answer, error) {
+	if err := ctx.Err(); err != nil {
+		return store.Answer{}, err
+	}
+	if s.closed.Load() {
+		return store.Answer{}, errClosed
+	}
+	d := &decision{tag: tagOf(&q.Principal), budgets: [2]*store.Budget{q.Live, q.Trial}, cost: q.Cost, charge: !q.Peek}
+	if s.cluster != nil {
+		d.slot = d.tag.slot()
+	}
+	answer, err := s.lanes.Load().lane(d.slot).decide(ctx, d)
+	if err != nil && ctx.Err() == nil {
+		s.failures.Add(1)
+	}
+	return answer, err
+}
+
+// Reset deletes the states alone. A log's list means nothing without its
+// state, and expires by itself.
+func (s backend) Reset(ctx context.Context, p store.Principal, budgets []*store.Budget) error {
+	if len(budgets) == 0 {
+		return nil
+	}
+	t := tagOf(&p)
+	keys := make([]string, len(budgets))
+	for i, b := range budgets {
+		keys[i] = s.key(&t, b)
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.timeout+patience)
+	defer cancel()
+	return s.client.Del(ctx, keys...).Err()
+}
