@@ -1,0 +1,87 @@
+package check
+
+import (
+	"cmp"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strings"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/wire"
+)
+
+const forwardedFor = "X-Forwarded-For"
+
+// check answers 200, or with exactly what the proxy's client should get.
+func (c call) check(w http.ResponseWriter, r *http.Request) {
+	if req, ok := c.forwarded(w, r); ok {
+		c.answer(w, r, req)
+	}
+}
+
+// forwarded returns the request that a proxy asks about. If the proxy does
+// not say, it answers 500: a guess would charge the wrong budget.
+func (c call) forwarded(w http.ResponseWriter, r *http.Request) (req weir.Request, ok bool) {
+	method, uri := last(r.Header, "X-Forwarded-Method"), last(r.Header, "X-Forwarded-Uri")
+	if method == "" || uri == "" {
+		c.warn("a proxy does not describe the request", "have it set X-Forwarded-Method and X-Forwarded-Uri")
+		fail(w, r, http.StatusInternalServerError, "The proxy must send the rate limiter X-Forwarded-Method and X-Forwarded-Uri.")
+		return req, false
+	}
+	return weir.Request{
+		Address:   c.clientAddress(r.Header),
+		Method:    method,
+		Host:      cmp.Or(last(r.Header, "X-Forwarded-Host"), r.Host),
+		Path:      pathOf(uri),
+		Preflight: wire.Preflight(method, r.Header),
+	}, true
+}
+
+func (c call) answer(w http.ResponseWriter, r *http.Request, req weir.Request) {
+	d := c.node.Decide(r.Context(), c.snapshot, req, c.peer, r.Header)
+	switch cors := c.snapshot.File.Policy.CORS; {
+	case !d.Allowed:
+		wire.Refuse(w, r, cors, &d)
+	case strings.Contains(req.Path, "#"):
+		// Servers differ on where such a path ends, and so on its route.
+		wire.Problem(w, r, cors, &d, http.StatusBadRequest, "A path cannot hold a #. Send it as %23.")
+	default:
+		wire.SetHeaders(w.Header(), &d)
+		w.WriteHeader(http.StatusOK)
+	}
+}
+
+// clientAddress believes the proxy about its own peer, and from there follows
+// trusted_proxies as the gateway would in the proxy's place.
+func (c call) clientAddress(h http.Header) netip.Addr {
+	lines := h[forwardedFor]
+	if len(lines) == 0 {
+		c.warn("a proxy does not send the client's address, so its own is counted", "have it set X-Forwarded-For")
+		return c.peer
+	}
+	if c.snapshot.AddressHeader == forwardedFor {
+		return wire.LastUntrusted(c.snapshot.File.Policy.TrustedProxies, c.peer, lines)
+	}
+	return c.node.ClientAddress(c.snapshot, wire.LastUntrusted(nil, c.peer, lines), h)
+}
+
+// last returns a header's last line, which is the proxy's own if it adds to
+// what its client sent.
+func last(h http.Header, canonicalName string) string {
+	if lines := h[canonicalName]; len(lines) > 0 {
+		return lines[len(lines)-1]
+	}
+	return ""
+}
+
+// pathOf returns the path of a request target, as the client spelt it.
+func pathOf(target string) string {
+	path, _, _ := strings.Cut(target, "?")
+	if !strings.HasPrefix(path, "/") {
+		if u, err := url.ParseRequestURI(path); err == nil && u.Host != "" {
+			return cmp.Or(u.RawPath, u.EscapedPath())
+		}
+	}
+	return path
+}
