@@ -1,0 +1,69 @@
+import { after } from "./time.js";
+
+// A discarded body is read this far and for this long, so that its connection
+// can be used again. Past that, a new one is cheaper.
+const drainBytes = 64 << 10;
+const drainTime = 1000;
+
+/** One sending of a request. */
+export type Attempt = { response: Response } | { response?: undefined; error: unknown; timedOut: boolean };
+
+/** Sends a request, and gives up if it has no response headers after timeout. */
+export async function attempt(send: (signal: AbortSignal) => Promise<Response>, timeout: number, signal: AbortSignal | undefined): Promise<Attempt> {
+  const silence = new AbortController();
+  const cancel = after(timeout, () => silence.abort(new DOMException(`no answer in ${timeout} ms`, "TimeoutError")));
+  try {
+    // The caller's signal goes on to cover the body.
+    return { response: await send(signal ? AbortSignal.any([signal, silence.signal]) : silence.signal) };
+  } catch (error) {
+    return { error, timedOut: silence.signal.aborted };
+  } finally {
+    cancel();
+  }
+}
+
+export async function drain(response: Response | undefined): Promise<void> {
+  const reader = response?.body?.getReader();
+  if (!reader) return;
+  const close = (): void => void reader.cancel().catch(() => undefined);
+  const cancel = after(drainTime, close);
+  try {
+    for (let left = drainBytes; left > 0; ) {
+      const { done, value } = await reader.read();
+      if (done) break;
+      left -= value.length;
+    }
+  } catch {
+    // A body that breaks off has nothing more to free.
+  }
+  cancel();
+  close();
+}
+
+/** Whether applying a request twice does no more than once. */
+export function repeatable(request: Request): boolean {
+  return ["GET", "HEAD", "OPTIONS", "PUT", "DELETE", "QUERY"].includes(request.method) || Boolean(request.headers.get("Idempotency-Key"));
+}
+
+export function isStream(body: unknown): boolean {
+  return body instanceof ReadableStream || (typeof body === "object" && body !== null && Symbol.asyncIterator in body);
+}
+
+/** For an attempt that was not refused by a limit. */
+export function worthRetrying(a: Attempt, request: Request, repeatable: boolean): boolean {
+  if (a.response) return repeatable && a.response.status >= 500;
+  if (a.timedOut) return repeatable;
+  // fetch reports every network failure as a TypeError.
+  return a.error instanceof TypeError && (repeatable || neverConnected(a.error.cause, new URL(request.url)));
+}
+
+/**
+ * Node says why a fetch failed; browsers do not. A failure to reach some other
+ * host or port came after a redirect, when the request had been delivered.
+ */
+function neverConnected(cause: unknown, url: URL): boolean {
+  if (cause instanceof AggregateError) return cause.errors.every((each) => neverConnected(each, url));
+  const { syscall, hostname, port } = (cause ?? {}) as { syscall?: string; hostname?: string; port?: number };
+  if (syscall === "getaddrinfo") return hostname === url.hostname;
+  return syscall === "connect" && port === Number(url.port || (url.protocol === "https:" ? 443 : 80));
+}

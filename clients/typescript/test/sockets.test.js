@@ -1,0 +1,73 @@
+// What only Node's real fetch can show.
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { test } from "node:test";
+
+import { createFetch, RateLimited } from "../dist/index.js";
+
+async function serve(t, handler) {
+  const server = createServer(handler).listen(0, "127.0.0.1");
+  await once(server, "listening");
+  t.after(() => server.close().closeAllConnections());
+  return { server, url: `http://127.0.0.1:${server.address().port}` };
+}
+
+async function closedURL(t) {
+  const { server, url } = await serve(t);
+  await once(server.close(), "close");
+  return url;
+}
+
+function counting(options) {
+  const counter = { attempts: 0 };
+  counter.fetch = createFetch({ maxWait: 10, ...options, fetch: (...args) => (counter.attempts++, fetch(...args)) });
+  return counter;
+}
+
+test("a form and a Request are replayed whole", async (t) => {
+  const bodies = [];
+  const { url } = await serve(t, async (request, response) => {
+    bodies.push(`${request.headers["content-type"]} ${request.headers["content-length"]} ${await text(request)}`);
+    response.writeHead(bodies.length % 2 ? 429 : 200, { "Retry-After": "0.01" }).end();
+  });
+  const form = new FormData();
+  form.set("file", new Blob(["contents"]));
+  assert.equal((await createFetch()(url, { method: "POST", body: form })).status, 200);
+  assert.equal((await createFetch()(new Request(url, { method: "POST", body: "payload" }))).status, 200);
+  assert.match(bodies[0], /^multipart.*contents/s);
+  assert.deepEqual(bodies, [bodies[0], bodies[0], "text/plain;charset=UTF-8 7 payload", "text/plain;charset=UTF-8 7 payload"]);
+});
+
+test("a POST is retried when it could not connect", async (t) => {
+  const client = counting();
+  await assert.rejects(client.fetch(await closedURL(t), { method: "POST", body: "x" }), TypeError);
+  assert.equal(client.attempts, 4);
+});
+
+test("a POST that was delivered is not, whatever follows", async (t) => {
+  const closed = await closedURL(t);
+  const { url } = await serve(t, (request, response) => {
+    if (request.url === "/reset") request.socket.destroy();
+    else if (request.url === "/limited") response.writeHead(429).end();
+    else response.writeHead(303, { Location: request.url === "/away" ? closed : "/limited" }).end();
+  });
+  for (const [path, error] of [["/reset", TypeError], ["/away", TypeError], ["/on", RateLimited]]) {
+    const client = counting();
+    await assert.rejects(client.fetch(url + path, { method: "POST", body: "x" }), error);
+    assert.equal(client.attempts, 1, path);
+  }
+});
+
+test("attemptTimeout spares a slow body, and the caller's signal does not", async (t) => {
+  const { url } = await serve(t, (request, response) => {
+    response.write("a");
+    if (request.url === "/ends") setTimeout(() => response.end("b"), 1200);
+  });
+  assert.equal(await (await createFetch({ attemptTimeout: 1000 })(url + "/ends")).text(), "ab");
+  const caller = new AbortController();
+  const response = await createFetch()(url, { signal: caller.signal });
+  caller.abort();
+  await assert.rejects(response.text(), { name: "AbortError" });
+});
