@@ -16,7 +16,6 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/serve"
-	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 )
 
@@ -165,7 +164,7 @@ func (c *serveCmd) serveOptions(log *slog.Logger) (serve.Options, error) {
 		return o, errors.New("--drain-delay and --drain-timeout cannot be negative")
 	}
 	var err error
-	if o.Upstream, err = gateway.ParseTarget(c.Upstream); err != nil {
+	if o.Upstream, err = config.ParseUpstream(c.Upstream); err != nil {
 		return o, fmt.Errorf("--upstream: %w", err)
 	}
 	return o, nil

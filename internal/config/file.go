@@ -79,8 +79,8 @@ type APIKey struct {
 type Resource struct {
 	Timeout     time.Duration // zero for none
 	Breaker     *Breaker
-	MaxInFlight int    // zero for no cap
-	Upstream    string // empty for the gateway's own
+	MaxInFlight int      // zero for no cap
+	Upstream    Upstream // zero for the gateway's own
 }
 
 // A Breaker says when to stop sending requests to a resource, and for how long.

@@ -117,7 +117,7 @@ func (d *decoder) resource(v *value) (r Resource) {
 		"timeout":       into(&r.Timeout, d.durationOrZero),
 		"breaker":       into(&r.Breaker, d.breaker),
 		"max_in_flight": into(&r.MaxInFlight, d.positive),
-		"upstream":      into(&r.Upstream, d.url),
+		"upstream":      into(&r.Upstream, d.upstream),
 	})
 	return r
 }

@@ -119,7 +119,7 @@ func TestEveryField(t *testing.T) {
 		{APIKey: &APIKey{"X-Key"}},
 	}
 	resources := map[string]Resource{
-		"db":    {90 * time.Second, &Breaker{2, 5 * time.Second, 3}, 8, "http://db.example.com"},
+		"db":    {90 * time.Second, &Breaker{2, 5 * time.Second, 3}, 8, Upstream{Scheme: "http", Host: "db.example.com"}},
 		"cache": {Breaker: &Breaker{5, 30 * time.Second, 1}},
 	}
 

@@ -14,7 +14,6 @@ import (
 
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/serve"
-	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 )
 
@@ -69,7 +68,7 @@ func Run(ctx context.Context, out io.Writer, opts Options) (err error) {
 
 // listen takes as many of the preferred addresses as it can get.
 func listen(n *node.Node, upstream string, opts Options) (*serve.Server, error) {
-	target, err := gateway.ParseTarget(upstream)
+	target, err := config.ParseUpstream(upstream)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 )
@@ -20,7 +21,7 @@ type Options struct {
 	// Listen and AdminListen are host:port addresses. Port 0 takes a free one.
 	// An empty AdminListen means no admin listener.
 	Listen, AdminListen string
-	Upstream            gateway.Target
+	Upstream            config.Upstream
 	// TLSCert and TLSKey are PEM files. With them the API listener speaks TLS.
 	TLSCert, TLSKey string
 	// DrainDelay is how long new requests are still taken after /readyz has

@@ -19,7 +19,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 )
 
@@ -40,7 +39,7 @@ func start(t *testing.T, opts Options, h http.HandlerFunc) (s *Server, stop func
 	n, err := node.New(node.Options{Policy: file})
 	must(t, err)
 	opts.Listen, opts.AdminListen = "127.0.0.1:0", "127.0.0.1:0"
-	opts.Upstream, err = gateway.ParseTarget(upstream.URL)
+	opts.Upstream, err = config.ParseUpstream(upstream.URL)
 	must(t, err)
 	s, err = Listen(n, opts)
 	must(t, err)

@@ -7,6 +7,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
+
+	"github.com/weir/weir/internal/config"
 )
 
 // failures counts every request that the upstream did not answer, and logs a
@@ -28,7 +30,7 @@ func newFailures(reg prometheus.Registerer, log *slog.Logger) *failures {
 	}
 }
 
-func (f *failures) record(target Target, err error) {
+func (f *failures) record(target config.Upstream, err error) {
 	f.total.Inc()
-	f.sometimes.Do(func() { f.log.Error("upstream did not answer", "upstream", target.host, "error", err) })
+	f.sometimes.Do(func() { f.log.Error("upstream did not answer", "upstream", target.Host, "error", err) })
 }

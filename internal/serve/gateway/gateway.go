@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/serve/guard"
 	"github.com/weir/weir/internal/serve/node"
 	"github.com/weir/weir/internal/wire"
 )
@@ -21,18 +23,22 @@ const discardTimeout = 5 * time.Second
 
 // A Gateway is an [http.Handler] that limits requests and proxies the rest.
 type Gateway struct {
-	node     *node.Node
-	upstream *upstream
+	node      *node.Node
+	target    config.Upstream
+	upstream  *upstream
+	resources *resources
 }
 
 // New returns a Gateway to target, and adds its metrics to n's. A node has at
 // most one Gateway.
-func New(n *node.Node, target Target, log *slog.Logger) *Gateway {
-	return &Gateway{node: n, upstream: newUpstream(target, newFailures(n.Registry(), log), log)}
+func New(n *node.Node, target config.Upstream, log *slog.Logger) *Gateway {
+	g := &Gateway{n, target, newUpstream(newFailures(n.Registry(), log), log), &resources{node: n, log: log}}
+	n.Registry().MustRegister(g.resources)
+	return g
 }
 
-// Close closes the idle connections to the upstream.
-func (g *Gateway) Close() { g.upstream.transport.CloseIdleConnections() }
+// Close closes the idle connections to upstreams.
+func (g *Gateway) Close() { g.upstream.close() }
 
 // An exchange is one request and what has been settled about it.
 type exchange struct {
@@ -42,7 +48,13 @@ type exchange struct {
 	peer     netip.Addr
 	path     string // as sent: what was matched, and what the upstream gets
 	decision weir.Decision
-	body     *requestBody // nil unless an HTTP/1 body is on its way upstream
+	body     *requestBody // nil unless a body is on its way upstream
+
+	target  config.Upstream
+	sent    bool          // it got as far as the transport
+	timeout time.Duration // 0 for none
+	// report, if set, is told once how the upstream did.
+	report func(result guard.Result, timedOut bool)
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -62,7 +74,14 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// could serve another route than the one that was charged.
 		x.problem(http.StatusBadRequest, "The request target is not a valid path.")
 	default:
-		g.upstream.forward(x)
+		g.guarded(x)
+	}
+}
+
+func (x *exchange) settle(result guard.Result, timedOut bool) {
+	if x.report != nil {
+		x.report(result, timedOut)
+		x.report = nil
 	}
 }
 

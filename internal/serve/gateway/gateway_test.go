@@ -47,7 +47,7 @@ func inFrontOf(t *testing.T, policy, url string) *fixture {
 	must(t, err)
 	n, err := node.New(node.Options{Policy: file})
 	must(t, err)
-	target, err := ParseTarget(url)
+	target, err := config.ParseUpstream(url)
 	must(t, err)
 	g := New(n, target, slog.New(slog.DiscardHandler))
 	f := &fixture{Server: httptest.NewServer(g), node: n}
@@ -328,16 +328,5 @@ func TestH2CUpstreamWithTrailers(t *testing.T) {
 	res := inFrontOf(t, limited, "h2c://"+upstream.Listener.Addr().String()).do(t, "GET //a%2F|b")
 	if body, _ := io.ReadAll(res.Body); string(body) != "HTTP/2.0 //a%2F|b" || res.Trailer.Get("Status") != "0" {
 		t.Errorf("got %q with trailers %v", body, res.Trailer)
-	}
-}
-
-func TestParseTargetErrors(t *testing.T) {
-	for url, want := range map[string]string{
-		"localhost:3000": "http://", "127.0.0.1:3000": "http://", "ftp://a": "http://", "http://": "http://",
-		"http://u:hunter2@a": "password", "http://a/v1": "after the host", "http://a?b": "after the host",
-	} {
-		if _, err := ParseTarget(url); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
-			t.Errorf("%s: got %v, want an error about %s", url, err, want)
-		}
 	}
 }

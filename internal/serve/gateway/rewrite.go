@@ -12,8 +12,8 @@ import (
 
 // rewrite makes out the request that the upstream gets. On entry out is a copy
 // of the caller's without the hop-by-hop headers.
-func (x *exchange) rewrite(out *http.Request, target Target) {
-	out.URL = x.upstreamURL(target)
+func (x *exchange) rewrite(out *http.Request) {
+	out.URL = x.upstreamURL()
 
 	// Naming a header in Connection removes it. That must not hide from the
 	// upstream what the request was counted by.
@@ -33,17 +33,17 @@ func (x *exchange) rewrite(out *http.Request, target Target) {
 
 // upstreamURL returns a URL that net/http writes with the very bytes of the
 // caller's path and query. Left to itself, it escapes some paths afresh.
-func (x *exchange) upstreamURL(target Target) *url.URL {
+func (x *exchange) upstreamURL() *url.URL {
 	in := x.r.URL
 	u := &url.URL{
-		Scheme: target.scheme, Host: target.host,
+		Scheme: x.target.Scheme, Host: x.target.Host,
 		Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery, ForceQuery: in.ForceQuery,
 	}
 	if u.EscapedPath() != x.path {
 		u.Opaque = x.path
 		if strings.HasPrefix(x.path, "//") {
 			// An opaque path that starts so is taken for a host, so give it one.
-			u.Opaque = "//" + cmp.Or(x.r.Host, target.host) + x.path
+			u.Opaque = "//" + cmp.Or(x.r.Host, x.target.Host) + x.path
 		}
 	}
 	return u

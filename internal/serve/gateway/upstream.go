@@ -1,6 +1,9 @@
 package gateway
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"log"
 	"log/slog"
 	"net"
@@ -9,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/serve/guard"
 	"github.com/weir/weir/internal/wire"
 )
 
@@ -22,74 +26,117 @@ const (
 	copyBufferBytes        = 32 << 10
 )
 
-// An upstream carries allowed requests to one server, over pooled connections.
+// An upstream carries allowed requests to their servers, over pooled connections.
 type upstream struct {
-	target    Target
-	transport *http.Transport
-	failures  *failures
-	errorLog  *log.Logger
-	buffers   bufferPool
+	transport, h2c *http.Transport
+	failures       *failures
+	errorLog       *log.Logger
+	buffers        bufferPool
 }
 
-func newUpstream(target Target, f *failures, logger *slog.Logger) *upstream {
-	var protocols http.Protocols
-	protocols.SetHTTP1(!target.h2c)
-	protocols.SetHTTP2(!target.h2c)
-	protocols.SetUnencryptedHTTP2(target.h2c)
+func newUpstream(f *failures, logger *slog.Logger) *upstream {
 	return &upstream{
-		target:   target,
-		failures: f,
-		errorLog: slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
-		// Proxy is left nil: HTTP_PROXY must not divert the API's traffic.
-		transport: &http.Transport{
-			Protocols:              &protocols,
-			DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
-			TLSHandshakeTimeout:    connectTimeout,
-			MaxIdleConns:           maxIdleConns,
-			MaxIdleConnsPerHost:    maxIdleConns,
-			IdleConnTimeout:        idleConnTimeout,
-			ExpectContinueTimeout:  time.Second,
-			MaxResponseHeaderBytes: maxResponseHeaderBytes,
-			DisableCompression:     true, // encodings are between the caller and the upstream
-		},
+		transport: newTransport(false),
+		h2c:       newTransport(true),
+		failures:  f,
+		errorLog:  slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 	}
+}
+
+func newTransport(h2c bool) *http.Transport {
+	var protocols http.Protocols
+	protocols.SetHTTP1(!h2c)
+	protocols.SetHTTP2(!h2c)
+	protocols.SetUnencryptedHTTP2(h2c)
+	// Proxy is left nil: HTTP_PROXY must not divert the API's traffic.
+	return &http.Transport{
+		Protocols:              &protocols,
+		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout:    connectTimeout,
+		MaxIdleConnsPerHost:    maxIdleConns,
+		IdleConnTimeout:        idleConnTimeout,
+		ExpectContinueTimeout:  time.Second,
+		MaxResponseHeaderBytes: maxResponseHeaderBytes,
+		DisableCompression:     true, // encodings are between the caller and the upstream
+	}
+}
+
+func (u *upstream) close() {
+	u.transport.CloseIdleConnections()
+	u.h2c.CloseIdleConnections()
 }
 
 // forward sends x upstream and streams the answer back.
 func (u *upstream) forward(x *exchange) {
+	if x.r.ContentLength != 0 {
+		x.body = new(requestBody)
+	}
+	r := x.r
+	var clock *countdown
+	if x.timeout > 0 {
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		r, clock = r.WithContext(ctx), x.startCountdown(cancel)
+	}
 	proxy := httputil.ReverseProxy{
 		Transport:  u.transport,
 		BufferPool: &u.buffers,
 		ErrorLog:   u.errorLog,
 		Rewrite: func(pr *httputil.ProxyRequest) {
-			x.rewrite(pr.Out, u.target)
+			x.rewrite(pr.Out)
 			x.streamBody(pr.Out)
+			x.sent = true
 		},
 		ModifyResponse: func(res *http.Response) error {
-			wire.SetHeaders(res.Header, &x.decision)
-			if res.StatusCode != http.StatusSwitchingProtocols {
-				x.closeIfUnread()
+			if err := clock.stop(); err != nil {
+				return err
 			}
-			if res.Header["Content-Type"] == nil {
-				x.w.Header()["Content-Type"] = nil // or net/http would guess one
-			}
+			x.answered(res)
 			return nil
 		},
-		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { u.fail(x, err) },
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { u.fail(x, cmp.Or(clock.stop(), err)) },
 	}
-	proxy.ServeHTTP(x.w, x.r)
+	if x.target.H2C {
+		proxy.Transport = u.h2c
+	}
+	proxy.ServeHTTP(x.w, r)
+}
+
+// answered takes note of the upstream's answer, and readies it for the caller.
+func (x *exchange) answered(res *http.Response) {
+	if res.StatusCode >= http.StatusInternalServerError {
+		x.settle(guard.Failed, false)
+	} else {
+		x.settle(guard.Healthy, false)
+	}
+	wire.SetHeaders(res.Header, &x.decision)
+	if res.StatusCode != http.StatusSwitchingProtocols {
+		x.closeIfUnread()
+	}
+	if res.Header["Content-Type"] == nil {
+		x.w.Header()["Content-Type"] = nil // or net/http would guess one
+	}
 }
 
 // fail answers an exchange that got no answer from the upstream. What the
 // caller brought about is not held against the upstream.
 func (u *upstream) fail(x *exchange, err error) {
+	defer x.settle(guard.Unknown, false)
 	switch {
+	case errors.Is(err, errTimeout):
+		x.settle(guard.Failed, true)
+		x.problem(http.StatusGatewayTimeout, "The upstream did not answer in time.")
+	case errors.Is(err, errStalled):
+		x.problem(http.StatusRequestTimeout, "The request body stopped arriving.")
 	case x.r.Context().Err() != nil:
 		panic(http.ErrAbortHandler) // the caller has gone; returning would send a 200
 	case x.body != nil && x.body.broken.Load():
 		x.problem(http.StatusBadRequest, "The request body could not be read.")
+	case !x.sent:
+		x.problem(http.StatusBadRequest, "The request cannot be passed on as it is.")
 	default:
-		u.failures.record(u.target, err)
+		x.settle(guard.Failed, false)
+		u.failures.record(x.target, err)
 		x.problem(http.StatusBadGateway, "The upstream did not answer.")
 	}
 }

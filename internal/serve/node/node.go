@@ -130,11 +130,7 @@ func (n *Node) ClientAddress(s *Snapshot, peer netip.Addr, h http.Header) netip.
 // the right answer.
 func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
 	if req.Application == "" && req.Person == "" {
-		req.Identify = func(ctx context.Context) weir.Identity {
-			id, source := s.identity.Identify(ctx, peer, h)
-			n.metrics.identities[source].Inc()
-			return id
-		}
+		req.Identify = func(ctx context.Context) weir.Identity { return n.identify(ctx, s, peer, h) }
 	}
 	d, _ := s.Limiter.Decide(ctx, req) // d says all that the error does
 	if d.By == weir.ByStore && !d.Fallback {
@@ -146,6 +142,21 @@ func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer n
 		n.decisions.Record(req, d)
 	}
 	return d
+}
+
+// Peek is Decide without the edge, the charge or the record.
+func (n *Node) Peek(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
+	if req.Application == "" && req.Person == "" {
+		req.Identify = func(ctx context.Context) weir.Identity { return n.identify(ctx, s, peer, h) }
+	}
+	d, _ := s.Limiter.Peek(ctx, req) // d says all that the error does
+	return d
+}
+
+func (n *Node) identify(ctx context.Context, s *Snapshot, peer netip.Addr, h http.Header) weir.Identity {
+	id, source := s.identity.Identify(ctx, peer, h)
+	n.metrics.identities[source].Inc()
+	return id
 }
 
 // Close stops following the policy file and flushes the decision log, unless

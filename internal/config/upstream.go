@@ -1,0 +1,37 @@
+package config
+
+import (
+	"errors"
+	"net/url"
+)
+
+// An Upstream is the address of a server behind the gateway. The zero Upstream is none.
+type Upstream struct {
+	Scheme, Host string
+	H2C          bool
+}
+
+// ParseUpstream reads a URL whose scheme is http, https or h2c (HTTP/2 without
+// TLS). Its errors leave out the URL, which may hold a password.
+func ParseUpstream(s string) (Upstream, error) {
+	u, err := url.Parse(s)
+	switch {
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https" && u.Scheme != "h2c":
+		return Upstream{}, errors.New("want a URL that starts with http://, https:// or h2c://, such as http://127.0.0.1:3000")
+	case u.User != nil:
+		return Upstream{}, errors.New("remove the user and password: the upstream gets each caller's own credentials")
+	case u.Path != "" && u.Path != "/" || u.RawQuery != "" || u.Fragment != "":
+		return Upstream{}, errors.New("remove everything after the host and port: the upstream gets each path and query as they were sent")
+	case u.Scheme == "h2c":
+		return Upstream{Scheme: "http", Host: u.Host, H2C: true}, nil
+	}
+	return Upstream{Scheme: u.Scheme, Host: u.Host}, nil
+}
+
+func (d *decoder) upstream(v *value) Upstream {
+	u, err := ParseUpstream(d.text(v))
+	if err != nil {
+		d.failf(v, "%v", err)
+	}
+	return u
+}
