@@ -1,0 +1,68 @@
+# Prometheus alert rules. The shares are starting points: set them from your own traffic.
+groups:
+  - name: weir
+    rules:
+      - alert: WeirPolicyRejected
+        expr: weir_policy_last_reload_successful == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} runs an older policy, because the file is bad. Its log says why."
+
+      - alert: WeirStoreUnavailable
+        expr: weir_store_available == 0 or rate(weir_store_failures_total[2m]) > 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Redis is failing for {{ $labels.instance }}, so on_store_failure decides."
+
+      - alert: WeirRefusingMany
+        expr: |
+          sum by (category) (rate(weir_decisions_total{outcome="refused", by="limit"}[5m]))
+            / sum by (category) (rate(weir_decisions_total[5m])) > 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of requests in {{ $labels.category }} are refused."
+
+      - alert: WeirShadowWouldRefuse
+        expr: |
+          sum by (category) (rate(weir_decisions_total{outcome="would_refuse"}[1h]))
+            / sum by (category) (rate(weir_decisions_total[1h])) > 0.01
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "Enforcing {{ $labels.category }} would refuse {{ $value | humanizePercentage }} of its requests."
+
+      - alert: WeirBreakerOpen
+        expr: weir_breaker_open == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.resource }} is failing, and {{ $labels.instance }} answers 503 for it."
+
+      - alert: WeirUpstreamErrors
+        expr: rate(weir_upstream_errors_total[5m]) > 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reach its upstream."
+
+      - alert: WeirIdentityProviderFailing
+        expr: increase(weir_identity_provider_errors_total[5m]) > 2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot check new tokens, and counts them by address."
+
+      - alert: WeirMemoryFull
+        expr: increase(weir_memory_forgotten_total[10m]) > 0 or increase(weir_memory_overflowed_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is at its cap on principals. Raise --max-principals."
+
+      - alert: WeirDecisionLogDropping
+        expr: increase(weir_decision_log_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The decision log of {{ $labels.instance }} has gaps, so a replay of it is not exact."
