@@ -1,25 +1,15 @@
 package logs
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"net/netip"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 )
 
-const (
-	maxListed = 200 // names in an error
-	// maxUndated requests, about 300 MB, may wait for a date that shows
-	// whether the day or the month comes first.
-	maxUndated = 1_000_000
-)
+const maxListed = 200 // names in an error
 
 // A record is the values of one row, object or span, by meaning.
 type record struct {
@@ -49,12 +39,6 @@ type recordReader struct {
 	swappable    bool   // some date had its year last
 	undated      []undated
 	firstUndated string
-}
-
-// An undated request has its day-first time, and waits with the other.
-type undated struct {
-	Request
-	monthFirst int64
 }
 
 func newRecordReader(opts *Options, v vocabulary) (*recordReader, error) {
@@ -185,211 +169,6 @@ func (r *recordReader) emit(out *output) error {
 	}
 	r.addInOrder(req, s, text, out)
 	return nil
-}
-
-// stamp returns the request's start, and the text that gave it.
-func (r *recordReader) stamp() (stamp, string, error) {
-	parse := func(text string) (stamp, error) { return parseStamp(text, r.opts.DateOrder, r.opts.Zone) }
-	text, date, end := r.value[colTime], r.value[colDate], r.value[colEndTime]
-	colon := strings.IndexByte(text, ':')
-	switch {
-	case end != "" && !r.mapped(colTime) && r.rank[colTime] != rankUsual:
-		s, err := parse(end)
-		took := seconds(r.value[colDuration])
-		if s.at = s.at.Add(-took); s.ambiguous() {
-			s.monthFirst = s.monthFirst.Add(-took)
-		}
-		return s, end, err
-	case text == "" && date == "":
-		return stamp{}, "", errors.New("no time")
-	case date != "" && (colon == 1 || colon == 2):
-		text = date + " " + text
-	case text == "", colon < 0 && strings.Contains(date, ":") && !r.mapped(colTime) && len(text) < 9:
-		text = date // beside a full date, a short "time" is how long it took
-	}
-	s, err := parse(text)
-	return s, text, err
-}
-
-// seconds reads 0.25 or "250ms". What is not a likely duration counts as none.
-func seconds(text string) time.Duration {
-	d, err := time.ParseDuration(text)
-	if n, notNumber := strconv.ParseFloat(text, 64); notNumber == nil && n >= 0 && n < 1e6 {
-		d, err = time.Duration(math.Round(n*1e9)), nil
-	}
-	if err != nil || d < 0 || d > 1e6*time.Second {
-		return 0
-	}
-	return d
-}
-
-// wholeNumber also reads 200.0 and 200,00, as data frames and spreadsheets write.
-func wholeNumber(text string) (int, bool) {
-	if i := strings.IndexAny(text, ".,"); i > 0 && len(text)-i <= 3 && strings.Trim(text[i+1:], "0") == "" {
-		text = text[:i]
-	}
-	if text == "" {
-		return 0, false
-	}
-	n, err := strconv.ParseUint(text, 10, 31)
-	if err != nil {
-		return 0, false
-	}
-	return int(n), true
-}
-
-var roundedIDPattern = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
-
-func tidyID(id string, out *output) string {
-	if strings.Contains(id, "E+") && roundedIDPattern.MatchString(id) {
-		out.note("Some ids look like 1.23457E+17: a spreadsheet rounded them, so different callers may count as one. Export them again as text.")
-	}
-	return id
-}
-
-// tidyTarget finds the method, host and path in whichever column has them.
-func (r *recordReader) tidyTarget(req *Request) {
-	for _, line := range []string{req.Path, r.value[colRequest]} {
-		method, target, ok := strings.Cut(line, " ")
-		if !ok || strings.Contains(method, "/") {
-			method, target = "", line
-		} else if i := strings.LastIndex(target, " HTTP/"); i >= 0 {
-			target = target[:i]
-		}
-		if !strings.HasPrefix(target, "/") && !strings.Contains(target, "://") {
-			if isHTTPMethod(line) {
-				req.Method = cmp.Or(req.Method, line)
-			}
-			continue
-		}
-		req.Method = cmp.Or(req.Method, method)
-		if req.Path == "" || req.Path == line {
-			req.Path = target
-		}
-	}
-	req.Method = strings.ToUpper(req.Method)
-	if i := strings.IndexAny(req.Path, "?#"); i >= 0 {
-		req.Path = req.Path[:i]
-	}
-	if scheme, rest, ok := strings.Cut(req.Path, "://"); ok && !strings.Contains(scheme, "/") {
-		host, path, _ := strings.Cut(rest, "/")
-		req.Host, req.Path = cmp.Or(req.Host, host[strings.LastIndexByte(host, '@')+1:]), "/"+path
-	}
-	if req.Path != "" && req.Path[0] != '/' && req.Path != "*" {
-		req.Path = "/" + req.Path
-	}
-}
-
-func isHTTPMethod(s string) bool {
-	switch s {
-	case "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS":
-		return true
-	}
-	return false
-}
-
-// setAddress takes the last of a list of addresses as the peer.
-func (r *recordReader) setAddress(req *Request, out *output) {
-	peer, forwarded := r.value[colAddress], r.value[colForwardedFor]
-	if peer == "" {
-		peer, forwarded = forwarded, ""
-	}
-	if i := strings.LastIndexByte(peer, ','); i >= 0 {
-		peer, forwarded = strings.TrimSpace(peer[i+1:]), cmp.Or(forwarded, peer[:i])
-	}
-	if peer == "" {
-		return
-	}
-	address, err := netip.ParseAddr(strings.Trim(peer, "[]"))
-	if err != nil {
-		withPort, _ := netip.ParseAddrPort(peer)
-		address = withPort.Addr()
-	}
-	req.Address = address.Unmap().WithZone("")
-	if !address.IsValid() && req.Person == "" && req.Application == "" {
-		out.note("Some addresses are not IP addresses. If that column names the caller, give it as --field person=NAME.")
-	}
-	if forwarded != "" && forwarded != req.Address.String() {
-		req.ForwardedFor = forwarded
-	}
-}
-
-// setDecision keeps what the caller chose, and drops what a policy worked out,
-// since a replay may be under another policy.
-func (r *recordReader) setDecision(req *Request) error {
-	v := &r.value
-	is := func(col column) bool { return strings.EqualFold(v[col], "true") }
-	if !is(colTierAssigned) {
-		req.Tier = v[colTier]
-	}
-	if is(colCategoryGiven) || req.Path == "" || r.mapped(colCategory) {
-		req.Category = v[colCategory]
-	}
-	if v[colCost] != "" && (is(colCostGiven) || v[colSeq] == "" || r.mapped(colCost)) {
-		var ok bool
-		if req.Cost, ok = wholeNumber(v[colCost]); !ok {
-			return fmt.Errorf("the cost %.40q is not a whole number", v[colCost])
-		}
-	}
-	req.Node, req.Preflight = v[colNode], is(colPreflight)
-	if v[colSeq] != "" || v[colEdgeSeq] != "" {
-		seq, err := strconv.ParseUint(cmp.Or(v[colSeq], "0"), 10, 32)
-		edgeSeq, edgeErr := strconv.ParseUint(cmp.Or(v[colEdgeSeq], "0"), 10, 32)
-		if err != nil || edgeErr != nil {
-			return errors.New("seq or edge_seq is not a whole number")
-		}
-		req.Seq, req.EdgeSeq = uint32(seq), uint32(edgeSeq)
-	}
-	if v[colEdgeTime] != "" {
-		s, err := parseStamp(v[colEdgeTime], r.opts.DateOrder, r.opts.Zone)
-		if err != nil {
-			return err
-		}
-		if at := s.at.UnixMilli(); at != req.Time {
-			req.EdgeTime = at
-		}
-	}
-	return nil
-}
-
-// addInOrder holds requests back from the first date whose day and month could
-// be swapped until a date shows which comes first.
-func (r *recordReader) addInOrder(req Request, s stamp, text string, out *output) {
-	r.swappable = r.swappable || s.swappable
-	if s.proves != "" && s.proves != r.order {
-		if r.order != "" {
-			out.fail(fmt.Errorf("the dates %q and %q put day and month in different orders. Give --date-order dmy or --date-order mdy to keep one kind", r.proof, text))
-			return
-		}
-		r.order, r.proof = s.proves, strings.Clone(text)
-		for _, u := range r.undated {
-			if r.order == "mdy" {
-				u.Time = u.monthFirst
-			}
-			out.add(u.Request)
-		}
-		r.undated = nil
-	}
-	monthFirst := req.Time
-	if s.ambiguous() {
-		monthFirst = s.monthFirst.UnixMilli()
-	}
-	if r.order == "" && (s.ambiguous() || r.undated != nil) {
-		r.firstUndated = cmp.Or(r.firstUndated, text)
-		// Without a stream, no other chunk's dates can be seen from here.
-		if r.undated = append(r.undated, undated{req, monthFirst}); len(r.undated) > maxUndated || out.deliver == nil {
-			out.fail(r.dateOrderError())
-		}
-		return
-	}
-	if r.order == "mdy" {
-		req.Time = monthFirst
-	}
-	out.add(req)
-}
-
-func (r *recordReader) dateOrderError() error {
-	return fmt.Errorf("day and month could be swapped in dates such as %q. Give --date-order dmy or --date-order mdy", r.firstUndated)
 }
 
 // finish reports what is wrong with the file as a whole.

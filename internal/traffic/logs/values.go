@@ -1,0 +1,140 @@
+package logs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/netip"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// wholeNumber also reads 200.0 and 200,00, as data frames and spreadsheets write.
+func wholeNumber(text string) (int, bool) {
+	if i := strings.IndexAny(text, ".,"); i > 0 && len(text)-i <= 3 && strings.Trim(text[i+1:], "0") == "" {
+		text = text[:i]
+	}
+	if text == "" {
+		return 0, false
+	}
+	n, err := strconv.ParseUint(text, 10, 31)
+	if err != nil {
+		return 0, false
+	}
+	return int(n), true
+}
+
+var roundedIDPattern = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
+
+func tidyID(id string, out *output) string {
+	if strings.Contains(id, "E+") && roundedIDPattern.MatchString(id) {
+		out.note("Some ids look like 1.23457E+17: a spreadsheet rounded them, so different callers may count as one. Export them again as text.")
+	}
+	return id
+}
+
+// tidyTarget finds the method, host and path in whichever column has them.
+func (r *recordReader) tidyTarget(req *Request) {
+	for _, line := range []string{req.Path, r.value[colRequest]} {
+		method, target, ok := strings.Cut(line, " ")
+		if !ok || strings.Contains(method, "/") {
+			method, target = "", line
+		} else if i := strings.LastIndex(target, " HTTP/"); i >= 0 {
+			target = target[:i]
+		}
+		if !strings.HasPrefix(target, "/") && !strings.Contains(target, "://") {
+			if isHTTPMethod(line) {
+				req.Method = cmp.Or(req.Method, line)
+			}
+			continue
+		}
+		req.Method = cmp.Or(req.Method, method)
+		if req.Path == "" || req.Path == line {
+			req.Path = target
+		}
+	}
+	req.Method = strings.ToUpper(req.Method)
+	if i := strings.IndexAny(req.Path, "?#"); i >= 0 {
+		req.Path = req.Path[:i]
+	}
+	if scheme, rest, ok := strings.Cut(req.Path, "://"); ok && !strings.Contains(scheme, "/") {
+		host, path, _ := strings.Cut(rest, "/")
+		req.Host, req.Path = cmp.Or(req.Host, host[strings.LastIndexByte(host, '@')+1:]), "/"+path
+	}
+	if req.Path != "" && req.Path[0] != '/' && req.Path != "*" {
+		req.Path = "/" + req.Path
+	}
+}
+
+func isHTTPMethod(s string) bool {
+	switch s {
+	case "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS":
+		return true
+	}
+	return false
+}
+
+// setAddress takes the last of a list of addresses as the peer.
+func (r *recordReader) setAddress(req *Request, out *output) {
+	peer, forwarded := r.value[colAddress], r.value[colForwardedFor]
+	if peer == "" {
+		peer, forwarded = forwarded, ""
+	}
+	if i := strings.LastIndexByte(peer, ','); i >= 0 {
+		peer, forwarded = strings.TrimSpace(peer[i+1:]), cmp.Or(forwarded, peer[:i])
+	}
+	if peer == "" {
+		return
+	}
+	address, err := netip.ParseAddr(strings.Trim(peer, "[]"))
+	if err != nil {
+		withPort, _ := netip.ParseAddrPort(peer)
+		address = withPort.Addr()
+	}
+	req.Address = address.Unmap().WithZone("")
+	if !address.IsValid() && req.Person == "" && req.Application == "" {
+		out.note("Some addresses are not IP addresses. If that column names the caller, give it as --field person=NAME.")
+	}
+	if forwarded != "" && forwarded != req.Address.String() {
+		req.ForwardedFor = forwarded
+	}
+}
+
+// setDecision keeps what the caller chose, and drops what a policy worked out,
+// since a replay may be under another policy.
+func (r *recordReader) setDecision(req *Request) error {
+	v := &r.value
+	is := func(col column) bool { return strings.EqualFold(v[col], "true") }
+	if !is(colTierAssigned) {
+		req.Tier = v[colTier]
+	}
+	if is(colCategoryGiven) || req.Path == "" || r.mapped(colCategory) {
+		req.Category = v[colCategory]
+	}
+	if v[colCost] != "" && (is(colCostGiven) || v[colSeq] == "" || r.mapped(colCost)) {
+		var ok bool
+		if req.Cost, ok = wholeNumber(v[colCost]); !ok {
+			return fmt.Errorf("the cost %.40q is not a whole number", v[colCost])
+		}
+	}
+	req.Node, req.Preflight = v[colNode], is(colPreflight)
+	if v[colSeq] != "" || v[colEdgeSeq] != "" {
+		seq, err := strconv.ParseUint(cmp.Or(v[colSeq], "0"), 10, 32)
+		edgeSeq, edgeErr := strconv.ParseUint(cmp.Or(v[colEdgeSeq], "0"), 10, 32)
+		if err != nil || edgeErr != nil {
+			return errors.New("seq or edge_seq is not a whole number")
+		}
+		req.Seq, req.EdgeSeq = uint32(seq), uint32(edgeSeq)
+	}
+	if v[colEdgeTime] != "" {
+		s, err := parseStamp(v[colEdgeTime], r.opts.DateOrder, r.opts.Zone)
+		if err != nil {
+			return err
+		}
+		if at := s.at.UnixMilli(); at != req.Time {
+			req.EdgeTime = at
+		}
+	}
+	return nil
+}
