@@ -2,7 +2,10 @@ package logs
 
 import (
 	"bufio"
+	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"strconv"
@@ -20,6 +23,7 @@ const (
 
 var (
 	errNotObject  = errors.New("not a JSON object")
+	errTooNested  = errors.New("the JSON is nested over 10,000 levels deep")
 	errLongObject = errors.New("the JSON object is over 16 MiB")
 
 	// A document is an array of objects, or objects spread over lines.
@@ -114,10 +118,31 @@ func scalarText(value gjson.Result) string {
 
 func parseObject(text string) (gjson.Result, error) {
 	text = strings.TrimLeft(text, " \t\x1e\ufeff") // files joined by cat keep their marks
-	if !strings.HasPrefix(text, "{") || tooNested(text) || !gjson.Valid(text) {
+	switch {
+	case !strings.HasPrefix(text, "{"):
 		return gjson.Result{}, errNotObject
+	case tooNested(text):
+		return gjson.Result{}, errTooNested
+	case !gjson.Valid(text):
+		// gjson does not say what is wrong.
+		return gjson.Result{}, fmt.Errorf("not valid JSON: %w", cmp.Or(json.Unmarshal([]byte(text), new(struct{})), errNotObject))
 	}
 	return gjson.Parse(text), nil
+}
+
+// joinedObjects returns the objects of a line that holds several, or one with a
+// comma after it, as a list. If any is broken, the list does not exist.
+func joinedObjects(line string) gjson.Result {
+	var objects []string
+	err := eachObject(strings.NewReader(line), func(_ int, text string) error {
+		objects = append(objects, text)
+		_, err := parseObject(text)
+		return err
+	})
+	if err != nil || objects == nil {
+		return gjson.Result{}
+	}
+	return gjson.Parse("[" + strings.Join(objects, ",") + "]")
 }
 
 func tooNested(text string) bool {

@@ -91,7 +91,7 @@ func (r *recordReader) offer(m meaning, value string) {
 	r.named = r.named || m.column >= colMethod && m.column <= colCategory && m.column != colHost && m.column != colStatus
 	if !r.verbatim {
 		switch value = strings.TrimSpace(value); value {
-		case "-", "null", "NULL", `\N`:
+		case "-", "null", "NULL", `\N`, "NaN", "N/A", "n/a", "#N/A":
 			return
 		}
 	}
@@ -161,7 +161,7 @@ func (r *recordReader) emit(out *output) error {
 		req.Application, req.Person = tidyID(req.Application, out), tidyID(req.Person, out)
 	}
 	r.setAddress(&req, out)
-	if err := r.setDecision(&req); err != nil {
+	if err := r.setDecision(&req, out); err != nil {
 		return err
 	}
 	if s.wholeSecond && strings.Count(text, ":") == 1 {

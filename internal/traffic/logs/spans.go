@@ -31,7 +31,7 @@ var datadogDialect = dialect{
 	hint:       "A request is a server span or a log with http.method or http.url; name other attributes with --field method= and --field path=.",
 	wrote: func(object gjson.Result) bool {
 		data := object.Get("data")
-		return isDatadogEvent(object) || data.IsArray() && (isDatadogEvent(data.Get("0")) || data.Get("#").Int() == 0 && !hasAny(object, "time", "timestamp"))
+		return isDatadogEvent(object) || data.IsArray() && (isDatadogEvent(data.Get("0")) || !hasAny(data, "0") && hasOnly(object, "data", "meta", "links"))
 	},
 	read: func(r *jsonReader, object gjson.Result, out *output) error {
 		r.hops = true

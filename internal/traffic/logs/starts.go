@@ -3,6 +3,7 @@ package logs
 import (
 	"errors"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -24,12 +25,34 @@ func (r *recordReader) stamp() (stamp, string, error) {
 	case text == "" && date == "":
 		return stamp{}, "", errors.New("no time")
 	case date != "" && (colon == 1 || colon == 2):
-		text = date + " " + text
+		text = dayOf(date) + " " + text
+	case date != "" && isSerialDay(date) && dayFractionPattern.MatchString(text):
+		text = date + text[1:]
 	case text == "", colon < 0 && strings.Contains(date, ":") && !r.mapped(colTime) && len(text) < 9:
 		text = date // beside a full date, a short "time" is how long it took
 	}
 	s, err := parse(text)
 	return s, text, err
+}
+
+var (
+	midnightPattern    = regexp.MustCompile(`(?i)[ T](0?0:00(:00(\.0+)?)?|12:00(:00)? ?am)$`)
+	dayFractionPattern = regexp.MustCompile(`^0[.,]\d{5,}$`) // fewer digits cannot name a second
+)
+
+// isSerialDay reports whether a date is a spreadsheet's count of days.
+func isSerialDay(date string) bool { return len(date) == 5 && digitsValue(date) >= 0 }
+
+// dayOf makes a date ready to have a time of day put after it. Spreadsheets and
+// databases write a date alone as a serial number or as its midnight.
+func dayOf(date string) string {
+	if isSerialDay(date) {
+		return serialTime(digitsValue(date), 0, time.UTC).Format(time.DateOnly)
+	}
+	if strings.Contains(date, ":") {
+		return midnightPattern.ReplaceAllString(date, "")
+	}
+	return date
 }
 
 // seconds reads 0.25 or "250ms". What is not a likely duration counts as none.

@@ -58,10 +58,13 @@ func (d dialect) parser(r *jsonReader) lineParser {
 			return nil
 		}
 		object, err := parseObject(line)
-		if err != nil {
-			return err
+		if err == nil {
+			return d.read(r, object, out)
 		}
-		return d.read(r, object, out)
+		if list := joinedObjects(line); list.Exists() {
+			return readEach(list, out, func(object gjson.Result) error { return d.read(r, object, out) })
+		}
+		return err
 	}
 }
 
@@ -100,6 +103,15 @@ func (d dialect) stream(src *source, text io.Reader, out *output) error {
 
 func hasAny(object gjson.Result, paths ...string) bool {
 	return slices.ContainsFunc(paths, func(path string) bool { return object.Get(path).Exists() })
+}
+
+func hasOnly(object gjson.Result, keys ...string) bool {
+	only := true
+	object.ForEach(func(key, _ gjson.Result) bool {
+		only = slices.Contains(keys, key.Str)
+		return only
+	})
+	return only
 }
 
 // readEach reads a list of records that share a line. A broken one is counted
@@ -166,15 +178,8 @@ var decisionDialect = dialect{
 		colSeq: "seq", colEdgeTime: "edge_time", colEdgeSeq: "edge_seq", colNode: "node", colPreflight: "preflight",
 	}),
 	wrote: func(object gjson.Result) bool {
-		if !hasAny(object, "time") {
-			return false
-		}
-		known := true
-		object.ForEach(func(key, _ gjson.Result) bool {
-			known = slices.Contains(decisionKeys, key.Str)
-			return known
-		})
-		return known && hasAny(object, "person", "application", "address", "seq") || hasAny(object, "outcome") && hasAny(object, "seq")
+		return hasAny(object, "time") && (hasAny(object, "outcome") && hasAny(object, "seq") ||
+			hasOnly(object, decisionKeys...) && hasAny(object, "person", "application", "address", "seq"))
 	},
 	read: func(r *jsonReader, object gjson.Result, out *output) error {
 		r.verbatim = hasAny(object, "seq")

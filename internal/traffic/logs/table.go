@@ -119,6 +119,9 @@ func readTable(src *source, text io.Reader, out *output) error {
 		var broken brokenRow
 		switch {
 		case errors.Is(err, io.EOF):
+			if rows.count == h.line {
+				src.hint = "It has a header and no rows."
+			}
 			return r.finish(out)
 		case errors.As(err, &broken):
 		case err != nil:
@@ -133,7 +136,9 @@ func readTable(src *source, text io.Reader, out *output) error {
 		default:
 			err = t.readRow(cells)
 		}
-		if err != nil && !strings.HasPrefix(line.text, "#") {
+		// A row may start with # too, as in #1042 or #VALUE!.
+		comment := strings.HasPrefix(line.text, "# ") || strings.HasPrefix(line.text, "#") && len(cells) != len(t.columns)
+		if err != nil && !comment {
 			out.skip(line.number, err.Error(), line.text)
 		}
 		if err := out.flush(); err != nil {
@@ -178,7 +183,15 @@ func (t *table) setHeader(cells []string) error {
 		t.offered = true // the messages may yet hold addresses
 		return nil
 	}
+	if !t.hasTime() && slices.ContainsFunc(cells, isStamp) {
+		return errors.New("the table has no header. Add a first line that names its columns, such as time,user,method,path")
+	}
 	return t.missingColumn()
+}
+
+func isStamp(cell string) bool {
+	_, err := parseStamp(cell, "", nil)
+	return err == nil
 }
 
 func (t *table) readRow(cells []string) error {

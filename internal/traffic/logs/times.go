@@ -29,9 +29,16 @@ func (s stamp) ambiguous() bool { return !s.monthFirst.IsZero() }
 var (
 	errNotTime     = errors.New("is not a date and time")
 	errNoTimeOfDay = errors.New("has no time of day")
-	errRounded     = errors.New("was rounded by a spreadsheet; export it again with every digit")
+	errRounded     = errors.New("was rounded, as spreadsheets do; export it again with every digit")
+	errNoDate      = errors.New("has no date; name the date's column with --field date=NAME")
+	errMinutesOnly = errors.New("is only minutes and seconds, as a spreadsheet saves a time with a fraction; use the original export, or format the cells as yyyy-mm-dd hh:mm:ss.000")
+	errShortYear   = errors.New("could have its year first or last; write the year in full, or give --date-order if it is last")
 
-	numberPattern  = regexp.MustCompile(`^(\d+)(?:[.,](\d+))?(?:([eE])\+?(\d{1,2}))?$`)
+	minutesPattern = regexp.MustCompile(`^\d\d:\d\d[.,]\d$`)
+	// Unlike 3/9/25 and 09.03.25, 25-03-09 is often written year first.
+	shortYearPattern = regexp.MustCompile(`^\s*\d\d-\d\d-\d\d\D`)
+
+	numberPattern  = regexp.MustCompile(`^(\d+)(?:[.,](\d+))?(?:[eE]\+?(\d{1,2}))?$`)
 	groupedPattern = regexp.MustCompile(`^\d{1,3}([,. '\x{a0}\x{202f}]\d{3}){3,}$`)
 	compactPattern = regexp.MustCompile(`^((?:19|20)\d\d)(\d\d)(\d\d)[T _-]?(\d\d)(\d\d)(\d\d)(\.\d+)?(Z|[+-][\d:]+)?$`)
 	clockPattern   = regexp.MustCompile(`(?:^|\D)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?[\s\p{Zs}]*(?:([ap])\.?m\b\.?)?` +
@@ -67,14 +74,18 @@ func spelledStamp(text, order string, zone *time.Location) (stamp, error) {
 	if len(text) >= 14 && (len(text) == 14 || strings.ContainsAny(text[8:], "TZ _-+") || text[14] == '.') {
 		text = compactPattern.ReplaceAllString(text, "$1-$2-$3 $4:$5:$6$7$8")
 	}
+	if minutesPattern.MatchString(text) {
+		return stamp{}, errMinutesOnly
+	}
 	if strings.Contains(text, ":") {
+		text, _, _ = strings.Cut(text, " m=") // Go prints its monotonic clock too
 		return calendarStamp(strings.ToLower(text), order, zone)
 	}
 	if groupedPattern.MatchString(text) {
 		text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r < '0' || r > '9' }), "")
 	}
 	if m := numberPattern.FindStringSubmatch(text); m != nil {
-		return numberStamp(m[1], m[2], m[3], m[4], zone)
+		return numberStamp(m[1], m[2], m[3], zone)
 	}
 	if _, err := calendarStamp(strings.ToLower(text)+" 00:00", order, zone); err == nil {
 		return stamp{}, errNoTimeOfDay
@@ -84,9 +95,9 @@ func spelledStamp(text, order string, zone *time.Location) (stamp, error) {
 
 // numberStamp works on digits, since a float64 cannot hold an epoch in
 // nanoseconds. The number's size gives its unit.
-func numberStamp(whole, fraction, e, exponent string, zone *time.Location) (stamp, error) {
+func numberStamp(whole, fraction, exponent string, zone *time.Location) (stamp, error) {
 	if shift, _ := strconv.Atoi(exponent); shift > 0 {
-		if e == "E" && len(fraction) <= 5 {
+		if len(fraction) <= 5 { // six digits are what spreadsheets, awk and printf keep
 			return stamp{}, errRounded
 		}
 		fraction += strings.Repeat("0", max(0, shift-len(fraction)))
@@ -94,14 +105,14 @@ func numberStamp(whole, fraction, e, exponent string, zone *time.Location) (stam
 	}
 	whole = strings.TrimLeft(whole, "0")
 	switch n := len(whole); {
-	case n == 5: // a spreadsheet's days since 30 December 1899
+	case n == 5:
 		if fraction == "" {
 			return stamp{}, errNotTime
 		}
 		days, _ := strconv.Atoi(whole)
 		part, _ := strconv.ParseFloat("0."+fraction, 64)
 		ms := int(math.Round(part * 86_400_000))
-		return stamp{at: time.Date(1899, 12, 30+days, 0, 0, ms/1000, ms%1000*1e6, zone), wholeSecond: ms%1000 == 0}, nil
+		return stamp{at: serialTime(days, ms, zone), wholeSecond: ms%1000 == 0}, nil
 	case n < 9 || n > 19:
 		return stamp{}, errNotTime
 	default:
@@ -110,6 +121,11 @@ func numberStamp(whole, fraction, e, exponent string, zone *time.Location) (stam
 		fraction = whole[cut:] + fraction
 		return stamp{at: time.Unix(seconds, int64(fractionNanos(fraction))), wholeSecond: fraction == ""}, nil
 	}
+}
+
+// serialTime counts days as spreadsheets do, from 30 December 1899.
+func serialTime(days, ms int, zone *time.Location) time.Time {
+	return time.Date(1899, 12, 30+days, 0, 0, ms/1000, ms%1000*1e6, zone)
 }
 
 func fractionNanos(digits string) int {
@@ -148,8 +164,13 @@ func calendarStamp(text, order string, zone *time.Location) (stamp, error) {
 		zone, abbreviation = time.FixedZone("", offset), ""
 	}
 	year, month, day, swappable, ok := dateNumbers(date)
-	if !ok {
+	switch {
+	case strings.TrimSpace(date) == "":
+		return stamp{}, errNoDate
+	case !ok:
 		return stamp{}, errNotTime
+	case order == "" && shortYearPattern.MatchString(date):
+		return stamp{}, errShortYear
 	}
 
 	s := stamp{wholeSecond: part(4) == "", swappable: swappable}

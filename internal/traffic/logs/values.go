@@ -4,14 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/netip"
 	"regexp"
 	"strconv"
 	"strings"
 )
 
-// wholeNumber also reads 200.0 and 200,00, as data frames and spreadsheets write.
+// wholeNumber also reads 200.0, 200,00 and 2.00E+02, as data frames and
+// spreadsheets write.
 func wholeNumber(text string) (int, bool) {
+	if strings.ContainsAny(text, "eE") {
+		if f, err := strconv.ParseFloat(strings.Replace(text, ",", ".", 1), 64); err == nil {
+			text = strconv.FormatFloat(f, 'f', -1, 64)
+		}
+	}
 	if i := strings.IndexAny(text, ".,"); i > 0 && len(text)-i <= 3 && strings.Trim(text[i+1:], "0") == "" {
 		text = text[:i]
 	}
@@ -30,6 +35,10 @@ var roundedIDPattern = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
 func tidyID(id string, out *output) string {
 	if strings.Contains(id, "E+") && roundedIDPattern.MatchString(id) {
 		out.note("Some ids look like 1.23457E+17: a spreadsheet rounded them, so different callers may count as one. Export them again as text.")
+	}
+	// A data frame writes 1007 as 1007.0 once the column has a gap.
+	if whole, ok := strings.CutSuffix(id, ".0"); ok && whole != "" && strings.Trim(whole, "0123456789") == "" {
+		return whole
 	}
 	return id
 }
@@ -87,14 +96,13 @@ func (r *recordReader) setAddress(req *Request, out *output) {
 	if peer == "" {
 		return
 	}
-	address, err := netip.ParseAddr(strings.Trim(peer, "[]"))
-	if err != nil {
-		withPort, _ := netip.ParseAddrPort(peer)
-		address = withPort.Addr()
+	if strings.HasSuffix(peer, "]") {
+		peer = strings.Trim(peer, "[]")
 	}
-	req.Address = address.Unmap().WithZone("")
-	if !address.IsValid() && req.Person == "" && req.Application == "" {
-		out.note("Some addresses are not IP addresses. If that column names the caller, give it as --field person=NAME.")
+	if req.Address = peerAddress(peer); !req.Address.IsValid() && req.Person == "" && req.Application == "" {
+		if req.Person = peerName(peer); req.Person == "" {
+			out.note("Some addresses are not IP addresses. If that column names the caller, give it as --field person=NAME.")
+		}
 	}
 	if forwarded != "" && forwarded != req.Address.String() {
 		req.ForwardedFor = forwarded
@@ -103,7 +111,7 @@ func (r *recordReader) setAddress(req *Request, out *output) {
 
 // setDecision keeps what the caller chose, and drops what a policy worked out,
 // since a replay may be under another policy.
-func (r *recordReader) setDecision(req *Request) error {
+func (r *recordReader) setDecision(req *Request, out *output) error {
 	v := &r.value
 	is := func(col column) bool { return strings.EqualFold(v[col], "true") }
 	if !is(colTierAssigned) {
@@ -112,10 +120,12 @@ func (r *recordReader) setDecision(req *Request) error {
 	if is(colCategoryGiven) || req.Path == "" || r.mapped(colCategory) {
 		req.Category = v[colCategory]
 	}
-	if v[colCost] != "" && (is(colCostGiven) || v[colSeq] == "" || r.mapped(colCost)) {
+	if meant := is(colCostGiven) || r.mapped(colCost); v[colCost] != "" && (meant || v[colSeq] == "") {
 		var ok bool
-		if req.Cost, ok = wholeNumber(v[colCost]); !ok {
+		if req.Cost, ok = wholeNumber(v[colCost]); !ok && meant {
 			return fmt.Errorf("the cost %.40q is not a whole number", v[colCost])
+		} else if !ok { // it may be money, and the request is no less real
+			out.note("Some costs are not whole numbers, and were left out. Whole ones count against the limit: if the cost column means something else, rename it.")
 		}
 	}
 	req.Node, req.Preflight = v[colNode], is(colPreflight)
