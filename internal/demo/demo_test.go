@@ -28,10 +28,13 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 		done <- Run(ctx, out, Options{Listen: taken.Addr().String(), AdminListen: taken.Addr().String()})
 	}()
 	var page string
-	select {
-	case page = <-out:
-	case err := <-done:
-		t.Fatalf("the demo ended early: %v", err)
+	for !strings.Contains(page, "Ctrl-C") {
+		select {
+		case more := <-out:
+			page += more
+		case err := <-done:
+			t.Fatalf("the demo ended early: %v", err)
+		}
 	}
 
 	var answers string
@@ -40,6 +43,10 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 	}
 	if want := "200/4 200/3 200/2 200/1 200/0 429/0 200/4 "; answers != want {
 		t.Errorf("answers = %s, want %s\n%s", answers, want, page)
+	}
+
+	if !regexp.MustCompile(`no sleep: .* refused [1-9]\d* times\n.*Pace: .* refused 0 times`).MatchString(page) {
+		t.Errorf("want the loop refused, and the paced client never, in\n%s", page)
 	}
 
 	// Each curl line does what the page says.

@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// tour calls the gateway until it is refused, and prints what came back and
-// what to try next.
+// tour calls the gateway until it is refused, and prints what came back, how
+// a paced client fares, and what to try next.
 func tour(ctx context.Context, out io.Writer, api, admin string) error {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	var b strings.Builder
@@ -29,7 +29,15 @@ func tour(ctx context.Context, out io.Writer, api, admin string) error {
 		return err
 	}
 
-	fmt.Fprintf(&b, `
+	fmt.Fprintf(&b, "\nTwo callers each need %d answers, at a limit of %s:\n\n", raceCalls, raceLimit)
+	if _, err := io.WriteString(out, b.String()); err != nil {
+		return err
+	}
+	if err := race(ctx, out); err != nil {
+		return err
+	}
+
+	_, err := fmt.Fprintf(out, `
 Try it from another terminal. The sixth call in a minute is refused:
 
   curl -i -H 'X-User: me' %[1]s/v1/gauges
@@ -43,7 +51,6 @@ To see limits calibrated from a synthetic week of traffic: weir demo --week weir
 For your own API: weir serve --limit 60/minute --upstream http://127.0.0.1:3000
 Press Ctrl-C to stop.
 `, api, admin)
-	_, err := io.WriteString(out, b.String())
 	return err
 }
 
