@@ -160,10 +160,7 @@ func (s backend) Decide(ctx context.Context, q store.Query) (store.Answer, error
 	if s.closed.Load() {
 		return store.Answer{}, errClosed
 	}
-	d := &decision{tag: tagOf(&q.Principal), budgets: [2]*store.Budget{q.Live, q.Trial}, cost: q.Cost, charge: !q.Peek}
-	if s.cluster != nil {
-		d.slot = d.tag.slot()
-	}
+	d := s.newDecision(&q)
 	answer, err := s.lanes.Load().lane(d.slot).decide(ctx, d)
 	if err != nil && ctx.Err() == nil {
 		s.failures.Add(1)

@@ -32,6 +32,14 @@ type decision struct {
 	err    error
 }
 
+func (s *Store) newDecision(q *store.Query) *decision {
+	d := &decision{tag: tagOf(&q.Principal), budgets: [2]*store.Budget{q.Live, q.Trial}, cost: q.Cost, charge: !q.Peek}
+	if s.cluster != nil {
+		d.slot = d.tag.slot()
+	}
+	return d
+}
+
 // An item is one budget of a decision.
 type item struct {
 	*decision

@@ -123,13 +123,13 @@ func (g *Group) Master() *Server {
 }
 
 // Sentinel starts a master, two replicas and three sentinels, which fail over
-// a second after the master falls silent.
-func Sentinel(t testing.TB) *Group {
+// a second after the master falls silent. Any args are for all but the sentinels.
+func Sentinel(t testing.TB, args ...string) *Group {
 	t.Helper()
-	master := Single(t)
+	master := Single(t, args...)
 	g := &Group{Servers: []*Server{master}}
 	for range 2 {
-		replica := Single(t, "--replicaof", "127.0.0.1", port(master.Addr))
+		replica := Single(t, append([]string{"--replicaof", "127.0.0.1", port(master.Addr)}, args...)...)
 		testenv.Eventually(t, "a replica", func() bool { return replica.says("master_link_status:up", "info", "replication") })
 		g.Servers = append(g.Servers, replica)
 	}
@@ -151,15 +151,16 @@ func Sentinel(t testing.TB) *Group {
 	return g
 }
 
-// Cluster starts three masters with a third of the slots each.
-func Cluster(t testing.TB) *Group {
+// Cluster starts three masters with a third of the slots each, in order, and
+// with more command-line arguments, if any.
+func Cluster(t testing.TB, args ...string) *Group {
 	t.Helper()
 	const masters, slots = 3, 16384
 	g := new(Group)
 	var addrs, buses []string
 	for i := range masters {
 		bus := port(testenv.FreeAddr(t))
-		s := Single(t, "--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-require-full-coverage", "no")
+		s := Single(t, append([]string{"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-require-full-coverage", "no"}, args...)...)
 		s.do("cluster", "addslotsrange", i*slots/masters, (i+1)*slots/masters-1)
 		for j, other := range addrs {
 			s.do("cluster", "meet", "127.0.0.1", port(other), buses[j])

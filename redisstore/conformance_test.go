@@ -1,0 +1,115 @@
+//go:build unix
+
+package redisstore_test
+
+import (
+	"flag"
+	"slices"
+	"strconv"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/algorithm"
+	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/storetest"
+	"github.com/weir/weir/internal/promisetest"
+	"github.com/weir/weir/redisstore"
+)
+
+// The memory store is held to the same model on the same timelines, which go up
+// to the largest count and period. So Go and Lua agree.
+func TestConformance(t *testing.T) {
+	for name, start := range topologies {
+		t.Run(name, func(t *testing.T) {
+			// Every topology runs one script, so one of them tries it hardest.
+			cases := 5
+			if name == "single" {
+				cases = 100
+			}
+			url := start(t).URL
+			on := func(t *testing.T, clock *storetest.Clock) *redisstore.Store {
+				s := open(t, url, redisstore.Options{})
+				s.SetClock(clock.Load)
+				return s
+			}
+			t.Run("store", func(t *testing.T) {
+				setCases(t, cases)
+				storetest.Run(t, func(t *testing.T, clock *storetest.Clock) store.Store { return store.Unwrap(on(t, clock)) })
+			})
+			t.Run("promises", func(t *testing.T) {
+				setCases(t, min(cases, 10))
+				promisetest.Run(t, func(t *testing.T, clock *storetest.Clock) weir.Store { return on(t, clock) })
+			})
+			t.Run("batches", func(t *testing.T) {
+				setCases(t, cases)
+				batchesMatchModel(t, open(t, url, redisstore.Options{}))
+			})
+		})
+	}
+}
+
+// setCases sets how many cases each property tries, unless -rapid.checks does.
+func setCases(t *testing.T, n int) {
+	given := false
+	flag.Visit(func(f *flag.Flag) { given = given || f.Name == "rapid.checks" })
+	if !given {
+		f := flag.Lookup("rapid.checks")
+		_ = f.Value.Set(strconv.Itoa(n)) // a number always parses
+		t.Cleanup(func() { _ = f.Value.Set(f.DefValue) })
+	}
+}
+
+// batchesMatchModel mixes in one batch what the suite sends one at a time:
+// algorithms, tiers, trials, costs, peeks, and the same principal again.
+func batchesMatchModel(t *testing.T, s *redisstore.Store) {
+	clock := newClock(s)
+	kinds := rapid.SampledFrom([]algorithm.Kind{algorithm.Counter, algorithm.Fixed, algorithm.Log, algorithm.Bucket})
+	counts := rapid.SampledFrom([]int64{3, 40, 500, algorithm.MaxCount})
+	allPeriods := []int64{second, 2 * second, 7 * second, minute, hour, 24 * hour, algorithm.MaxPeriod - second, algorithm.MaxPeriod}
+	storetest.Check(t, func(t *rapid.T) {
+		categories := rapid.SampledFrom([]string{storetest.Name(), storetest.Name()})
+		drawBudgets := func(trial bool) (budgets []*store.Budget) {
+			for range 3 {
+				b := &store.Budget{Category: categories.Draw(t, "category"), Trial: trial}
+				kind, n := kinds.Draw(t, "kind"), rapid.SampledFrom([]int{1, 2, 2, algorithm.MaxRules}).Draw(t, "rules")
+				for _, period := range slices.Sorted(slices.Values(rapid.Permutation(allPeriods).Draw(t, "periods")[:n])) {
+					b.Rules = append(b.Rules, storetest.Rule(kind, counts.Draw(t, "count"), period))
+				}
+				budgets = append(budgets, b)
+			}
+			return budgets
+		}
+		live, trial := drawBudgets(false), append(drawBudgets(true), nil)
+
+		var model storetest.Model
+		clock.Store(storetest.Start)
+		for round := range 3 {
+			now := clock.Add(storetest.DrawPause(t, clock.Load(), live[0].Rules[0].Period, 0))
+			queries := make([]store.Query, rapid.SampledFrom([]int{2, 5, 10, 20, redisstore.MaxBatch}).Draw(t, "size"))
+			for i := range queries {
+				if i > 0 && rapid.Bool().Draw(t, "alike") {
+					queries[i] = queries[i-1]
+				} else {
+					queries[i] = store.Query{
+						Live: rapid.SampledFrom(live).Draw(t, "live"), Trial: rapid.SampledFrom(trial).Draw(t, "trial"),
+						Cost: rapid.SampledFrom([]int64{1, 2, algorithm.MaxCount / 3, 1<<32 + 1}).Draw(t, "cost"),
+						Peek: rapid.IntRange(0, 4).Draw(t, "peek") == 3,
+					}
+				}
+				queries[i].Principal = person(rapid.SampledFrom([]string{"a", "b", "c"}).Draw(t, "person"))
+			}
+			answers, err := s.DecideTogether(t.Context(), queries)
+			if err != nil {
+				t.Fatal(err)
+			}
+			for i, q := range queries {
+				want := model.Decide(q, now)
+				if want.Seq = answers[i].Seq; answers[i] != want {
+					t.Fatalf("round %d, decision %d: %+v\nlive  %+v\ntrial %+v\ngot  %+v\nwant %+v", round, i, q, q.Live, q.Trial, answers[i], want)
+				}
+			}
+		}
+	})
+}
