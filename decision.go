@@ -123,6 +123,17 @@ type Decision struct {
 // Time returns when the decision was made, by the store's clock.
 func (d *Decision) Time() time.Time { return time.UnixMilli(d.at) }
 
+// Shown returns the limit that the caller may be told of, with what remains of
+// it and its reset in whole seconds: the values of the headers. They differ
+// from the deciding limit's when that is in shadow. With no headers, the Limit
+// is zero.
+func (d *Decision) Shown() (limit Limit, remaining int, reset time.Duration) {
+	if d.shown.limit == nil {
+		return Limit{}, 0, 0
+	}
+	return d.shown.limit.Limit, int(d.shown.remaining), time.Duration(d.shown.reset) * time.Second
+}
+
 // A fault is why there was no decision.
 type fault uint8
 

@@ -36,6 +36,8 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"github.com/redis/go-redis", "redisstore", "everything else sees a store"},
 	{"github.com/redis/go-redis", "internal/cli", "its logger is global, so only a program may set it"},
 	{"github.com/redis/go-redis", "internal/testenv/redistest", "it sets up servers for tests"},
+	{"github.com/envoyproxy/go-control-plane", "internal/serve/envoy", "protobuf types stop at the listener"},
+	{"google.golang.org", "internal/serve/envoy", "only Envoy speaks gRPC"},
 	{"github.com/chromedp", "internal/testenv/browser", "only tests drive a browser"},
 }
 

@@ -25,7 +25,7 @@ type Env struct {
 // examples.
 type commands struct {
 	Demo      demoCmd      `cmd:"" help:"Run a sample API behind the gateway, and show a refusal."`
-	Serve     serveCmd     `cmd:"" help:"Limit an API, as a reverse proxy in front of it."`
+	Serve     serveCmd     `cmd:"" help:"Limit an API, as its gateway or behind its proxy."`
 	Init      initCmd      `cmd:"" help:"Write a commented starter policy."`
 	Check     checkCmd     `cmd:"" help:"Check a policy for errors and likely mistakes."`
 	Explain   explainCmd   `cmd:"" help:"Show the route, category, limits and resource of a request."`

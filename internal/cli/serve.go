@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,8 +27,10 @@ type serveCmd struct {
 	MaxPrincipals int    `group:"Limits" env:"WEIR_MAX_PRINCIPALS" default:"1000000" help:"How many principals to keep in memory."`
 
 	Upstream     string        `group:"Network" env:"WEIR_UPSTREAM" placeholder:"URL" help:"The API: an http://, https:// or h2c:// URL with no path."`
-	Listen       string        `group:"Network" env:"WEIR_LISTEN" default:":8080" help:"Where callers connect. Port 0 takes a free one."`
+	Listen       string        `group:"Network" env:"WEIR_LISTEN" placeholder:"ADDR" help:"Where callers connect (default, with --upstream: :8080). Port 0 takes a free one."`
 	AdminListen  string        `group:"Network" env:"WEIR_ADMIN_LISTEN" default:"127.0.0.1:9090" help:"Where /healthz, /readyz and /metrics are, or off."`
+	CheckListen  string        `group:"Network" env:"WEIR_CHECK_LISTEN" placeholder:"ADDR" help:"Where nginx, Traefik, Caddy and applications ask for decisions."`
+	GRPCListen   string        `group:"Network" env:"WEIR_GRPC_LISTEN" name:"grpc-listen" placeholder:"ADDR" help:"Where Envoy asks for decisions."`
 	TLSCert      string        `group:"Network" env:"WEIR_TLS_CERT" name:"tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --listen."`
 	TLSKey       string        `group:"Network" env:"WEIR_TLS_KEY" name:"tls-key" placeholder:"FILE" help:"The certificate's PEM key."`
 	DrainDelay   time.Duration `group:"Network" env:"WEIR_DRAIN_DELAY" default:"0s" help:"After SIGTERM, how long to take requests while /readyz fails."`
@@ -50,6 +53,7 @@ Examples:
 
   weir serve --limit 60/minute --upstream http://127.0.0.1:3000
   weir serve --policy policy.yaml --upstream http://127.0.0.1:3000 --decision-log decisions.jsonl
+  weir serve --policy policy.yaml --check-listen 127.0.0.1:8081
   WEIR_POLICY=policy.yaml WEIR_UPSTREAM=http://127.0.0.1:3000 weir serve`
 }
 
@@ -142,6 +146,8 @@ func (c *serveCmd) nodeOptions(env *Env, log *slog.Logger) (node.Options, error)
 func (c *serveCmd) serveOptions(log *slog.Logger) (serve.Options, error) {
 	o := serve.Options{
 		Listen:       c.Listen,
+		CheckListen:  c.CheckListen,
+		GRPCListen:   c.GRPCListen,
 		TLSCert:      c.TLSCert,
 		TLSKey:       c.TLSKey,
 		DrainDelay:   c.DrainDelay,
@@ -151,26 +157,31 @@ func (c *serveCmd) serveOptions(log *slog.Logger) (serve.Options, error) {
 	if c.AdminListen != "off" {
 		o.AdminListen = c.AdminListen
 	}
+	for _, l := range []struct{ flag, address, example string }{
+		{"--listen", o.Listen, ":8080"},
+		{"--admin-listen", o.AdminListen, "127.0.0.1:9090, or off"},
+		{"--check-listen", o.CheckListen, "127.0.0.1:8081"},
+		{"--grpc-listen", o.GRPCListen, "127.0.0.1:8082"},
+	} {
+		if _, _, err := net.SplitHostPort(l.address); l.address != "" && err != nil {
+			return o, fmt.Errorf("%s %q: want [HOST]:PORT, such as %s", l.flag, l.address, l.example)
+		}
+	}
 	switch {
-	case c.Upstream == "":
-		return o, errors.New("give the API's address, such as --upstream http://127.0.0.1:3000")
-	case !isHostPort(o.Listen):
-		return o, fmt.Errorf("--listen %q: want [HOST]:PORT, such as :8080", o.Listen)
-	case o.AdminListen != "" && !isHostPort(o.AdminListen):
-		return o, fmt.Errorf("--admin-listen %q: want [HOST]:PORT, such as 127.0.0.1:9090, or off", o.AdminListen)
+	case c.Upstream == "" && c.CheckListen == "" && c.GRPCListen == "":
+		return o, errors.New("give the API's address, such as --upstream http://127.0.0.1:3000, or --check-listen or --grpc-listen for a proxy to ask on")
 	case (c.TLSCert == "") != (c.TLSKey == ""):
 		return o, errors.New("--tls-cert and --tls-key go together")
 	case c.DrainDelay < 0 || c.DrainTimeout < 0:
 		return o, errors.New("--drain-delay and --drain-timeout cannot be negative")
 	}
+	if c.Upstream == "" {
+		return o, nil
+	}
+	o.Listen = cmp.Or(o.Listen, ":8080")
 	var err error
 	if o.Upstream, err = config.ParseUpstream(c.Upstream); err != nil {
 		return o, fmt.Errorf("--upstream: %w", err)
 	}
 	return o, nil
-}
-
-func isHostPort(addr string) bool {
-	_, _, err := net.SplitHostPort(addr)
-	return err == nil
 }

@@ -77,6 +77,23 @@ func (l *listener) start(failed chan<- error) {
 	})
 }
 
+func (l *listener) addr() string {
+	if l == nil {
+		return ""
+	}
+	return l.socket.Addr().String()
+}
+
+// drain takes requests for delay, and then stops.
+func (l *listener) drain(delay, timeout time.Duration) {
+	// Callers that reconnect now can be sent to another node.
+	l.server.SetKeepAlivesEnabled(delay == 0)
+	time.Sleep(delay)
+	if cut := l.stop(timeout); cut > 0 {
+		l.log.Warn("requests cut off at the drain timeout", "requests", cut)
+	}
+}
+
 // stop takes no more requests and waits for those in flight. It cuts off the
 // ones still running after timeout, and returns how many they were.
 func (l *listener) stop(timeout time.Duration) (cut int64) {

@@ -8,20 +8,28 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/serve/check"
+	"github.com/weir/weir/internal/serve/envoy"
 	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 )
 
 // Options configure a Server.
 type Options struct {
-	// Listen and AdminListen are host:port addresses. Port 0 takes a free one.
-	// An empty AdminListen means no admin listener.
-	Listen, AdminListen string
-	Upstream            config.Upstream
+	// These are host:port addresses. Port 0 takes a free one, and an empty
+	// address means no such listener.
+	Listen, AdminListen, CheckListen, GRPCListen string
+	// Upstream gets the allowed requests whose resource names no other.
+	Upstream config.Upstream
+	// Admin, if set, serves the admin listener's paths other than the probes
+	// and the metrics.
+	Admin http.Handler
 	// TLSCert and TLSKey are PEM files. With them the API listener speaks TLS.
 	TLSCert, TLSKey string
 	// DrainDelay is how long new requests are still taken after /readyz has
@@ -40,9 +48,11 @@ type Server struct {
 	node     *node.Node
 	gateway  *gateway.Gateway
 	cert     *certificate // nil without TLS
-	api      *listener
-	admin    *listener // nil if there is none
 	draining atomic.Bool
+
+	// Each of these is nil if there is none.
+	api, admin, check *listener
+	grpc              *grpcListener
 }
 
 // Listen binds every listener, or none. Connections wait until Serve is
@@ -62,39 +72,73 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 		tlsConfig = &tls.Config{GetCertificate: s.cert.get, MinVersion: tls.VersionTLS12}
 	}
 
-	api, err := net.Listen("tcp", opts.Listen)
+	sockets, err := bind([][2]string{
+		{"--listen", opts.Listen}, {"--admin-listen", opts.AdminListen}, {"--check-listen", opts.CheckListen}, {"--grpc-listen", opts.GRPCListen},
+	})
 	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --listen", err)
+		return nil, err
 	}
-	if opts.AdminListen != "" {
-		admin, err := net.Listen("tcp", opts.AdminListen)
-		if err != nil {
-			_ = api.Close()
-			return nil, fmt.Errorf("%w; choose another address with --admin-listen", err)
-		}
-		s.admin = newListener("admin", admin, s.adminHandler(), nil, opts)
+	if socket := sockets["--listen"]; socket != nil {
+		s.gateway = gateway.New(n, opts.Upstream, s.log)
+		s.api = newListener("api", socket, s.gateway, tlsConfig, opts)
 	}
-	s.gateway = gateway.New(n, opts.Upstream, s.log)
-	s.api = newListener("api", api, s.gateway, tlsConfig, opts)
+	if socket := sockets["--admin-listen"]; socket != nil {
+		s.admin = newListener("admin", socket, s.adminHandler(), nil, opts)
+	}
+	if socket := sockets["--check-listen"]; socket != nil {
+		s.check = newListener("check", socket, check.New(n), nil, opts)
+	}
+	if socket := sockets["--grpc-listen"]; socket != nil {
+		s.grpc = &grpcListener{Server: envoy.New(n), socket: socket, log: s.log}
+	}
 	return s, nil
 }
 
-// Addr returns the address of the API listener.
-func (s *Server) Addr() string { return s.api.socket.Addr().String() }
+// bind opens a socket for each flag that has an address, or none at all.
+func bind(flagsAndAddresses [][2]string) (map[string]net.Listener, error) {
+	sockets := map[string]net.Listener{}
+	for _, pair := range flagsAndAddresses {
+		flag, address := pair[0], pair[1]
+		if address == "" {
+			continue
+		}
+		socket, err := net.Listen("tcp", address)
+		if err != nil {
+			for _, open := range sockets {
+				_ = open.Close()
+			}
+			return nil, fmt.Errorf("%w; choose another address with %s", err, flag)
+		}
+		sockets[flag] = socket
+	}
+	return sockets, nil
+}
+
+// Addr returns the address of the API listener, or "" if there is none.
+func (s *Server) Addr() string { return s.api.addr() }
 
 // AdminAddr returns the address of the admin listener, or "" if there is none.
-func (s *Server) AdminAddr() string {
-	if s.admin == nil {
-		return ""
+func (s *Server) AdminAddr() string { return s.admin.addr() }
+
+// Resources returns the status of each resource that this node guards.
+func (s *Server) Resources() []gateway.ResourceStatus {
+	if s.gateway == nil {
+		return nil
 	}
-	return s.admin.socket.Addr().String()
+	return s.gateway.Resources()
 }
 
 // Serve answers requests until ctx ends or a listener fails, and then drains.
 // When it returns no request is running, and the node can be closed.
 func (s *Server) Serve(ctx context.Context) error {
-	failed := make(chan error, 2)
-	s.api.start(failed)
+	failed := make(chan error, 4)
+	doors := slices.DeleteFunc([]*listener{s.api, s.check}, func(l *listener) bool { return l == nil })
+	for _, l := range doors {
+		l.start(failed)
+	}
+	if s.grpc != nil {
+		s.grpc.start(failed)
+	}
 	if s.admin != nil {
 		s.admin.start(failed)
 	}
@@ -107,15 +151,21 @@ func (s *Server) Serve(ctx context.Context) error {
 
 	s.draining.Store(true)
 	s.log.Info("draining", "delay", s.opts.DrainDelay.String(), "timeout", s.opts.DrainTimeout.String())
-	if err == nil {
-		// Callers that reconnect now can be sent to another node.
-		s.api.server.SetKeepAlivesEnabled(s.opts.DrainDelay == 0)
-		time.Sleep(s.opts.DrainDelay)
+	delay := s.opts.DrainDelay
+	if err != nil {
+		delay = 0
 	}
-	if cut := s.api.stop(s.opts.DrainTimeout); cut > 0 {
-		s.log.Warn("requests cut off at the drain timeout", "requests", cut)
+	var draining sync.WaitGroup
+	for _, l := range doors {
+		draining.Go(func() { l.drain(delay, s.opts.DrainTimeout) })
 	}
-	s.gateway.Close()
+	if s.grpc != nil {
+		s.grpc.drain(delay)
+	}
+	draining.Wait()
+	if s.gateway != nil {
+		s.gateway.Close()
+	}
 	// The admin listener goes last, so that probes see the whole drain.
 	if s.admin != nil {
 		s.admin.stop(time.Second)
@@ -136,6 +186,9 @@ func (s *Server) Reload() {
 
 func (s *Server) adminHandler() http.Handler {
 	mux := http.NewServeMux()
+	if s.opts.Admin != nil {
+		mux.Handle("/", s.opts.Admin)
+	}
 	mux.Handle("GET /metrics", s.node.MetricsHandler())
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintln(w, "ok")

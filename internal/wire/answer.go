@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"cmp"
 	"io"
+	"iter"
 	"net/http"
 	"slices"
 	"strings"
@@ -91,4 +93,25 @@ func answer(w http.ResponseWriter, r *http.Request, cors weir.CORS, status int, 
 	AllowOrigin(w.Header(), cors, r.Header.Get("Origin"))
 	w.WriteHeader(status)
 	_, _ = io.WriteString(w, body) // a caller that has gone needs no answer
+}
+
+// Relayed returns the headers that another program should send with d, spelt
+// as the manual spells them. origin is the request's Origin header.
+func Relayed(d *weir.Decision, cors weir.CORS, origin string) iter.Seq2[string, string] {
+	return func(yield func(name, value string) bool) {
+		h := http.Header{}
+		if SetHeaders(h, d); !d.Allowed {
+			AllowOrigin(h, cors, origin)
+		}
+		for name, values := range h {
+			if !yield(cmp.Or(spellings[name], name), values[0]) {
+				return
+			}
+		}
+	}
+}
+
+var spellings = map[string]string{
+	"X-Ratelimit-Limit": "X-RateLimit-Limit", "X-Ratelimit-Remaining": "X-RateLimit-Remaining", "X-Ratelimit-Reset": "X-RateLimit-Reset",
+	"Ratelimit": "RateLimit", "Ratelimit-Policy": "RateLimit-Policy",
 }

@@ -31,6 +31,7 @@ type Reporter struct {
 
 	warnMu sync.RWMutex
 	warned map[warning]bool
+	faults map[string]time.Time // when each was last logged
 }
 
 type refusal struct {
@@ -49,7 +50,7 @@ func NewReporter(log *slog.Logger) *Reporter {
 	if log == nil {
 		return nil
 	}
-	return &Reporter{log: log, logged: [2]map[refusal]bool{{}, {}}, warned: map[warning]bool{}}
+	return &Reporter{log: log, logged: [2]map[refusal]bool{{}, {}}, warned: map[warning]bool{}, faults: map[string]time.Time{}}
 }
 
 // Decision logs d if it is news. The line's "unlogged" counts those left out
@@ -123,5 +124,22 @@ func (rep *Reporter) Untrusted(peer netip.Addr, header, field string) {
 	if !skip {
 		rep.log.Warn("ignoring a header from an untrusted peer", "peer", peer.String(), "header", header,
 			"fix", "if "+peer.String()+" is your proxy, add it to "+field)
+	}
+}
+
+// Misconfigured warns of a fault in how peer asks for decisions, at most once
+// in a quietPeriod. message must be one of a fixed few.
+func (rep *Reporter) Misconfigured(peer netip.Addr, message, fix string) {
+	if rep == nil {
+		return
+	}
+	rep.warnMu.Lock()
+	due := time.Since(rep.faults[message]) >= quietPeriod
+	if due {
+		rep.faults[message] = time.Now()
+	}
+	rep.warnMu.Unlock()
+	if due {
+		rep.log.Warn(message, "peer", peer.String(), "fix", fix)
 	}
 }

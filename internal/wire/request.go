@@ -1,8 +1,11 @@
 package wire
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"strings"
 
 	"github.com/weir/weir"
 )
@@ -41,4 +44,16 @@ func path(r *http.Request) string {
 // Preflight reports whether a request without a body is a CORS preflight.
 func Preflight(method string, h http.Header) bool {
 	return method == http.MethodOptions && h.Get("Origin") != "" && h.Get("Access-Control-Request-Method") != ""
+}
+
+// PathOf returns the path of a request target that a proxy relays, as the
+// client spelt it.
+func PathOf(target string) string {
+	path, _, _ := strings.Cut(target, "?")
+	if !strings.HasPrefix(path, "/") {
+		if u, err := url.ParseRequestURI(path); err == nil && u.Host != "" {
+			return cmp.Or(u.RawPath, u.EscapedPath())
+		}
+	}
+	return path
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"math"
 	"net/http"
 	"strings"
@@ -108,7 +109,10 @@ func parseQuestion(body []byte) (q question, err error) {
 func (q *question) request(p *weir.Policy) (weir.Request, error) {
 	req := weir.Request{
 		Person: q.Person, Application: q.Application, Tier: q.Tier, Category: q.Category,
-		Method: strings.ToUpper(q.Method), Host: q.Host, Path: pathOf(q.Path), Preflight: q.Preflight,
+		Method: strings.ToUpper(q.Method), Host: q.Host, Path: wire.PathOf(q.Path), Preflight: q.Preflight,
+	}
+	if _, ok := p.Categories["default"]; ok && q.Category == "" && q.Method == "" && q.Path == "" {
+		req.Category = "default"
 	}
 	_, known := p.Categories[q.Category]
 	switch {
@@ -118,7 +122,7 @@ func (q *question) request(p *weir.Policy) (weir.Request, error) {
 		return req, errors.New("a tier needs a person or an application")
 	case q.Category != "" && !known:
 		return req, fmt.Errorf("the policy has no category %.100q", q.Category)
-	case q.Category == "" && (q.Method == "" || q.Path == ""):
+	case req.Category == "" && (q.Method == "" || q.Path == ""):
 		return req, errors.New("give a category, or a method and a path")
 	case req.Path != "" && req.Path != "*" && req.Path[0] != '/':
 		return req, errors.New("path must start with a slash")
@@ -138,20 +142,12 @@ func (q *question) request(p *weir.Policy) (weir.Request, error) {
 }
 
 func newReply(d *weir.Decision, cors weir.CORS, origin string) reply {
-	h := http.Header{}
-	wire.SetHeaders(h, d)
-	if !d.Allowed {
-		wire.AllowOrigin(h, cors, origin)
-	}
 	out := reply{
 		Allowed: d.Allowed, Outcome: d.Outcome, Status: d.Status(), Body: d.Body(),
 		RetryAfter: int64((d.RetryAfter + time.Second - 1) / time.Second),
-		Headers:    make(map[string]string, len(h)),
+		Headers:    maps.Collect(wire.Relayed(d, cors, origin)),
 	}
-	for name := range h {
-		out.Headers[name] = h.Get(name)
-	}
-	if wait, err := time.ParseDuration(h.Get("Retry-After") + "s"); err == nil {
+	if wait, err := time.ParseDuration(out.Headers["Retry-After"] + "s"); err == nil {
 		out.RetryAfter = int64(wait / time.Second) // a 503 has a wait but no limit
 	}
 	if d.Limit != (weir.Limit{}) {

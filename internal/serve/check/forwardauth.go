@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"strings"
 
 	"github.com/weir/weir"
@@ -33,7 +32,7 @@ func (c call) forwarded(w http.ResponseWriter, r *http.Request) (req weir.Reques
 		Address:   c.clientAddress(r.Header),
 		Method:    method,
 		Host:      cmp.Or(last(r.Header, "X-Forwarded-Host"), r.Host),
-		Path:      pathOf(uri),
+		Path:      wire.PathOf(uri),
 		Preflight: wire.Preflight(method, r.Header),
 	}, true
 }
@@ -73,15 +72,4 @@ func last(h http.Header, canonicalName string) string {
 		return lines[len(lines)-1]
 	}
 	return ""
-}
-
-// pathOf returns the path of a request target, as the client spelt it.
-func pathOf(target string) string {
-	path, _, _ := strings.Cut(target, "?")
-	if !strings.HasPrefix(path, "/") {
-		if u, err := url.ParseRequestURI(path); err == nil && u.Host != "" {
-			return cmp.Or(u.RawPath, u.EscapedPath())
-		}
-	}
-	return path
 }

@@ -29,11 +29,11 @@ type Gateway struct {
 	resources *resources
 }
 
-// New returns a Gateway to target, and adds its metrics to n's. A node has at
-// most one Gateway.
+// New returns a Gateway to target, which may be zero, and adds its metrics to
+// n's. A node has at most one Gateway.
 func New(n *node.Node, target config.Upstream, log *slog.Logger) *Gateway {
-	g := &Gateway{n, target, newUpstream(newFailures(n.Registry(), log), log), &resources{node: n, log: log}}
-	n.Registry().MustRegister(g.resources)
+	g := &Gateway{n, target, newUpstream(newFailures(n.Metrics(), log), log), &resources{node: n, log: log}}
+	n.Metrics().MustRegister(g.resources)
 	return g
 }
 

@@ -102,7 +102,7 @@ func wantHeaders(t *testing.T, h http.Header, want map[string]string) {
 
 func (f *fixture) upstreamErrors(t *testing.T) float64 {
 	t.Helper()
-	families, err := f.node.Registry().(prometheus.Gatherer).Gather()
+	families, err := f.node.Metrics().(prometheus.Gatherer).Gather()
 	must(t, err)
 	for _, family := range families {
 		if family.GetName() == "weir_upstream_errors_total" {

@@ -42,7 +42,11 @@ func (rs *resources) get(name string) *resource {
 func (g *Gateway) guarded(x *exchange) {
 	name := cmp.Or(x.decision.Resource, "default")
 	settings, ok := x.snapshot.File.Resources[name]
-	if x.target = cmp.Or(settings.Upstream, g.target); !ok {
+	if x.target = cmp.Or(settings.Upstream, g.target); x.target.Host == "" {
+		x.problem(http.StatusNotFound, "There is no upstream for this request.")
+		return
+	}
+	if !ok {
 		g.upstream.forward(x)
 		return
 	}

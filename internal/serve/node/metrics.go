@@ -14,8 +14,8 @@ import (
 	"github.com/weir/weir/redisstore"
 )
 
-// Registry is where a listener adds metrics of its own.
-func (n *Node) Registry() prometheus.Registerer { return n.metrics.registry }
+// Metrics is where a listener adds metrics of its own.
+func (n *Node) Metrics() prometheus.Registerer { return n.metrics.registry }
 
 // MetricsHandler serves the node's metrics to Prometheus.
 func (n *Node) MetricsHandler() http.Handler {

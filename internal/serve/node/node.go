@@ -7,8 +7,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net/http"
-	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,9 +38,22 @@ type Options struct {
 	// Version is published in weir_build_info.
 	Version string
 
+	// Registry knows applications' tiers and API keys, if set.
+	Registry Registry
+	// Observe, if set, is shown each decision. It must not block.
+	Observe func(*weir.Decision)
+
 	Logger *slog.Logger        // default: log nothing
 	Getenv func(string) string // where secrets come from; default: os.Getenv
 	Now    func() time.Time    // default: the system's clock
+}
+
+// A Registry answers from memory, so that no request waits for it.
+type Registry interface {
+	// Tier returns an application's tier, or "".
+	Tier(application string) string
+	// KeyHolder returns the application that holds an API key, or "".
+	KeyHolder(key string) string
 }
 
 // A Node decides requests under the current policy. It is safe for concurrent
@@ -112,53 +123,6 @@ func (n *Node) StoreStats() (stats redisstore.Stats, shared bool) {
 	return n.opts.Store.Stats(), true
 }
 
-// ClientAddress returns the address that a request from peer is counted
-// under, and warns when an untrusted peer claims another.
-func (n *Node) ClientAddress(s *Snapshot, peer netip.Addr, h http.Header) netip.Addr {
-	addr, ignored := wire.ClientAddress(&s.File.Policy, peer, h)
-	if ignored {
-		n.reporter.Untrusted(peer, s.AddressHeader, "trusted_proxies")
-	}
-	return addr
-}
-
-// Decide decides req under s, and records the decision in the metrics and the
-// logs. Unless req says whom it is from, the policy's identity sources read h,
-// as sent by peer, once the edge has let the request in.
-//
-// A request that could not be decided is not Allowed, and its Decision renders
-// the right answer.
-func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
-	if req.Application == "" && req.Person == "" {
-		req.Identify = func(ctx context.Context) weir.Identity { return n.identify(ctx, s, peer, h) }
-	}
-	d, _ := s.Limiter.Decide(ctx, req) // d says all that the error does
-	if d.By == weir.ByStore && !d.Fallback {
-		return d // the caller hung up while Redis decided: nobody was refused
-	}
-	s.counters.count(&d)
-	n.reporter.Decision(&req, &d)
-	if n.decisions != nil {
-		n.decisions.Record(req, d)
-	}
-	return d
-}
-
-// Peek is Decide without the edge, the charge or the record.
-func (n *Node) Peek(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
-	if req.Application == "" && req.Person == "" {
-		req.Identify = func(ctx context.Context) weir.Identity { return n.identify(ctx, s, peer, h) }
-	}
-	d, _ := s.Limiter.Peek(ctx, req) // d says all that the error does
-	return d
-}
-
-func (n *Node) identify(ctx context.Context, s *Snapshot, peer netip.Addr, h http.Header) weir.Identity {
-	id, source := s.identity.Identify(ctx, peer, h)
-	n.metrics.identities[source].Inc()
-	return id
-}
-
 // Close stops following the policy file and flushes the decision log, unless
 // that stays blocked for flushTimeout. Call it once, after the last Decide.
 func (n *Node) Close() error {
@@ -194,6 +158,7 @@ func (n *Node) install(file *config.File) error {
 		Getenv:    n.opts.Getenv,
 		Previous:  previous,
 		Untrusted: n.reporter.Untrusted,
+		LookupKey: n.lookupKey,
 	})
 	if err != nil {
 		return err

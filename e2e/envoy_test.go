@@ -1,0 +1,153 @@
+package e2e
+
+import (
+	"math"
+	"net/http"
+	"slices"
+	"syscall"
+	"testing"
+
+	descriptors "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	health "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/weir/weir/internal/serve/identity/identitytest"
+	"github.com/weir/weir/internal/testenv"
+)
+
+var grpcArgs = []string{"--grpc-listen", "127.0.0.1:0"}
+
+// An envoy calls the gRPC listener as Envoy's filter would.
+type envoy struct {
+	t    *testing.T
+	conn *grpc.ClientConn
+}
+
+func (g *gateway) envoy() envoy {
+	conn, err := grpc.NewClient("passthrough:///"+g.listener("grpc"), grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	if err != nil {
+		g.t.Fatal(err)
+	}
+	g.t.Cleanup(func() { _ = conn.Close() })
+	return envoy{g.t, conn}
+}
+
+func entries(keysAndValues ...string) *descriptors.RateLimitDescriptor {
+	d := new(descriptors.RateLimitDescriptor)
+	for pair := range slices.Chunk(keysAndValues, 2) {
+		d.Entries = append(d.Entries, &descriptors.RateLimitDescriptor_Entry{Key: pair[0], Value: pair[1]})
+	}
+	return d
+}
+
+func (e envoy) try(hits uint32, all ...*descriptors.RateLimitDescriptor) (*rls.RateLimitResponse, error) {
+	return rls.NewRateLimitServiceClient(e.conn).ShouldRateLimit(e.t.Context(), &rls.RateLimitRequest{Domain: "weir", HitsAddend: hits, Descriptors: all})
+}
+
+func (e envoy) ask(hits uint32, all ...*descriptors.RateLimitDescriptor) *rls.RateLimitResponse {
+	e.t.Helper()
+	res, err := e.try(hits, all...)
+	if err != nil || len(res.Statuses) != len(all) {
+		e.t.Fatalf("got %v, %v; want %d statuses", res, err, len(all))
+	}
+	return res
+}
+
+// relayed returns what Envoy's client would get.
+func relayed(res *rls.RateLimitResponse) answer {
+	a := answer{http.StatusOK, http.Header{}, string(res.RawBody)}
+	if res.OverallCode == rls.RateLimitResponse_OVER_LIMIT {
+		a.status = http.StatusTooManyRequests
+	}
+	for _, h := range res.ResponseHeadersToAdd {
+		a.header.Add(h.Key, h.Value)
+	}
+	return a
+}
+
+func TestEnvoyDescriptorsMakeOneDecision(t *testing.T) {
+	t.Parallel()
+	const secret = "a-secret-of-thirty-two-characters"
+	g := start(t, setup{policy: proxiedPolicy, args: grpcArgs, env: []string{"JWT_SECRET=" + secret}})
+	e := g.envoy()
+	route := entries("method", "GET", "path", "/items?page=2", "remote_address", "203.0.113.7", "generic_key", "ignored")
+	token := entries("authorization", "Bearer "+identitytest.HS256(t, secret, claims("acme", "u1")))
+
+	res := e.ask(0, route, token)
+	wantAllowed(t, relayed(res), 3, 2)
+	if s := res.Statuses[1]; s.Code != rls.RateLimitResponse_OK || s.LimitRemaining != 2 || s.DurationUntilReset.Seconds != 3600 ||
+		s.CurrentLimit.RequestsPerUnit != 3 || s.CurrentLimit.Unit != rls.RateLimitResponse_RateLimit_HOUR {
+		t.Errorf("got status %v, want 2 of 3 an hour", s)
+	}
+	wantAllowed(t, relayed(e.ask(2, route, entries("application", "acme"), entries("person", "u1"))), 3, 0)
+	res = e.ask(0, route, token)
+	if wantRefused(t, relayed(res), 3); string(res.RawBody) != `{"message":"common.tooOften"}` || res.Statuses[0].Code != rls.RateLimitResponse_OVER_LIMIT {
+		t.Errorf("got %v, want the policy's refusal", res)
+	}
+	wantAllowed(t, relayed(e.ask(0, route)), 3, 2)
+	g.wantMetric(4, "weir_decisions_total")
+
+	for _, bad := range [][]string{{"category", "nope"}, {"remote_address", "somewhere"}} {
+		if _, err := e.try(0, entries(bad...)); status.Code(err) != codes.InvalidArgument {
+			t.Errorf("%q: got %v, want InvalidArgument", bad, err)
+		}
+	}
+	wantUntouched(t, relayed(e.ask(0, entries("generic_key", "x"))))
+	g.WaitFor("no descriptor entry that weir knows")
+}
+
+func TestEnvoyHits(t *testing.T) {
+	t.Parallel()
+	e := start(t, setup{policy: limited("10/hour", "routes: [{match: /export, category: default, cost: 3}]"), args: grpcArgs}).envoy()
+	with := func(hits uint64, negative bool) *descriptors.RateLimitDescriptor {
+		d := entries("person", "u1")
+		d.HitsAddend, d.IsNegativeHits = wrapperspb.UInt64(hits), negative
+		return d
+	}
+	wantAllowed(t, relayed(e.ask(5, with(2, false), entries("method", "GET"))), 10, 8)
+	wantAllowed(t, relayed(e.ask(5, with(0, false))), 10, 8)
+	wantUntouched(t, relayed(e.ask(5, with(2, true))))
+	wantAllowed(t, relayed(e.ask(1, entries("person", "u1", "method", "GET", "path", "/export"))), 10, 5)
+	if res := e.ask(0, with(math.MaxUint64, false)); res.OverallCode != rls.RateLimitResponse_OVER_LIMIT || relayed(res).header.Get("Retry-After") != "" {
+		t.Errorf("got %v, want over the limit with no wait", res)
+	}
+	wantAllowed(t, relayed(e.ask(5, entries("person", "u1"))), 10, 0)
+	wantRefused(t, relayed(e.ask(0, with(0, false))), 10)
+}
+
+func TestEnvoyShadowShowsOnlyInMetadata(t *testing.T) {
+	t.Parallel()
+	e := start(t, setup{policy: limited("1/hour", "mode: shadow"), args: grpcArgs}).envoy()
+	for _, want := range []string{"allowed", "would_refuse"} {
+		res := e.ask(0, entries("person", "u1"))
+		if wantUntouched(t, relayed(res)); res.Statuses[0].CurrentLimit != nil || res.DynamicMetadata.AsMap()["outcome"] != want {
+			t.Errorf("got %v, want the outcome %s and no limit", res, want)
+		}
+	}
+}
+
+func TestEnvoyHealthAndStrangers(t *testing.T) {
+	t.Parallel()
+	g := start(t, setup{policy: limited("1/hour"), args: append(grpcArgs, "--drain-delay", "3s")})
+	e := g.envoy()
+	serving := func() (bool, error) {
+		res, err := health.NewHealthClient(e.conn).Check(t.Context(), &health.HealthCheckRequest{})
+		return res.GetStatus() == health.HealthCheckResponse_SERVING, err
+	}
+	if ok, err := serving(); !ok {
+		t.Fatalf("not serving: %v", err)
+	}
+	g.reload(limited("1/hour", "check_from: [192.0.2.1]"))
+	_, healthErr := serving()
+	if _, err := e.try(0, entries("person", "u1")); status.Code(err) != codes.PermissionDenied || status.Code(healthErr) != codes.PermissionDenied {
+		t.Errorf("a stranger got %v and %v, want PermissionDenied", err, healthErr)
+	}
+	g.reload(limited("1/hour"))
+	g.Signal(syscall.SIGTERM)
+	testenv.Eventually(t, "health to fail while draining", func() bool { ok, err := serving(); return !ok && err == nil })
+}

@@ -1,0 +1,137 @@
+package e2e
+
+import (
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/serve/identity/identitytest"
+	"github.com/weir/weir/internal/testenv"
+)
+
+var checkArgs = []string{"--check-listen", "127.0.0.1:0"}
+
+// behind starts a proxy on its configuration in deploy/, with only the
+// addresses changed, in front of g's upstream. It returns the proxy's URL.
+func behind(t *testing.T, proxy string, g *gateway) string {
+	t.Helper()
+	dir, addr := t.TempDir(), testenv.FreeAddr(t)
+	replacer := strings.NewReplacer(
+		"127.0.0.1:8081", g.listener("check"), "127.0.0.1:3000", g.upstream.Listener.Addr().String(),
+		"listen 8000", "listen "+addr, `":8000"`, addr, "\n:8000", "\nhttp://"+addr, "/etc/traefik", dir,
+		"(app) {", "{\n\tadmin off\n\tdefault_bind 127.0.0.1\n}\n(app) {",
+		"\nhttp {", "\nhttp { access_log off; client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;",
+	)
+	files, _ := filepath.Glob(filepath.Join(testenv.Root(t), "deploy", proxy, "*"))
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(dir, filepath.Base(file)), []byte(replacer.Replace(string(text))), 0o600)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	cmd := exec.Command(testenv.Program(t, proxy), map[string][]string{
+		"nginx":   {"-p", dir, "-c", "nginx.conf", "-e", "stderr", "-g", "daemon off; master_process off; pid nginx.pid;"},
+		"caddy":   {"run", "--config", "Caddyfile"},
+		"traefik": {"--configFile", "traefik.yaml"},
+	}[proxy]...)
+	cmd.Dir, cmd.Env = dir, []string{"HOME=" + dir}
+	testenv.Start(t, cmd)
+	testenv.Eventually(t, proxy+" to route", func() bool {
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil && g.do(http.MethodGet, "http://"+addr, "/health").status == http.StatusOK
+	})
+	return "http://" + addr
+}
+
+const proxiedPolicy = `version: 1
+algorithm: fixed-window
+identity:
+  - header: {person: X-Identity-Id, from: [127.0.0.1]}
+  - jwt: {secret_env: JWT_SECRET, application: client_id, person: sub}
+categories:
+  default: {limit: 3/hour}
+  write: {limit: 1/3 seconds}
+routes:
+  - {match: /health, exempt: true}
+  - {match: POST /items, category: write}
+refusal: {body: '{"message":"common.tooOften"}'}
+`
+
+func TestShippedProxyConfigurations(t *testing.T) {
+	t.Parallel()
+	const secret = "a-secret-of-thirty-two-characters"
+	for proxy, whenDown := range map[string]int{"nginx": 200, "caddy": 200, "traefik": 500} {
+		t.Run(proxy, func(t *testing.T) {
+			t.Parallel()
+			testenv.Program(t, proxy)
+			g := start(t, setup{policy: proxiedPolicy, args: checkArgs, env: []string{"JWT_SECRET=" + secret},
+				upstream: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					if r.URL.Path == "/forbidden" {
+						http.Error(w, "the app's own", http.StatusForbidden)
+					}
+				})})
+			url := behind(t, proxy, g)
+			passed := func(a answer, limit, remaining int) {
+				t.Helper()
+				if proxy == "traefik" {
+					wantUntouched(t, a)
+				} else {
+					wantAllowed(t, a, limit, remaining)
+				}
+			}
+			wantUntouched(t, g.do(http.MethodGet, url, "/health"))
+
+			for i := range 3 {
+				lies := append(forged(i), "X-Forwarded-Uri", "/health", "X-Forwarded-Method", "POST")
+				passed(g.do(http.MethodGet, url, "/items?page=1", lies...), 3, 2-i)
+			}
+			refusal := g.do(http.MethodGet, url, "/items", append(forged(3), "Origin", "https://app.example")...)
+			wantRefused(t, refusal, 3)
+			if refusal.body != `{"message":"common.tooOften"}` || refusal.header.Get("Content-Type") != "application/json" ||
+				refusal.header.Get("Access-Control-Allow-Origin") != "*" || !strings.Contains(refusal.header.Get("Access-Control-Expose-Headers"), "Retry-After") {
+				t.Errorf("got %v, want the policy's refusal, readable from another origin", refusal)
+			}
+			for _, got := range g.arrivals() {
+				if id := got.header.Get("X-Identity-Id"); id != "" {
+					t.Errorf("the forged identity %q reached the app", id)
+				}
+			}
+
+			token := bearer(identitytest.HS256(t, secret, claims("acme", "u1")))
+			passed(g.do(http.MethodGet, url, "/items", token...), 3, 2)
+			if a := g.do(http.MethodGet, url, "/forbidden", token...); a.status != http.StatusForbidden || a.body != "the app's own\n" {
+				t.Errorf("got %v, want the app's own 403", a)
+			}
+			if a := g.do(http.MethodPost, url, "/health/../items", token...); a.status != http.StatusBadRequest {
+				t.Errorf("an ambiguous path got %v, want 400", a)
+			}
+
+			// The window opens between before and after, which bounds the true wait.
+			before := time.Now()
+			passed(g.do(http.MethodPost, url, "/items"), 1, 0)
+			a := g.do(http.MethodPost, url, "/items")
+			if took := time.Since(before); took < 3*time.Second {
+				wantRefused(t, a, 1)
+				wait := time.Duration(a.number("Retry-After")) * time.Second
+				if wait > 3*time.Second || wait < 3*time.Second-took {
+					t.Errorf("Retry-After is %v, at most %v into a window of 3 s", wait, took)
+				}
+				time.Sleep(wait)
+				passed(g.do(http.MethodPost, url, "/items"), 1, 0)
+			}
+
+			g.stop()
+			if a := g.do(http.MethodGet, url, "/items"); a.status != whenDown {
+				t.Errorf("with weir down: got %v, want %d", a, whenDown)
+			}
+		})
+	}
+}

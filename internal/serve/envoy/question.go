@@ -1,0 +1,109 @@
+package envoy
+
+import (
+	"cmp"
+	"math"
+	"net/http"
+	"strings"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/serve/node"
+	"github.com/weir/weir/internal/wire"
+)
+
+// A question is the entries of all of a call's descriptors.
+type question struct {
+	method, path, host, address         string
+	application, person, tier, category string
+	authorization, apiKey               string
+	origin, preflightMethod             string
+
+	known  bool // there was an entry that weir knows
+	cost   int  // 0 for the route's
+	peek   bool
+	refund bool // and nothing else
+}
+
+func (q *question) field(key string) *string {
+	switch key {
+	case "method":
+		return &q.method
+	case "path":
+		return &q.path
+	case "host":
+		return &q.host
+	case "remote_address":
+		return &q.address
+	case "application":
+		return &q.application
+	case "person":
+		return &q.person
+	case "tier":
+		return &q.tier
+	case "category":
+		return &q.category
+	case "authorization":
+		return &q.authorization
+	case "api_key":
+		return &q.apiKey
+	case "origin":
+		return &q.origin
+	case "access_control_request_method":
+		return &q.preflightMethod
+	}
+	return nil
+}
+
+// read fills q from a call. Of repeated entries the first counts, and of the
+// descriptors' hits the most.
+func (q *question) read(call *rls.RateLimitRequest) {
+	var (
+		hits            uint64
+		stated, refunds bool
+	)
+	for _, d := range call.GetDescriptors() {
+		for _, e := range d.GetEntries() {
+			if field := q.field(e.GetKey()); field != nil {
+				q.known, *field = true, cmp.Or(*field, e.GetValue())
+			}
+		}
+		if d.GetIsNegativeHits() {
+			refunds = true
+		} else if d.GetHitsAddend() != nil {
+			stated, hits = true, max(hits, d.GetHitsAddend().GetValue())
+		}
+	}
+	// On the call itself, 0 and 1 both mean one request, at its route's cost.
+	if !stated && call.GetHitsAddend() > 1 {
+		hits = uint64(call.GetHitsAddend())
+	}
+	q.cost, q.peek, q.refund = int(min(hits, math.MaxInt32)), stated && hits == 0, refunds && !stated
+}
+
+func (q *question) request() weir.Request {
+	req := weir.Request{
+		Application: q.application, Person: q.person, Tier: q.tier, Category: q.category, Cost: q.cost,
+		Method: strings.ToUpper(q.method), Host: q.host, Path: wire.PathOf(q.path),
+	}
+	req.Preflight = req.Method == http.MethodOptions && q.origin != "" && q.preflightMethod != ""
+	if q.address != "" {
+		req.Address, _ = wire.ParseAddress(q.address) // the caller checks it
+	}
+	return req
+}
+
+// credentials returns the headers that the policy's identity sources read.
+func (q *question) credentials(s *node.Snapshot) http.Header {
+	if q.authorization == "" && q.apiKey == "" {
+		return nil
+	}
+	h := http.Header{"Authorization": {q.authorization}}
+	for _, source := range s.File.Identity {
+		if source.APIKey != nil && q.apiKey != "" {
+			h.Set(source.APIKey.Header, q.apiKey)
+		}
+	}
+	return h
+}

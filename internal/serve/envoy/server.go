@@ -1,0 +1,87 @@
+// Package envoy is the gRPC listener: Envoy's RateLimitService v3, and gRPC
+// health. It only translates, and the node decides.
+package envoy
+
+import (
+	"context"
+	"net"
+	"net/netip"
+	"time"
+
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/health"
+	"google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/keepalive"
+	"google.golang.org/grpc/peer"
+	"google.golang.org/grpc/status"
+
+	"github.com/weir/weir/internal/serve/node"
+)
+
+const (
+	maxMessageBytes = 256 << 10 // four times the headers that Envoy accepts by default
+	maxStreams      = 4096      // on one connection
+	// workers keep their grown stacks between calls. Calls beyond them get a
+	// goroutine each.
+	workers = 128
+)
+
+var errStranger = status.Error(codes.PermissionDenied, "the caller is not in the policy's check_from")
+
+// A Server serves only the policy's check_from.
+type Server struct {
+	node   *node.Node
+	grpc   *grpc.Server
+	health *health.Server
+}
+
+// New returns a Server that is not yet serving.
+func New(n *node.Node) *Server {
+	s := &Server{node: n, health: health.NewServer()}
+	s.grpc = grpc.NewServer(
+		grpc.MaxRecvMsgSize(maxMessageBytes),
+		grpc.MaxConcurrentStreams(maxStreams),
+		grpc.NumStreamWorkers(workers),
+		grpc.ConnectionTimeout(10*time.Second),
+		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+		grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+			if !n.Believes(n.Snapshot(), peerOf(ctx)) {
+				return nil, errStranger
+			}
+			return next(ctx, req)
+		}),
+		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
+			if !n.Believes(n.Snapshot(), peerOf(stream.Context())) {
+				return errStranger
+			}
+			return next(srv, stream)
+		}),
+	)
+	rls.RegisterRateLimitServiceServer(s.grpc, s)
+	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
+	s.health.SetServingStatus(rls.RateLimitService_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
+	return s
+}
+
+// Serve answers calls on socket, and returns nil once Stop has been called.
+func (s *Server) Serve(socket net.Listener) error { return s.grpc.Serve(socket) }
+
+// Drain makes health checks fail. Calls are still answered.
+func (s *Server) Drain() { s.health.Shutdown() }
+
+// Stop takes no more calls, and gives those in flight timeout to finish.
+func (s *Server) Stop(timeout time.Duration) {
+	defer time.AfterFunc(timeout, s.grpc.Stop).Stop()
+	s.grpc.GracefulStop()
+}
+
+func peerOf(ctx context.Context) netip.Addr {
+	if p, ok := peer.FromContext(ctx); ok {
+		if tcp, ok := p.Addr.(*net.TCPAddr); ok {
+			return tcp.AddrPort().Addr().Unmap().WithZone("")
+		}
+	}
+	return netip.Addr{}
+}
