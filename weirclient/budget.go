@@ -10,6 +10,9 @@ const (
 	stallAfter = 2 * time.Second
 	// The rate that a refusal sets lasts this long after the latest one.
 	rateLasts = 5 * time.Minute
+	// That rate is spread over this share of the time, in percent. At exactly the
+	// limit, any jitter in the network brings a refusal, which costs a second.
+	spreadPercent = 105
 	// This many answers in a row without headers mean that the limit is gone.
 	silentAnswers = 3
 )
@@ -44,7 +47,7 @@ func (b *budget) next(now time.Time) (at time.Time, certain bool) {
 	at = latest(now, b.refusedUntil)
 	if now.Before(b.rateUntil) {
 		// Spreading them out suits a sliding limit, which frees room bit by bit.
-		at = latest(at, b.lastSent.Add(min(b.rate.Reset, time.Second)/time.Duration(b.rate.Limit)))
+		at = latest(at, b.lastSent.Add(min(b.rate.Reset, time.Second)*spreadPercent/100/time.Duration(b.rate.Limit)))
 		if len(b.recent) == b.rate.Limit {
 			at = latest(at, b.recent[0].Add(b.rate.Reset))
 		}

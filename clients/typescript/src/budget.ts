@@ -4,6 +4,9 @@ import type { Reading } from "./headers.js";
 const stallAfter = 2000;
 // The rate that a refusal sets lasts this long after the latest one.
 const rateLasts = 300_000;
+// That rate is spread over this share of the time, in percent. At exactly the
+// limit, any jitter in the network brings a refusal, which costs a second.
+const spreadPercent = 105;
 // This many answers in a row without headers mean that the limit is gone.
 const silentAnswers = 3;
 
@@ -40,7 +43,7 @@ export class Budget {
     const { limit, reset, until, recent } = this.#rate;
     if (now < until) {
       // Spreading them out suits a sliding limit, which frees room bit by bit.
-      at = Math.max(at, this.#lastSent + Math.floor(Math.min(reset, 1000) / limit));
+      at = Math.max(at, this.#lastSent + Math.floor((Math.min(reset, 1000) * spreadPercent) / 100 / limit));
       if (recent.length === limit) at = Math.max(at, (recent[0] ?? 0) + reset);
     }
     const unlimited = this.#silent >= silentAnswers || (this.#silent > 0 && !this.#known);

@@ -18,7 +18,10 @@ export interface Ticket {
   leave(): void;
 }
 
-/** Releases calls in order, as its budget allows. */
+/**
+ * Releases calls in order, as its budget allows. Its clock is performance.now():
+ * Date.now() can be stepped, and its whole milliseconds can end a wait early.
+ */
 class Queue {
   readonly #budget = new Budget();
   #calls = 0;
@@ -45,7 +48,7 @@ class Queue {
         mark = outcome;
       },
       report: (reading, wait) => {
-        this.#budget.answer(mark, reading, wait, Date.now());
+        this.#budget.answer(mark, reading, wait, performance.now());
         this.#release();
       },
       leave: () => void this.#calls--,
@@ -53,7 +56,7 @@ class Queue {
   }
 
   #wait(number: number, patience: number, signal: AbortSignal | undefined): Promise<number | RateLimited> {
-    const now = Date.now();
+    const now = performance.now();
     if (signal?.aborted || this.#budget.closedUntil(now) > now + patience) return Promise.resolve(this.#limited(now));
     return new Promise((resolve) => {
       const giveUp = (): void => {
@@ -61,7 +64,7 @@ class Queue {
         const i = this.#waiting.indexOf(waiter);
         if (i < 0) return;
         this.#waiting.splice(i, 1);
-        waiter.end(this.#limited(Date.now()));
+        waiter.end(this.#limited(performance.now()));
         this.#release();
       };
       const cancel = after(patience + 1, giveUp);
@@ -81,13 +84,13 @@ class Queue {
   }
 
   #limited(now: number): RateLimited {
-    return new RateLimited((this.#budget.next(now).at - now) / 1000, this.#budget.limit, 0);
+    return new RateLimited(Math.ceil(this.#budget.next(now).at - now) / 1000, this.#budget.limit, 0);
   }
 
   /** Lets go those whose turn has come, turns away those who cannot last, and sets the timer for the rest. */
   #release(): void {
     this.#cancelTimer?.();
-    const now = Date.now();
+    const now = performance.now();
     while (this.#waiting.length > 0 && this.#budget.next(now).at <= now) {
       this.#waiting.shift()?.end(this.#budget.send(now));
     }
@@ -116,7 +119,7 @@ export class Queues {
     let queue = this.#byKey.get(key);
     if (!queue) {
       if (this.#byKey.size >= this.#sweepAt) {
-        for (const [other, idle] of this.#byKey) if (idle.forgettable(Date.now())) this.#byKey.delete(other);
+        for (const [other, idle] of this.#byKey) if (idle.forgettable(performance.now())) this.#byKey.delete(other);
         this.#sweepAt = 2 * this.#byKey.size + 64;
       }
       this.#byKey.set(key, (queue = new Queue()));

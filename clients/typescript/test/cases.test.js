@@ -59,7 +59,7 @@ async function call(fetch, request, n) {
 
 for (const c of cases) {
   test(c.name, async (t) => {
-    const clock = FakeTimers.install({ now: start, toFake: ["Date", "setTimeout", "clearTimeout"] });
+    const clock = FakeTimers.install({ now: start, toFake: ["Date", "performance", "setTimeout", "clearTimeout"] });
     t.after(() => clock.uninstall());
     const seen = { sent: [], order: [], bodies: [], responses: [], paces: [] };
     const fetch = createFetch({ ...c.options, fetch: server(c, seen), onPace: (p) => seen.paces.push(`${p.limit} ${p.remaining} ${p.reset}`) });
