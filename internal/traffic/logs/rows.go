@@ -28,6 +28,7 @@ func (r *row) feed(line string) {
 			r.quoted = r.quoted[:0]
 			line, r.open = strings.CutPrefix(strings.TrimLeft(line, padding), `"`)
 		}
+		wasQuoted := r.open
 		for r.open {
 			text, rest, found := strings.Cut(line, `"`)
 			if r.quoted = append(r.quoted, text...); !found {
@@ -41,6 +42,8 @@ func (r *row) feed(line string) {
 		cell, line, more = strings.Cut(line, string(r.separator))
 		if len(r.quoted) > 0 {
 			cell = string(r.quoted) + cell
+		} else if wasQuoted { // ""x"", whose first two were read as an empty cell
+			cell = strings.TrimSuffix(strings.TrimSpace(cell), `""`)
 		}
 		r.cells = append(r.cells, unwrapCell(cell))
 	}
@@ -53,9 +56,6 @@ func unwrapCell(cell string) string {
 	if n := len(cell); n >= 2 && cell[n-1] == '"' {
 		if inner, ok := strings.CutPrefix(strings.TrimPrefix(cell[:n-1], "="), `"`); ok {
 			return inner
-		}
-		if strings.Count(cell, `"`) == 2 { // ""x"", whose first two were read as an empty cell
-			return strings.TrimSuffix(cell, `""`)
 		}
 	}
 	return cell

@@ -40,6 +40,7 @@ func savedTables() map[string]readCase {
 		"numbers with points": with("1007", "1007.0", ",200", ",200.0", "429", `"429,00"`),
 		"exponents":           with(",200", ",2.00E+02", "429", "4.29e2"),
 		"kept as text":        with("1007", `="1007"`),
+		"doubled quotes":      with("ann", `""ann""`, "1007", `"""1007"""`),
 		"query":               with("/a", "/a?q=1#top"),
 		"month first":         dated("3/9/2025 1:02:11 PM", "3/19/2025 1:02:11 PM"),
 		"day first":           dated("09.03.2025 13:02:11", "19.03.2025 13:02:11"),
@@ -126,6 +127,7 @@ func FuzzTable(f *testing.F) {
 // FuzzRows reads back what encoding/csv writes.
 func FuzzRows(f *testing.F) {
 	f.Add("a,b", "say \"x\" twice", "one\n\ntwo", uint8(0))
+	f.Add("", `0""`, "", uint8(1))
 	f.Fuzz(func(t *testing.T, a, b, c string, pick uint8) {
 		want := []string{a, b, c, "end"}
 		for _, cell := range want {
