@@ -41,7 +41,7 @@ func (t *Transport) attempt(r *http.Request, n int) (a attempt) {
 	}
 
 	timer := time.AfterFunc(t.opts.AttemptTimeout, cancel)
-	a.response, a.err = t.opts.Base.RoundTrip(r)
+	a.response, a.err = t.opts.Base.RoundTrip(r) //nolint:bodyclose // buffer or the caller closes it
 	if !timer.Stop() {
 		if a.err == nil {
 			_ = a.response.Body.Close()

@@ -18,7 +18,8 @@ func Example() {
 
 	client := &http.Client{Transport: weirclient.New(weirclient.Options{Pace: true})}
 	res, err := client.Get(api.URL)
-	if limited, ok := errors.AsType[*weirclient.RateLimited](err); ok {
+	var limited *weirclient.RateLimited
+	if errors.As(err, &limited) {
 		fmt.Println("try again in", limited.RetryAfter)
 	}
 	if err == nil {
