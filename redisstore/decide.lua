@@ -1,3 +1,7 @@
+#!lua
+-- The line above has a full server or a replica refuse the script outright.
+-- Without it, one that starts with a DEL may go on to write past maxmemory.
+--
 -- Decides a batch of budgets in one atomic step. It mirrors package
 -- internal/engine/algorithm, where the arithmetic is explained.
 --
@@ -24,6 +28,7 @@ local MAX_PERIOD = 31622400000
 local CELL, CELL_SIZE = '<I5i6I4I4', 19    -- id (period * 8 + kind), at, used, part
 local BUCKET_CELL = '<I5i6I4I5I4'          -- the same, and rate
 local ENTRY = '<i6I7I4'                    -- at, running total, own cost
+local WRAP = 2 ^ 52                        -- a running total's modulus, which keeps it exact
 local RULE, RULE_SIZE = '<I4I4I8', 16      -- count, capacity, period
 
 local input = ARGV[1]
@@ -129,7 +134,7 @@ local function general()
       return 0
     end
     r.expired, r.oldest, before = search(r.list, function(at) return at <= now - period end)
-    return r.total - before
+    return (r.total - before) % WRAP
   end
 
   local function charge_log(r, cost)
@@ -140,7 +145,7 @@ local function general()
     elseif r.expired > 0 then
       call('LTRIM', r.list, r.expired, '-1')
     end
-    r.total = r.total + cost
+    r.total = (r.total + cost) % WRAP
     if r.used > 0 and r.at == at then
       call('LSET', r.list, '-1', pack(ENTRY, at, r.total, r.newest_cost + cost))
     else
@@ -161,7 +166,7 @@ local function general()
     elseif kind == BUCKET then
       return r.at + refill_time(r.used - allowed, r.part, r.rate, period)
     elseif kind == LOG then
-      local _, at = search(r.list, function(_, total) return r.total - total > allowed end)
+      local _, at = search(r.list, function(_, total) return (r.total - total) % WRAP > allowed end)
       return at + period
     end
     return r.at + period

@@ -18,7 +18,7 @@ func (s *Store) SetClock(milliseconds func() int64) {
 	var mu sync.Mutex
 	var last, calls int64
 	s.maxInFlight = 1
-	s.testClock = func() int64 {
+	s.testClock.Store(new(func() int64 {
 		mu.Lock()
 		defer mu.Unlock()
 		if now := milliseconds(); now != last {
@@ -26,7 +26,7 @@ func (s *Store) SetClock(milliseconds func() int64) {
 		}
 		calls = min(calls+1, 999)
 		return last*1000 + calls
-	}
+	}))
 }
 
 // DecideTogether makes the queries one batch, as if they had all been waiting.

@@ -7,8 +7,10 @@ import (
 	"context"
 	"regexp"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
@@ -89,7 +91,7 @@ var hourly = &store.Budget{Category: "default", Rules: []algorithm.Rule{storetes
 
 func decide(t *testing.T, l *weir.Limiter, person string) weir.Decision {
 	t.Helper()
-	d, err := l.Decide(context.Background(), weir.Request{Person: person})
+	d, err := l.Decide(context.Background(), request(person))
 	if err != nil {
 		t.Errorf("Decide: %v", err)
 	}
@@ -114,6 +116,8 @@ func ask(t *testing.T, s *redisstore.Store, q store.Query) store.Answer {
 }
 
 func person(name string) store.Principal { return store.Principal{Person: name} }
+
+func request(name string) weir.Request { return weir.Request{Person: name} }
 
 // together calls f n times at once, and waits for them all.
 func together(n int, f func(i int)) {
@@ -150,4 +154,43 @@ func scriptCalls(t *testing.T, server *redistest.Server) (calls int) {
 		calls += n
 	}
 	return calls
+}
+
+// timeout is for tests that wait it out. It leaves a loaded machine room.
+const timeout = time.Second
+
+// connected waits for a new Store's first write to each server.
+func connected(t *testing.T, servers ...*redistest.Server) {
+	t.Helper()
+	for _, server := range servers {
+		testenv.Eventually(t, "the store to connect", func() bool {
+			return strings.Contains(do(t, server, "info", "commandstats").(string), "cmdstat_set:")
+		})
+	}
+}
+
+// spent returns how much of hourly the Redis at url has charged to a person.
+func spent(t *testing.T, url, name string) int64 {
+	t.Helper()
+	s := open(t, url, redisstore.Options{})
+	defer s.Close()
+	return 100 - ask(t, s, store.Query{Principal: person(name), Live: hourly, Cost: 1, Peek: true}).Live.Remaining
+}
+
+// people returns n names whose keys are on that master of a redistest.Cluster.
+func people(s *redisstore.Store, master, n int) (names []string) {
+	for i := int64(0); len(names) < n; i++ {
+		name := "p" + strconv.FormatInt(i, 10)
+		if _, slot := s.Key(person(name), hourly); int(slot) >= master*16384/3 && int(slot) < (master+1)*16384/3 {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func charges(names ...string) (queries []store.Query) {
+	for _, name := range names {
+		queries = append(queries, store.Query{Principal: person(name), Live: hourly, Cost: 1})
+	}
+	return queries
 }

@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/store"
 )
 
@@ -40,15 +42,14 @@ func (m *laneMap) lane(slot uint16) *lane {
 // monitor closes the breakers of masters that answer again, follows a
 // Cluster's topology, and logs each change of state. No request waits on it.
 func (s *Store) monitor(ctx context.Context) {
-	// Connect now, so that the first decisions do not spend their timeout on it.
-	first := s.lanes.Load().lanes[0]
-	if err := s.write(ctx, first.tag()); err != nil && ctx.Err() == nil {
-		first.trip(err)
-	}
+	s.greet(ctx, s.lanes.Load().lanes[0])
 	var mapped time.Time
 	ticker := time.NewTicker(checkEvery)
 	defer ticker.Stop()
 	for available := true; ctx.Err() == nil; {
+		if s.cluster != nil && (!available || time.Since(mapped) > mapEvery) && s.mapCluster(ctx) {
+			mapped = time.Now()
+		}
 		cause := s.failure()
 		if available != (cause == nil) {
 			if available = cause == nil; available {
@@ -58,12 +59,10 @@ func (s *Store) monitor(ctx context.Context) {
 				s.log.WarnContext(ctx, "store unavailable", "error", cause)
 			}
 		}
-		if s.cluster != nil && (!available || time.Since(mapped) > mapEvery) && s.mapCluster(ctx) {
-			mapped = time.Now()
-		}
 		var probes sync.WaitGroup
 		for _, l := range s.lanes.Load().lanes {
-			if l.failure() != nil {
+			// A breaker that has only just opened is logged before it can close.
+			if !available && l.failure() != nil {
 				probes.Go(func() { s.probe(ctx, l) })
 			}
 		}
@@ -85,33 +84,45 @@ func (s *Store) failure() error {
 	return nil
 }
 
-// probe closes l's breaker if its master takes a write within the timeout. A
-// ping would not do: a replica answers it, and so does a Redis that is full.
-// The first write may have to reconnect, so the second is the one that is timed.
+// greet connects to a new lane's master and loads the script, so that the first
+// decisions do not spend their timeout on it. If it cannot, the breaker opens.
+func (s *Store) greet(ctx context.Context, l *lane) {
+	if err := s.charge(ctx, l.tag()); err != nil && ctx.Err() == nil {
+		l.trip(err)
+	}
+}
+
+// probe closes l's breaker if its master takes a charge within the timeout.
+// Nothing less would do: a replica answers a ping, so does a Redis that is full,
+// and a user who may write may not be allowed the script. The first charge may
+// have to reconnect, so the second is the one that is timed.
 func (s *Store) probe(ctx context.Context, l *lane) {
-	if s.write(ctx, l.tag()) != nil {
+	if s.charge(ctx, l.tag()) != nil {
 		return
 	}
-	if start := time.Now(); s.write(ctx, l.tag()) == nil && time.Since(start) < s.timeout {
+	if start := time.Now(); s.charge(ctx, l.tag()) == nil && time.Since(start) < s.timeout {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.open, l.cause, l.failures = false, nil, 0
 	}
 }
 
-func (s *Store) write(ctx context.Context, t tag) error {
+// probeBudget has a name that no category can.
+var probeBudget = &store.Budget{
+	Category: "/probe",
+	Rules:    []algorithm.Rule{{Kind: algorithm.Fixed, Count: algorithm.MaxCount, Capacity: algorithm.MaxCount, Period: 1000}},
+}
+
+func (s *Store) charge(ctx context.Context, t tag) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout+patience)
 	defer cancel()
-	return s.client.Set(ctx, s.prefix+string(t[:])+"}/probe", "", time.Second).Err()
+	return s.run(ctx, []*decision{{tag: t, budgets: [2]*store.Budget{probeBudget}, cost: 1, charge: true}})
 }
 
 // mapCluster gives each master a lane of its own, so that one that fails
 // leaves the other masters' principals alone. It reports whether it could.
 func (s *Store) mapCluster(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	s.cluster.ReloadState(ctx)
-	ranges, err := s.cluster.ClusterSlots(ctx).Result()
+	ranges, err := s.slotRanges(ctx)
 	if err != nil || len(ranges) == 0 {
 		return false
 	}
@@ -126,12 +137,35 @@ func (s *Store) mapCluster(ctx context.Context) bool {
 			next.bySlot[slot] = n
 		}
 	}
-	// A lane whose probe key has moved to another master would probe the wrong one.
+	var greetings sync.WaitGroup
 	for _, l := range next.lanes {
+		// A lane whose probe key has moved to another master would probe the wrong one.
 		l.aim(next)
+		if !slices.Contains(old.lanes, l) {
+			greetings.Go(func() { s.greet(ctx, l) })
+		}
 	}
+	greetings.Wait()
 	s.lanes.Store(next)
 	return true
+}
+
+// slotRanges asks a master that is not known to be failing, if there is one.
+// Left to itself, go-redis would as soon wait for one that is frozen.
+func (s *Store) slotRanges(ctx context.Context) ([]redis.ClusterSlot, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	s.cluster.ReloadState(ctx)
+	healthy := slices.DeleteFunc(slices.Clone(s.lanes.Load().lanes), func(l *lane) bool { return l.failure() != nil })
+	if len(healthy) == 0 {
+		return s.cluster.ClusterSlots(ctx).Result()
+	}
+	t := healthy[rand.N(len(healthy))].tag()
+	master, err := s.cluster.MasterForKey(ctx, s.key(&t, probeBudget))
+	if err != nil {
+		return nil, err
+	}
+	return master.ClusterSlots(ctx).Result()
 }
 
 // index returns the number of the lane for r's master, which it carries over

@@ -47,7 +47,7 @@ type Store struct {
 
 	// Tests change these.
 	maxInFlight int
-	testClock   func() (microseconds int64)
+	testClock   atomic.Pointer[func() (microseconds int64)]
 
 	lanes             atomic.Pointer[laneMap]
 	failures, outages atomic.Int64
@@ -181,5 +181,13 @@ func (s backend) Reset(ctx context.Context, p store.Principal, budgets []*store.
 	}
 	ctx, cancel := context.WithTimeout(ctx, s.timeout+patience)
 	defer cancel()
-	return s.client.Del(ctx, keys...).Err()
+	// go-redis does not notice a cancellation while it waits for a reply.
+	deleted := make(chan error, 1)
+	go func() { deleted <- s.client.Del(ctx, keys...).Err() }()
+	select {
+	case err := <-deleted:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -117,8 +117,8 @@ func (s *Store) newCall(ctx context.Context, decisions []*decision, whole bool) 
 	args = append(args, lists...)
 	args[2] = len(args) - 3
 	args = append(args, input)
-	if s.testClock != nil {
-		args = append(args, s.testClock())
+	if clock := s.testClock.Load(); clock != nil {
+		args = append(args, (*clock)())
 	}
 	c := &call{redis.NewIntSliceCmd(ctx, args...), decisions}
 	c.SetFirstKeyPos(3)
