@@ -70,9 +70,8 @@ func packClient(t *testing.T) []byte {
 		t.Fatal(err)
 	}
 	copyFiles(t, source, dir, ".gitignore", "README.md", "package.json", "package-lock.json", "tsconfig.json")
-	var made []struct{ Filename string }
-	runForJSON(t, &made, dir, npm, "pack", "--json")
-	tarball, err := os.ReadFile(filepath.Join(dir, made[0].Filename))
+	name := strings.TrimSpace(string(runIn(t, dir, npm, "pack")))
+	tarball, err := os.ReadFile(filepath.Join(dir, name[strings.LastIndexByte(name, '\n')+1:]))
 	if err != nil {
 		t.Fatal(err)
 	}
