@@ -110,7 +110,8 @@ func TestShippedProxyConfigurations(t *testing.T) {
 			if a := g.do(http.MethodGet, url, "/forbidden", token...); a.status != http.StatusForbidden || a.body != "the app's own\n" {
 				t.Errorf("got %v, want the app's own 403", a)
 			}
-			if a := g.do(http.MethodPost, url, "/health/../items", token...); a.status != http.StatusBadRequest {
+			// Traefik cleans a path itself, for weir and the app alike.
+			if a := g.do(http.MethodPost, url, "/health/../items", token...); a.status != http.StatusBadRequest && proxy != "traefik" {
 				t.Errorf("an ambiguous path got %v, want 400", a)
 			}
 
