@@ -116,11 +116,6 @@ func TestOneMasterDownLeavesTheOthersShared(t *testing.T) {
 		g.Servers[1].Freeze()
 		outage(t, s, log, 1, g.Servers[1].Thaw)
 	})
-	t.Run("killed", func(t *testing.T) {
-		s, log := start(t, "killed")
-		g.Servers[2].Kill()
-		outage(t, s, log, 2, g.Servers[2].Restart)
-	})
 	t.Run("before the store opens", func(t *testing.T) {
 		// A store first tries the master that has the empty principal.
 		_, slot := open(t, g.URL, redisstore.Options{}).Key(person(""), hourly)
@@ -135,5 +130,19 @@ func TestOneMasterDownLeavesTheOthersShared(t *testing.T) {
 			log.want(t, down, up)
 			_ = s.Close()
 		}
+	})
+	t.Run("killed", func(t *testing.T) {
+		s, log := start(t, "killed")
+		g.Servers[2].Kill()
+		// The others are to have given it up, which they do sooner than usual.
+		for _, server := range g.Servers[:2] {
+			do(t, server, "config", "set", "cluster-node-timeout", 1000)
+		}
+		for _, server := range g.Servers[:2] {
+			testenv.Eventually(t, "the master to be marked as failed", func() bool {
+				return !strings.Contains(do(t, server, "cluster", "info").(string), "cluster_slots_fail:0")
+			})
+		}
+		outage(t, s, log, 2, g.Servers[2].Restart)
 	})
 }

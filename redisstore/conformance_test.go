@@ -21,6 +21,7 @@ import (
 // The memory store is held to the same model on the same timelines, which go up
 // to the largest count and period. So Go and Lua agree.
 func TestConformance(t *testing.T) {
+	t.Parallel() // its subtests cannot be, as they share rapid's flags
 	for name, start := range topologies {
 		t.Run(name, func(t *testing.T) {
 			// Every topology runs one script, so one of them tries it hardest.

@@ -156,16 +156,17 @@ func (s *Store) slotRanges(ctx context.Context) ([]redis.ClusterSlot, error) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	s.cluster.ReloadState(ctx)
+	var node redis.ClusterCmdable = s.cluster
 	healthy := slices.DeleteFunc(slices.Clone(s.lanes.Load().lanes), func(l *lane) bool { return l.failure() != nil })
-	if len(healthy) == 0 {
-		return s.cluster.ClusterSlots(ctx).Result()
+	if len(healthy) > 0 {
+		t := healthy[rand.N(len(healthy))].tag()
+		master, err := s.cluster.MasterForKey(ctx, s.key(&t, probeBudget))
+		if err != nil {
+			return nil, err
+		}
+		node = master
 	}
-	t := healthy[rand.N(len(healthy))].tag()
-	master, err := s.cluster.MasterForKey(ctx, s.key(&t, probeBudget))
-	if err != nil {
-		return nil, err
-	}
-	return master.ClusterSlots(ctx).Result()
+	return node.ClusterSlots(ctx).Result()
 }
 
 // index returns the number of the lane for r's master, which it carries over

@@ -25,6 +25,7 @@ func TestLostScriptIsLoadedAndChargedOnce(t *testing.T) {
 	t.Parallel()
 	server := redistest.Single(t)
 	l := newLimiter(t, open(t, server.URL(), redisstore.Options{}))
+	connected(t, server)
 	wantShared(t, l, "u1", 99)
 	do(t, server, "script", "flush")
 	wantShared(t, l, "u1", 98)

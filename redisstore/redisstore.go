@@ -74,7 +74,7 @@ var (
 //
 // Start with rediss for TLS, which takes ca_file, cert_file and key_file as
 // query parameters. Sentinels take sentinel_username and sentinel_password.
-// Any other parameter is go-redis's.
+// Any other parameter is go-redis's, except those that read from replicas.
 func Open(url string, opts Options) (*Store, error) {
 	client, err := connect(url)
 	if err != nil {

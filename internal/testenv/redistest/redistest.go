@@ -8,6 +8,8 @@ package redistest
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"fmt"
 	"net"
 	"os"
@@ -30,6 +32,7 @@ type Server struct {
 	t       testing.TB
 	dir     string
 	args    []string
+	tls     []string // those of args that TLS gave
 	process *testenv.Process
 	client  *redis.Client
 	down    bool
@@ -44,11 +47,44 @@ func Single(t testing.TB, args ...string) *Server {
 func start(t testing.TB, dir string, first, rest []string) *Server {
 	t.Helper()
 	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir}
-	s.args = slices.Concat(first, []string{"--bind", "127.0.0.1", "--port", port(s.Addr)}, rest)
-	s.client = redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, DialerRetries: 1})
+	options := &redis.Options{Addr: s.Addr, Protocol: 2, DialerRetries: 1, ReadTimeout: testenv.Patience}
+	listen := []string{"--bind", "127.0.0.1", "--port", port(s.Addr)}
+	if s.tls = tlsArgs(rest); s.tls != nil {
+		pair, err := tls.LoadX509KeyPair(s.tls[1], s.tls[3])
+		if err != nil {
+			t.Fatal(err)
+		}
+		options.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
+		options.TLSConfig.RootCAs.AddCert(pair.Leaf)
+		listen = []string{"--bind", "127.0.0.1", "--port", "0", "--tls-port", port(s.Addr)}
+	}
+	s.args, s.client = slices.Concat(first, listen, rest), redis.NewClient(options)
 	s.Restart()
 	t.Cleanup(func() { _ = s.client.Close() })
 	return s
+}
+
+// TLS returns the arguments for servers that speak only TLS, to clients and to
+// each other. The certificate is its own authority, and clients need it too.
+func TLS(certFile, keyFile string) []string {
+	return []string{
+		"--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-ca-cert-file", certFile,
+		"--tls-replication", "yes", "--tls-cluster", "yes",
+	}
+}
+
+func tlsArgs(args []string) []string {
+	if i := slices.Index(args, "--tls-cert-file"); i >= 0 {
+		return TLS(args[i+1], args[i+3])
+	}
+	return nil
+}
+
+func (s *Server) scheme() string {
+	if s.tls != nil {
+		return "rediss"
+	}
+	return "redis"
 }
 
 func port(addr string) string {
@@ -56,8 +92,8 @@ func port(addr string) string {
 	return p
 }
 
-// URL returns the server's redis:// URL.
-func (s *Server) URL() string { return "redis://" + s.Addr }
+// URL returns the server's URL.
+func (s *Server) URL() string { return s.scheme() + "://" + s.Addr }
 
 // Client returns a client of this server alone.
 func (s *Server) Client() *redis.Client { return s.client }
@@ -108,8 +144,9 @@ func (s *Server) do(command ...any) {
 
 // A Group is servers that work together.
 type Group struct {
-	URL     string
-	Servers []*Server
+	URL       string
+	Servers   []*Server
+	Sentinels []*Server
 }
 
 // Master returns a running server that is a master, or nil.
@@ -123,7 +160,7 @@ func (g *Group) Master() *Server {
 }
 
 // Sentinel starts a master, two replicas and three sentinels, which fail over
-// a second after the master falls silent. Any args are for all but the sentinels.
+// a second after the master falls silent. Of any args, the sentinels get only TLS's.
 func Sentinel(t testing.TB, args ...string) *Group {
 	t.Helper()
 	master := Single(t, args...)
@@ -133,7 +170,6 @@ func Sentinel(t testing.TB, args ...string) *Group {
 		testenv.Eventually(t, "a replica", func() bool { return replica.says("master_link_status:up", "info", "replication") })
 		g.Servers = append(g.Servers, replica)
 	}
-	var sentinels []*Server
 	var addrs []string
 	for range 3 {
 		dir := t.TempDir()
@@ -141,13 +177,13 @@ func Sentinel(t testing.TB, args ...string) *Group {
 		if err := os.WriteFile(filepath.Join(dir, "sentinel.conf"), []byte(config), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		s := start(t, dir, []string{"sentinel.conf", "--sentinel"}, nil)
-		sentinels, addrs = append(sentinels, s), append(addrs, s.Addr)
+		s := start(t, dir, []string{"sentinel.conf", "--sentinel"}, master.tls)
+		g.Sentinels, addrs = append(g.Sentinels, s), append(addrs, s.Addr)
 	}
-	for _, s := range sentinels {
+	for _, s := range g.Sentinels {
 		testenv.Eventually(t, "sentinels to meet", func() bool { return s.says("slaves=2,sentinels=3", "info", "sentinel") })
 	}
-	g.URL = "redis+sentinel://" + strings.Join(addrs, ",") + "/main"
+	g.URL = master.scheme() + "+sentinel://" + strings.Join(addrs, ",") + "/main"
 	return g
 }
 
@@ -172,6 +208,6 @@ func Cluster(t testing.TB, args ...string) *Group {
 			return s.says("cluster_state:ok", "cluster", "info") && s.says("cluster_slots_ok:16384", "cluster", "info")
 		})
 	}
-	g.URL = "redis+cluster://" + strings.Join(addrs, ",")
+	g.URL = g.Servers[0].scheme() + "+cluster://" + strings.Join(addrs, ",")
 	return g
 }
