@@ -52,7 +52,7 @@ func (f *logFlags) load(ctx context.Context, env *Env, opts trace.Options) (*tra
 	runtime.GC()
 
 	if s := &t.Summary; s.Skipped > 0 {
-		fmt.Fprintf(env.Stderr, "warning: skipped %s\n", count(s.Skipped, "unusable line", "unusable lines"))
+		fmt.Fprintf(env.Stderr, "warning: skipped %s\n", count(s.Skipped, "line that is broken or names no caller", "lines that are broken or name no caller"))
 		for _, b := range s.Broken {
 			fmt.Fprintln(env.Stderr, " ", b.String())
 		}

@@ -32,7 +32,7 @@ func Summary(w io.Writer, r *calibrate.Result) error {
 	lines := slices.Concat(wrap("", v.Headline), wrap("", v.Cost))
 	source := fmt.Sprintf("From %s, %s", count(r.Principals, "principal", "principals"), span(r))
 	if r.Skipped > 0 {
-		source += "; " + count(r.Skipped, "broken line", "broken lines") + " skipped"
+		source += "; " + count(r.Skipped, "line", "lines") + " skipped"
 	}
 	lines = append(lines, wrap("", source+".")...)
 

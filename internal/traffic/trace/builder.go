@@ -171,7 +171,7 @@ func (b *builder) keep(to target) uint32 {
 func (b *builder) finish(summary logs.Summary) (*Trace, error) {
 	switch {
 	case b.count == 0 && b.nameless > 0:
-		return nil, fmt.Errorf("read %d requests, but none has an identity or a valid address, so their callers cannot be told apart: "+
+		return nil, fmt.Errorf("of the requests read (%d), none has an identity or a valid address, so their callers cannot be told apart: "+
 			"name the field that holds the caller with --field person=NAME (or application=NAME, or address=NAME)", b.nameless)
 	case b.count == 0:
 		return nil, errors.New("the logs hold no requests")

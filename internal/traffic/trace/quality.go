@@ -42,11 +42,11 @@ func (t *Trace) Warnings() []string {
 	}
 	warn(t.sampled > 0, "These are APM spans, which are usually sampled: real peaks and refusals may be far higher.")
 	warn(2*t.wholeSeconds > t.Len(), "The times are whole seconds, so a burst across two seconds is split, and peaks per second may be up to twice as high.")
-	warn(t.tooMany > 0, "%d requests were already answered 429: their retries inflate the peaks, and callers who gave up are missing.", t.tooMany)
+	warn(t.tooMany > 0, "Requests already answered 429: %d. Their retries inflate the peaks, and callers who gave up are missing.", t.tooMany)
 	warn(t.addressed >= 20 && 10*t.busiestCount >= 9*t.addressed,
 		"%d%% of requests come from the one address %v. If that is a load balancer, results by address mean nothing: "+
 			"log the client's address, or list the balancer in trusted_proxies.", 100*t.busiestCount/max(t.addressed, 1), t.busiest)
-	warn(t.nameless > 0, "%d requests have no identity and no valid address, and were skipped.", t.nameless)
-	warn(t.unknownCategories > 0, "%d requests name a category that the policy lacks, and were routed as if they named none.", t.unknownCategories)
+	warn(t.nameless > 0, "Requests skipped for having no identity and no valid address: %d.", t.nameless)
+	warn(t.unknownCategories > 0, "Requests that name a category that the policy lacks: %d. They were routed as if they named none.", t.unknownCategories)
 	return warnings
 }
