@@ -38,6 +38,11 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"github.com/redis/go-redis", "internal/testenv/redistest", "it sets up servers for tests"},
 	{"github.com/envoyproxy/go-control-plane", "internal/serve/envoy", "protobuf types stop at the listener"},
 	{"google.golang.org", "internal/serve/envoy", "only Envoy speaks gRPC"},
+	{"modernc.org/sqlite", "internal/control/database", "everything else sees one SQL"},
+	{"github.com/jackc/pgx", "internal/control/database", "everything else sees one SQL"},
+	{"golang.org/x/text", "internal/control/importer", "a list of applications is decoded as it is read"},
+	{"github.com/dustin/go-humanize", "internal/control/admin", "it writes numbers and times for people to read"},
+	{"github.com/dustin/go-humanize", "internal/axis", "it writes the numbers on a chart"},
 	{"github.com/chromedp", "internal/testenv/browser", "only tests drive a browser"},
 }
 

@@ -20,6 +20,8 @@ import (
 	"github.com/weir/weir/internal/testenv"
 )
 
+const adminToken = "the-admin-token-of-these-tests"
+
 // setup says how to start a gateway. Only policy is required.
 type setup struct {
 	policy   string       // the text of the policy file
@@ -69,7 +71,8 @@ func start(t *testing.T, s setup) *gateway {
 		"--listen", "127.0.0.1:0", "--admin-listen", "127.0.0.1:0", "--log-format", "json",
 	}, s.args...)...)
 	// A bare environment keeps the developer's own WEIR_* variables out.
-	cmd.Env = append([]string{"GORACE=atexit_sleep_ms=0"}, s.env...)
+	cmd.Env = append([]string{"GORACE=atexit_sleep_ms=0", "WEIR_ADMIN_TOKEN=" + adminToken}, s.env...)
+	cmd.Dir = filepath.Dir(g.policyFile) // where weir.db goes
 	g.Process = testenv.Start(t, cmd)
 	g.url, g.admin = "http://"+g.listener("api"), "http://"+g.listener("admin")
 

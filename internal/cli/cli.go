@@ -31,6 +31,7 @@ type commands struct {
 	Explain   explainCmd   `cmd:"" help:"Show the route, category, limits and resource of a request."`
 	Calibrate calibrateCmd `cmd:"" help:"Recommend limits from access logs."`
 	Replay    replayCmd    `cmd:"" help:"Show whom a policy would have refused, from access logs."`
+	App       appCmd       `cmd:"" help:"Manage applications, verification, API keys and moderators."`
 	Version   versionCmd   `cmd:"" help:"Print the version."`
 
 	PrintVersion kong.VersionFlag `name:"version" env:"-" hidden:"" help:"Print the version."`

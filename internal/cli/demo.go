@@ -10,7 +10,7 @@ import (
 type demoCmd struct {
 	Week        string `placeholder:"DIR" help:"Instead, write a synthetic week of traffic into this folder, and calibrate limits from it."`
 	Listen      string `default:"127.0.0.1:8080" help:"Where the gateway listens. If that is taken, a free loopback port is used."`
-	AdminListen string `default:"127.0.0.1:9090" help:"Where the metrics are, likewise."`
+	AdminListen string `default:"127.0.0.1:9090" help:"Where the dashboard is, likewise."`
 }
 
 func (*demoCmd) Help() string {

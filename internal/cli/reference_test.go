@@ -33,7 +33,7 @@ func reference(t *testing.T, b *strings.Builder, parent *kong.Node) {
 		}
 		b.WriteString("|\n")
 	}
-	for _, command := range parent.Leaves(true) {
+	for _, command := range parent.Children {
 		detail, examples, ok := strings.Cut(command.Detail, "Examples:")
 		if !ok {
 			t.Errorf("the help of %q has no examples", command.FullPath())
@@ -54,6 +54,19 @@ func reference(t *testing.T, b *strings.Builder, parent *kong.Node) {
 				name = "--" + f.Name
 			}
 			row(code(name), code(strings.Join(f.Envs, ", ")), code(f.Default), f.Help)
+		}
+		if len(command.Children) > 0 {
+			b.WriteString("\n| Command | Does |\n|---|---|\n")
+			for _, leaf := range command.Leaves(true) {
+				usage := leaf.Path()
+				for _, arg := range leaf.Positional {
+					usage += " " + arg.Summary()
+				}
+				for _, f := range leaf.Flags {
+					usage += " [" + f.Summary() + "]"
+				}
+				row(code(usage), strings.TrimSpace(leaf.Help+" "+leaf.Detail))
+			}
 		}
 		fmt.Fprintf(b, "\n```sh\n%s\n```\n", strings.TrimSpace(strings.ReplaceAll(examples, "\n  ", "\n")))
 	}

@@ -16,6 +16,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/control/admin"
+	"github.com/weir/weir/internal/instance"
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/node"
 )
@@ -28,7 +30,7 @@ type serveCmd struct {
 
 	Upstream     string        `group:"Network" env:"WEIR_UPSTREAM" placeholder:"URL" help:"The API: an http://, https:// or h2c:// URL with no path."`
 	Listen       string        `group:"Network" env:"WEIR_LISTEN" placeholder:"ADDR" help:"Where callers connect (default, with --upstream: :8080). Port 0 takes a free one."`
-	AdminListen  string        `group:"Network" env:"WEIR_ADMIN_LISTEN" default:"127.0.0.1:9090" help:"Where /healthz, /readyz and /metrics are, or off."`
+	AdminListen  string        `group:"Network" env:"WEIR_ADMIN_LISTEN" default:"127.0.0.1:9090" help:"Where the dashboard, the admin API, the probes and the metrics are, or off."`
 	CheckListen  string        `group:"Network" env:"WEIR_CHECK_LISTEN" placeholder:"ADDR" help:"Where nginx, Traefik, Caddy and applications ask for decisions."`
 	GRPCListen   string        `group:"Network" env:"WEIR_GRPC_LISTEN" name:"grpc-listen" placeholder:"ADDR" help:"Where Envoy asks for decisions."`
 	TLSCert      string        `group:"Network" env:"WEIR_TLS_CERT" name:"tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --listen."`
@@ -39,6 +41,8 @@ type serveCmd struct {
 	Redis        string        `group:"Fleet" env:"WEIR_REDIS" placeholder:"URL" help:"Share budgets through Redis or Valkey: redis://, rediss://, redis+sentinel:// or redis+cluster://."`
 	RedisTimeout time.Duration `group:"Fleet" env:"WEIR_REDIS_TIMEOUT" default:"50ms" help:"How long a decision waits for Redis before on_store_failure decides."`
 	RedisPrefix  string        `group:"Fleet" env:"WEIR_REDIS_PREFIX" default:"weir" help:"Starts every key. Give each API that shares a Redis its own."`
+	Database     string        `group:"Fleet" env:"WEIR_DATABASE" default:"weir.db" help:"Where applications and history are kept: a SQLite file, a postgres:// URL, or off."`
+	HistoryDays  int           `group:"Fleet" env:"WEIR_HISTORY_DAYS" default:"30" help:"How many days of history to keep."`
 
 	DecisionLog string     `group:"Logs" env:"WEIR_DECISION_LOG" placeholder:"FILE" help:"Append each decision as a line of JSON; - is standard output."`
 	Node        string     `group:"Logs" env:"WEIR_NODE" placeholder:"NAME" help:"This node's name in the decision log (default: the host name)."`
@@ -47,7 +51,9 @@ type serveCmd struct {
 }
 
 func (*serveCmd) Help() string {
-	return `SIGHUP reloads the policy and the certificate, and reopens the decision log. SIGTERM drains.
+	return `The admin token is WEIR_ADMIN_TOKEN. Without it, weir makes one and prints a sign-in link.
+
+SIGHUP reloads the policy and the certificate, and reopens the decision log. SIGTERM drains.
 
 Examples:
 
@@ -58,12 +64,12 @@ Examples:
 }
 
 func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
-	log := c.logger(env.Stderr)
-	nodeOptions, err := c.nodeOptions(env, log)
+	log := c.logger(env.Stderr, c.LogLevel)
+	nodeOptions, err := c.nodeOptions(env)
 	if err != nil {
 		return usageError(err)
 	}
-	serveOptions, err := c.serveOptions(log)
+	serveOptions, err := c.serveOptions()
 	if err != nil {
 		return usageError(err)
 	}
@@ -79,14 +85,25 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 		}
 		defer nodeOptions.Store.Close()
 	}
-	n, err := node.New(nodeOptions)
+	options := instance.Options{Node: nodeOptions, History: time.Duration(c.HistoryDays) * 24 * time.Hour, Logger: log}
+	if c.Database != "off" {
+		options.Database = c.Database
+	}
+	var madeToken bool
+	options.AdminToken, madeToken = adminToken(log)
+	in, err := instance.New(ctx, options)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, n.Close()) }()
-	server, err := serve.Listen(n, serveOptions)
+	defer func() { err = errors.Join(err, in.Close()) }()
+	server, err := in.Listen(serveOptions)
 	if err != nil {
 		return err
+	}
+	if madeToken && server.AdminAddr() != "" {
+		// Whatever --log-level says: there is no other way in.
+		c.logger(env.Stderr, slog.LevelInfo).Info("sign in to the dashboard; set "+adminTokenVariable+" for a token that lasts",
+			"link", admin.SignInLink(server.AdminAddr(), options.AdminToken))
 	}
 
 	var reloader sync.WaitGroup
@@ -106,15 +123,15 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 	return server.Serve(ctx)
 }
 
-func (c *serveCmd) logger(w io.Writer) *slog.Logger {
-	options := &slog.HandlerOptions{Level: c.LogLevel}
+func (c *serveCmd) logger(w io.Writer, level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level}
 	if c.LogFormat == "json" {
 		return slog.New(slog.NewJSONHandler(w, options))
 	}
 	return slog.New(slog.NewTextHandler(w, options))
 }
 
-func (c *serveCmd) nodeOptions(env *Env, log *slog.Logger) (node.Options, error) {
+func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 	o := node.Options{
 		PolicyFile:    c.Policy,
 		MaxPrincipals: c.MaxPrincipals,
@@ -122,7 +139,6 @@ func (c *serveCmd) nodeOptions(env *Env, log *slog.Logger) (node.Options, error)
 		Stdout:        env.Stdout,
 		Name:          c.Node,
 		Version:       version(),
-		Logger:        log,
 	}
 	if o.Name == "" {
 		o.Name, _ = os.Hostname() // a node may go unnamed
@@ -137,13 +153,15 @@ func (c *serveCmd) nodeOptions(env *Env, log *slog.Logger) (node.Options, error)
 		err = errors.New("--algorithm goes with --limit; a policy sets its own")
 	case c.MaxPrincipals < 1:
 		err = errors.New("--max-principals must be at least 1")
+	case c.HistoryDays < 1 || c.HistoryDays > 366:
+		err = errors.New("--history-days is from 1 to 366")
 	case c.Limit != "":
 		o.Policy, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm))
 	}
 	return o, err
 }
 
-func (c *serveCmd) serveOptions(log *slog.Logger) (serve.Options, error) {
+func (c *serveCmd) serveOptions() (serve.Options, error) {
 	o := serve.Options{
 		Listen:       c.Listen,
 		CheckListen:  c.CheckListen,
@@ -152,7 +170,6 @@ func (c *serveCmd) serveOptions(log *slog.Logger) (serve.Options, error) {
 		TLSKey:       c.TLSKey,
 		DrainDelay:   c.DrainDelay,
 		DrainTimeout: c.DrainTimeout,
-		Logger:       log,
 	}
 	if c.AdminListen != "off" {
 		o.AdminListen = c.AdminListen

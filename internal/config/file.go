@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"net/netip"
 	"time"
 
@@ -19,12 +20,19 @@ type File struct {
 	CheckFrom    []netip.Prefix
 
 	path            string
-	outline         *value // where the limits and routes are, for warnings
+	outline         *value // where the limits and routes are, for warnings and Line
 	gatewaySections []string
 }
 
 // GatewaySections names the sections in the file that are no part of Policy.
 func (f *File) GatewaySections() []string { return f.gatewaySections }
+
+// Path returns the name of the file, or "" for a policy that has none.
+func (f *File) Path() string { return f.path }
+
+// Line returns the line of a field, or of the nearest one around it if the file
+// leaves it out. It is 0 for a policy that has no file.
+func (f *File) Line(field ...string) int { return cmp.Or(f.outline, &value{}).at(field...).line }
 
 // A Source is one way to learn whom a request is from. Exactly one field is set.
 type Source struct {

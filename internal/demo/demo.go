@@ -4,15 +4,20 @@ package demo
 
 import (
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"errors"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/control/admin"
+	"github.com/weir/weir/internal/control/database"
+	"github.com/weir/weir/internal/instance"
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/node"
 )
@@ -45,12 +50,19 @@ func Run(ctx context.Context, out io.Writer, opts Options) (err error) {
 	if err != nil {
 		return err
 	}
-	n, err := node.New(node.Options{Policy: file, Version: opts.Version})
+	token := rand.Text()
+	in, err := instance.New(ctx, instance.Options{
+		Node:     node.Options{Policy: file, Name: "demo", Version: opts.Version},
+		Database: database.Memory, History: 24 * time.Hour, AdminToken: token, Logger: slog.New(slog.DiscardHandler),
+	})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, n.Close()) }()
-	server, err := listen(n, "http://"+socket.Addr().String(), opts)
+	defer func() { err = errors.Join(err, in.Close()) }()
+	if err := errors.Join(register(ctx, in.Registry), pastHour(ctx, in.History, file.Policy)); err != nil {
+		return err
+	}
+	server, err := listen(in, "http://"+socket.Addr().String(), opts)
 	if err != nil {
 		return err
 	}
@@ -59,7 +71,8 @@ func Run(ctx context.Context, out io.Writer, opts Options) (err error) {
 	defer stop()
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(ctx) }()
-	if err := tour(ctx, out, "http://"+server.Addr(), "http://"+server.AdminAddr()); err != nil && ctx.Err() == nil {
+	serving.Go(func() { liveTraffic(ctx, "http://"+server.Addr()) })
+	if err := tour(ctx, out, "http://"+server.Addr(), admin.SignInLink(server.AdminAddr(), token)); err != nil && ctx.Err() == nil {
 		stop()
 		return errors.Join(err, <-served)
 	}
@@ -67,15 +80,15 @@ func Run(ctx context.Context, out io.Writer, opts Options) (err error) {
 }
 
 // listen takes as many of the preferred addresses as it can get.
-func listen(n *node.Node, upstream string, opts Options) (*serve.Server, error) {
+func listen(in *instance.Instance, upstream string, opts Options) (*serve.Server, error) {
 	target, err := config.ParseUpstream(upstream)
 	if err != nil {
 		return nil, err
 	}
 	for _, api := range []string{opts.Listen, freePort} {
-		for _, admin := range []string{opts.AdminListen, freePort} {
+		for _, dashboard := range []string{opts.AdminListen, freePort} {
 			var server *serve.Server
-			server, err = serve.Listen(n, serve.Options{Listen: api, AdminListen: admin, Upstream: target, DrainTimeout: time.Second})
+			server, err = in.Listen(serve.Options{Listen: api, AdminListen: dashboard, Upstream: target, DrainTimeout: time.Second})
 			if err == nil {
 				return server, nil
 			}

@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/cookiejar"
 	"regexp"
 	"strings"
 	"testing"
@@ -51,8 +52,8 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 
 	// Each curl line does what the page says.
 	curls := regexp.MustCompile(`curl .*(http://\S+)`).FindAllStringSubmatch(page, -1)
-	if len(curls) != 3 {
-		t.Fatalf("want three curl lines in\n%s", page)
+	if len(curls) != 2 {
+		t.Fatalf("want two curl lines in\n%s", page)
 	}
 	for i, step := range []struct {
 		times, status int
@@ -60,7 +61,6 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 	}{
 		{6, 429, "Too Many Requests"},
 		{3, 200, "peak_m"},
-		{1, 200, `weir_decisions_total{by="limit",category="reports",outcome="would_refuse",tier=""} 1`},
 	} {
 		var status int
 		var body []byte
@@ -77,6 +77,20 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 		}
 		if status != step.status || !strings.Contains(string(body), step.body) {
 			t.Errorf("%s: got %d %s, want %d with %s", curls[i][0], status, body, step.status, step.body)
+		}
+	}
+
+	// The link opens onto an hour of traffic and a pending request.
+	link := regexp.MustCompile(`http://\S+/sign-in\S+`).FindString(page)
+	jar, _ := cookiejar.New(nil)
+	for next, want := range map[string]string{"/": `class="refused" d="M`, "/verification": "Flood Watch", "/shadow": "would refuse callers"} {
+		res, err := (&http.Client{Jar: jar}).Get(link + "&next=" + next)
+		if err != nil {
+			t.Fatal(err)
+		}
+		body, _ := io.ReadAll(res.Body)
+		if res.Body.Close(); !strings.Contains(string(body), want) {
+			t.Errorf("%s has no %s:\n%s", next, want, body)
 		}
 	}
 

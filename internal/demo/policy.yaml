@@ -1,9 +1,10 @@
 version: 1
 algorithm: fixed-window
 identity:
-  - header: {person: X-User, from: [127.0.0.1, "::1"]}
+  - header: {application: X-App, person: X-User, from: [127.0.0.1, "::1"]}
 categories:
-  default: {limit: 5/minute}
+  default: {limit: 5/minute, tiers: {verified: 50/minute}}
   reports: {limit: 2/minute, mode: shadow}
 routes:
   - {match: /v1/reports/**, category: reports}
+verification: {tier: verified}

@@ -10,7 +10,7 @@ import (
 
 // tour calls the gateway until it is refused, and prints what came back, how
 // a paced client fares, and what to try next.
-func tour(ctx context.Context, out io.Writer, api, admin string) error {
+func tour(ctx context.Context, out io.Writer, api, dashboard string) error {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	var b strings.Builder
 	fmt.Fprintf(&b, "A sample API is running behind weir at %s, with this policy:\n\n", api)
@@ -45,12 +45,15 @@ Try it from another terminal. The sixth call in a minute is refused:
 Reports are in shadow. The third call passes, and is counted as would_refuse:
 
   curl -i -H 'X-User: me' %[1]s/v1/reports/daily
-  curl -s %[2]s/metrics | grep weir_decisions_total
+
+The dashboard has synthetic traffic, live and for the past hour, and a request to verify:
+
+  %[2]s
 
 To see limits calibrated from a synthetic week of traffic: weir demo --week weir-week
 For your own API: weir serve --limit 60/minute --upstream http://127.0.0.1:3000
 Press Ctrl-C to stop.
-`, api, admin)
+`, api, dashboard)
 	return err
 }
 

@@ -30,6 +30,10 @@ type Options struct {
 	// Admin, if set, serves the admin listener's paths other than the probes
 	// and the metrics.
 	Admin http.Handler
+	// Owners, if set, serves the verification routes on the API listener.
+	Owners gateway.Owners
+	// Ready, if set, says why /readyz should fail, or returns nil.
+	Ready func() error
 	// TLSCert and TLSKey are PEM files. With them the API listener speaks TLS.
 	TLSCert, TLSKey string
 	// DrainDelay is how long new requests are still taken after /readyz has
@@ -80,6 +84,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 	}
 	if socket := sockets["--listen"]; socket != nil {
 		s.gateway = gateway.New(n, opts.Upstream, s.log)
+		s.gateway.Owners = opts.Owners
 		s.api = newListener("api", socket, s.gateway, tlsConfig, opts)
 	}
 	if socket := sockets["--admin-listen"]; socket != nil {
@@ -197,6 +202,12 @@ func (s *Server) adminHandler() http.Handler {
 		if s.draining.Load() {
 			http.Error(w, "draining", http.StatusServiceUnavailable)
 			return
+		}
+		if s.opts.Ready != nil {
+			if err := s.opts.Ready(); err != nil {
+				http.Error(w, err.Error(), http.StatusServiceUnavailable)
+				return
+			}
 		}
 		_, _ = fmt.Fprintln(w, "ok")
 	})

@@ -24,6 +24,9 @@ func (b *Budget) has(r *algorithm.Rule) bool {
 	return slices.ContainsFunc(b.rules, func(own algorithm.Rule) bool { return own.Kind == r.Kind && own.Period == r.Period })
 }
 
+// Only returns b with rule i alone, for peeking.
+func (b *Budget) Only(i int) *Budget { return &Budget{rules: b.rules[i : i+1], hash: b.hash, id: b.id} }
+
 // A mark is what a cell remembers of the policy: the rule that it was last
 // charged under, and the budget that its principal was last judged by.
 type mark struct {

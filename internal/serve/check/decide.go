@@ -1,17 +1,13 @@
 package check
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"math"
 	"net/http"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/wire"
@@ -20,8 +16,6 @@ import (
 const (
 	maxBody = 64 << 10 // several times the longest URL that servers accept
 	maxName = 1024     // bytes of a person, application or tier
-
-	costRule = "cost must be a whole number from 1 to 2147483647"
 )
 
 // A question is the body of POST /v1/decide.
@@ -56,54 +50,23 @@ func (c call) decide(w http.ResponseWriter, r *http.Request) {
 		fail(w, r, http.StatusMethodNotAllowed, "Send a POST with a JSON object.")
 		return
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		fail(w, r, http.StatusRequestEntityTooLarge, fmt.Sprintf("The body is over %d bytes.", maxBody))
-		return
-	}
 	var (
 		q      question
 		req    weir.Request
 		policy = &c.snapshot.File.Policy
 	)
-	if err == nil {
-		q, err = parseQuestion(body)
-	}
+	status, err := wire.ReadJSON(w, r, maxBody, &q)
 	if err == nil {
 		req, err = q.request(policy)
 	}
 	if err != nil {
-		fail(w, r, http.StatusBadRequest, "Nothing was decided: "+err.Error()+".")
+		fail(w, r, status, "Nothing was decided: "+err.Error()+".")
 		return
 	}
 
 	// The call's own headers are the application's, and identify no client.
 	d := c.node.Decide(r.Context(), c.snapshot, req, c.peer, http.Header{})
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Cache-Control", "no-store")
-	_ = json.NewEncoder(w).Encode(newReply(&d, policy.CORS, q.Origin)) // a caller that has gone needs no answer
-}
-
-func parseQuestion(body []byte) (q question, err error) {
-	if !utf8.Valid(body) {
-		return q, errors.New("the body must be UTF-8")
-	}
-	dec := json.NewDecoder(bytes.NewReader(body))
-	dec.DisallowUnknownFields()
-	err = dec.Decode(&q)
-	mistyped, _ := errors.AsType[*json.UnmarshalTypeError](err)
-	switch {
-	case err == nil && len(bytes.TrimSpace(body[dec.InputOffset():])) == 0:
-		return q, nil
-	case err == nil, errors.Is(err, io.EOF), mistyped != nil && mistyped.Field == "":
-		return q, errors.New("the body must be one JSON object")
-	case mistyped == nil:
-		return q, fmt.Errorf("reading the JSON: %s", strings.TrimPrefix(err.Error(), "json: "))
-	case mistyped.Field == "cost":
-		return q, errors.New(costRule)
-	default:
-		return q, fmt.Errorf("%s must be a %s, not a JSON %s", mistyped.Field, mistyped.Type, mistyped.Value)
-	}
+	wire.WriteJSON(w, http.StatusOK, newReply(&d, policy.CORS, q.Origin))
 }
 
 func (q *question) request(p *weir.Policy) (weir.Request, error) {
@@ -116,6 +79,8 @@ func (q *question) request(p *weir.Policy) (weir.Request, error) {
 	}
 	_, known := p.Categories[q.Category]
 	switch {
+	case *q == question{}:
+		return req, errors.New("say whom the request is from, or what it is")
 	case max(len(q.Person), len(q.Application), len(q.Tier)) > maxName:
 		return req, fmt.Errorf("person, application and tier hold at most %d bytes each", maxName)
 	case q.Tier != "" && q.Person == "" && q.Application == "":
@@ -127,7 +92,7 @@ func (q *question) request(p *weir.Policy) (weir.Request, error) {
 	case req.Path != "" && req.Path != "*" && req.Path[0] != '/':
 		return req, errors.New("path must start with a slash")
 	case q.Cost != nil && (*q.Cost < 1 || *q.Cost > math.MaxInt32):
-		return req, errors.New(costRule)
+		return req, errors.New("cost must be a whole number from 1 to 2147483647")
 	}
 	if q.Cost != nil {
 		req.Cost = int(*q.Cost)

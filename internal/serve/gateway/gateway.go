@@ -27,12 +27,23 @@ type Gateway struct {
 	target    config.Upstream
 	upstream  *upstream
 	resources *resources
+
+	// Owners, if set before the first request, serves the verification routes.
+	Owners Owners
+}
+
+// Owners serves the routes at which an application's owner asks for verification.
+type Owners interface {
+	// Matches reports whether a path, as sent, is one of them.
+	Matches(path string) bool
+	// Serve answers a request that d has allowed.
+	Serve(w http.ResponseWriter, r *http.Request, file *config.File, d *weir.Decision)
 }
 
 // New returns a Gateway to target, which may be zero, and adds its metrics to
 // n's. A node has at most one Gateway.
 func New(n *node.Node, target config.Upstream, log *slog.Logger) *Gateway {
-	g := &Gateway{n, target, newUpstream(newFailures(n.Metrics(), log), log), &resources{node: n, log: log}}
+	g := &Gateway{node: n, target: target, upstream: newUpstream(newFailures(n.Metrics(), log), log), resources: &resources{node: n, log: log}}
 	n.Metrics().MustRegister(g.resources)
 	return g
 }
@@ -61,12 +72,20 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{w: w, r: r, snapshot: g.node.Snapshot(), peer: wire.Peer(r.RemoteAddr)}
 	req := wire.Request(r, g.node.ClientAddress(x.snapshot, x.peer, r.Header))
 	x.path = cmp.Or(req.Path, "/")
-	x.decision = g.node.Decide(r.Context(), x.snapshot, req, x.peer, r.Header)
+	own := g.Owners != nil && x.snapshot.File.Verification != nil && g.Owners.Matches(x.path)
+	if own {
+		x.decision = g.node.DecideOwn(r.Context(), x.snapshot, req, x.peer, r.Header)
+	} else {
+		x.decision = g.node.Decide(r.Context(), x.snapshot, req, x.peer, r.Header)
+	}
 
 	switch {
 	case !x.decision.Allowed:
 		x.abandonBody()
 		wire.Refuse(w, r, x.snapshot.File.Policy.CORS, &x.decision)
+	case own:
+		x.abandonBody() // the time limit suits a note too
+		g.Owners.Serve(w, r, x.snapshot.File, &x.decision)
 	case r.Method == http.MethodConnect:
 		x.problem(http.StatusNotImplemented, "CONNECT is not supported.")
 	case r.URL.Opaque != "" || !strings.HasPrefix(x.path, "/") || strings.ContainsAny(x.path, "# ") || strings.Contains(r.URL.RawQuery, " "):

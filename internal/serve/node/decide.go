@@ -47,14 +47,50 @@ func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer n
 	if d.By == weir.ByStore && !d.Fallback {
 		return d // the caller hung up while Redis decided: nobody was refused
 	}
-	s.counters.count(&d)
-	n.reporter.Decision(&req, &d)
+	n.record(s, &req, &d)
+	return d
+}
+
+func (n *Node) record(s *Snapshot, req *weir.Request, d *weir.Decision) {
+	s.counters.count(d)
+	n.reporter.Decision(req, d)
 	if n.decisions != nil {
-		n.decisions.Record(req, d)
+		n.decisions.Record(*req, *d)
 	}
-	if n.opts.Observe != nil {
-		n.opts.Observe(&d)
+	if s.observe == nil {
+		return
 	}
+	atEdge := d.Principal
+	if !atEdge.Address.IsValid() && (d.Checks.Edge == weir.WouldRefuse || d.Checks.EdgeTrial == weir.WouldRefuse) {
+		e, _ := s.Limiter.Explain(weir.Request{Address: req.Address}) // only a category can be at fault
+		atEdge = e.Principal
+	}
+	s.observe(*d, atEdge)
+}
+
+// ownPolicy limits the routes that weir serves itself. They have a budget of
+// their own, so that an owner who has spent the API's can still ask for more,
+// and it is enforced whatever the mode, since they reach the database.
+func ownPolicy(p *weir.Policy) weir.Policy {
+	return weir.Policy{
+		Categories: map[string]weir.Category{ownCategory: {Limit: "60/minute", Algorithm: weir.FixedWindow}},
+		IPv6Prefix: p.IPv6Prefix, Refusal: p.Refusal, Headers: p.Headers,
+	}
+}
+
+const ownCategory = "weir:own"
+
+// DecideOwn is Decide for a route that weir serves itself. It is no request to
+// the API, so only a refusal by the edge is recorded.
+func (n *Node) DecideOwn(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
+	if d := s.Limiter.DecideEdge(req); !d.Allowed {
+		n.record(s, &req, &d)
+		return d
+	}
+	req.Category = ownCategory
+	req.Identify = func(ctx context.Context) weir.Identity { return n.identify(ctx, s, weir.Identity{}, peer, h) }
+	d, _ := s.own.Decide(ctx, req) // d says all that the error does
+	n.reporter.Decision(&req, &d)
 	return d
 }
 

@@ -22,6 +22,26 @@ func (n *Node) MetricsHandler() http.Handler {
 	return promhttp.HandlerFor(n.metrics.registry, promhttp.HandlerOpts{})
 }
 
+// WatchDatabase adds the metrics of a node that has one.
+func (n *Node) WatchDatabase(available func() bool, dropped func() int64) {
+	add := promauto.With(n.metrics.registry)
+	add.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "weir_database_available",
+		Help: "0 while the database is failing, and otherwise 1.",
+	}, func() float64 { return float64(oneIf(available())) })
+	add.NewCounterFunc(prometheus.CounterOpts{
+		Name: "weir_history_dropped_total",
+		Help: "Counts left out of the history because the database was down for too long.",
+	}, func() float64 { return float64(dropped()) })
+}
+
+func oneIf(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
+
 type metrics struct {
 	registry                        *prometheus.Registry
 	decisions                       *prometheus.CounterVec
@@ -95,11 +115,7 @@ func (s stats) each(report func(kind prometheus.ValueType, name string, value in
 	report(counter, "weir_memory_overflowed_total", s.memory.Overflowed, "Decisions made on an overflow budget, for want of room.")
 	report(gauge, "weir_memory_log_entries", s.memory.LogEntries, "Entries of sliding logs held in memory.")
 	report(counter, "weir_memory_log_entries_merged_total", s.memory.LogEntriesMerged, "Charges to sliding logs that were made to last longer, for want of room.")
-	var available int64
-	if s.store.Available {
-		available = 1
-	}
-	report(gauge, "weir_store_available", available, "0 while Redis, or a master of its Cluster, is failing, and otherwise 1.")
+	report(gauge, "weir_store_available", oneIf(s.store.Available), "0 while Redis, or a master of its Cluster, is failing, and otherwise 1.")
 	report(counter, "weir_store_outages_total", s.store.Outages, "Times that Redis became unavailable.")
 	report(counter, "weir_store_failures_total", s.store.Failures, "Decisions that Redis did not make, and on_store_failure did.")
 	report(counter, "weir_decision_log_dropped_total", s.dropped, "Decisions left out of the decision log because it was slow or failing.")

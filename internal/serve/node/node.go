@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -40,8 +41,9 @@ type Options struct {
 
 	// Registry knows applications' tiers and API keys, if set.
 	Registry Registry
-	// Observe, if set, is shown each decision. It must not block.
-	Observe func(*weir.Decision)
+	// Observer, if set, is given each policy. What it returns is shown each
+	// decision under it, and whom the edge objected to, and must not block.
+	Observer func(*weir.Policy) func(d weir.Decision, atEdge weir.Principal)
 
 	Logger *slog.Logger        // default: log nothing
 	Getenv func(string) string // where secrets come from; default: os.Getenv
@@ -68,8 +70,9 @@ type Node struct {
 	decisions *weir.DecisionLog // nil without a decision log
 	logFile   *logFile          // nil unless the decision log is a file
 
-	reloadMu sync.Mutex
-	loaded   reading // what the last load found, whether or not it was good
+	reloadMu    sync.Mutex
+	loaded      reading // what the last load found, whether or not it was good
+	reloadFault atomic.Pointer[error]
 
 	stopWatching context.CancelFunc
 	watcher      sync.WaitGroup
@@ -153,6 +156,10 @@ func (n *Node) install(file *config.File) error {
 	if err != nil {
 		return err
 	}
+	own, err := limiter.WithPolicy(ownPolicy(&file.Policy))
+	if err != nil {
+		return err
+	}
 	resolver, err := identity.New(file.Identity, identity.Options{
 		Logger:    n.log,
 		Getenv:    n.opts.Getenv,
@@ -163,12 +170,20 @@ func (n *Node) install(file *config.File) error {
 	if err != nil {
 		return err
 	}
-	n.current.Store(newSnapshot(file, limiter, resolver, n.metrics))
+	next := newSnapshot(file, limiter, own, resolver, n.metrics)
+	if n.opts.Observer != nil {
+		next.observe = n.opts.Observer(&file.Policy)
+	}
+	n.current.Store(next)
+	n.reloadFault.Store(nil)
 	if previous != nil {
 		previous.Close()
 	}
 	n.metrics.lastReloadOK.Set(1)
 	n.metrics.loadedAt.SetToCurrentTime()
+	if n.opts.Registry == nil && (file.Verification != nil || slices.ContainsFunc(file.Identity, func(s config.Source) bool { return s.APIKey != nil })) {
+		n.log.Warn("the policy's verification and api_key have no effect without a database")
+	}
 	for _, w := range file.Warnings() {
 		n.log.Warn("policy warning", "warning", w.String())
 	}

@@ -83,6 +83,14 @@ func (n *Node) Reload() {
 	}
 }
 
+// ReloadFault returns why the policy file is not the one in force, or nil.
+func (n *Node) ReloadFault() error {
+	if err := n.reloadFault.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 func (n *Node) reloadLocked(r reading) {
 	n.loaded = r
 	file, err := r.parse(n.opts.PolicyFile)
@@ -90,6 +98,7 @@ func (n *Node) reloadLocked(r reading) {
 		err = n.install(file)
 	}
 	if err != nil {
+		n.reloadFault.Store(&err)
 		n.metrics.lastReloadOK.Set(0)
 		n.metrics.reloadFailures.Inc()
 		n.log.Error("policy not reloaded; the previous one stays in force", "file", n.opts.PolicyFile, "error", err)

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -14,25 +15,30 @@ import (
 // A Snapshot is one policy and everything made from it. It never changes.
 // Successive snapshots share what principals have spent.
 type Snapshot struct {
-	File    *config.File
-	Limiter *weir.Limiter
+	File     *config.File
+	Limiter  *weir.Limiter
+	LoadedAt time.Time
 	// AddressHeader is the policy's client_address_header, in canonical form.
 	AddressHeader string
 	// IdentityHeaders are the headers that the identity sources read, in
 	// canonical form.
 	IdentityHeaders []string
 
+	own      *weir.Limiter                       // of the routes that weir serves itself
+	observe  func(weir.Decision, weir.Principal) // may be nil
 	identity *identity.Resolver
 	counters *decisionCounters
 	enforces bool
 }
 
-func newSnapshot(file *config.File, limiter *weir.Limiter, resolver *identity.Resolver, m *metrics) *Snapshot {
+func newSnapshot(file *config.File, limiter, own *weir.Limiter, resolver *identity.Resolver, m *metrics) *Snapshot {
 	return &Snapshot{
 		File:            file,
 		Limiter:         limiter,
 		AddressHeader:   http.CanonicalHeaderKey(cmp.Or(file.Policy.ClientAddressHeader, "X-Forwarded-For")),
 		IdentityHeaders: identityHeaders(file.Identity),
+		LoadedAt:        time.Now(),
+		own:             own,
 		identity:        resolver,
 		counters:        newDecisionCounters(m.decisions, file),
 		enforces:        enforces(&file.Policy),

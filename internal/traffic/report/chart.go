@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/axis"
 	"github.com/weir/weir/internal/traffic/calibrate"
 )
 
@@ -44,27 +45,13 @@ func (d dot) OnRight() bool { return d.X > 50 }
 // scaleY gives the chart a y axis from 0 to a round number above most, and
 // returns where a value lies on it.
 func (c *chart) scaleY(most int) func(int) percent {
-	step := 1
-	for i := 0; step*5 <= most; i++ {
-		step = []int{1, 2, 5}[i%3] * int(math.Pow10(i/3))
-	}
-	top := (most/step + 1) * step
+	ticks := axis.Ticks(most, 5)
+	top := ticks[len(ticks)-1]
 	y := func(v int) percent { return percent(100 - 100*float64(v)/float64(top)) }
-	for v := 0; v <= top; v += step {
-		c.YTicks = append(c.YTicks, tick{At: y(v), Label: compact(v)})
+	for _, v := range ticks {
+		c.YTicks = append(c.YTicks, tick{At: y(v), Label: axis.Label(v)})
 	}
 	return y
-}
-
-func compact(n int) string {
-	switch {
-	case n >= 1e6:
-		return fmt.Sprintf("%gM", float64(n)/1e6)
-	case n >= 1e4:
-		return fmt.Sprintf("%gk", float64(n)/1e3)
-	default:
-		return number(n)
-	}
 }
 
 // trafficChart draws requests over time, with a dot wherever some are refused.

@@ -1,0 +1,147 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/weir/weir/internal/control/client"
+)
+
+const adminTokenVariable = "WEIR_ADMIN_TOKEN"
+
+type appCmd struct {
+	Admin string `env:"WEIR_ADMIN_URL" default:"http://127.0.0.1:9090" help:"The admin listener."`
+	JSON  bool   `name:"json" help:"Print JSON Lines."`
+
+	List   appListCmd   `cmd:"" help:"List applications."`
+	Show   appShowCmd   `cmd:"" help:"Show an application."`
+	Set    appSetCmd    `cmd:"" help:"Register an application, or change the fields given."`
+	Delete appDeleteCmd `cmd:"" help:"Remove an application and its keys."`
+	Import appImportCmd `cmd:"" help:"Register or update applications from CSV or JSON Lines."`
+
+	Queue   appQueueCmd   `cmd:"" help:"List the requests for verification, longest waiting first."`
+	Approve appVerdictCmd `cmd:"" help:"Approve an owner's request."`
+	Reject  appVerdictCmd `cmd:"" help:"Reject an owner's request, with a reason."`
+	Revoke  appVerdictCmd `cmd:"" help:"Revoke an application's verification."`
+
+	Key struct {
+		Issue  keyIssueCmd  `cmd:"" help:"Issue an API key, and print it once."`
+		List   keyListCmd   `cmd:"" help:"List an application's API keys."`
+		Revoke keyRevokeCmd `cmd:"" help:"Revoke an API key."`
+	} `cmd:"" help:"Manage API keys."`
+	Moderator struct {
+		Add    moderatorAddCmd    `cmd:"" help:"Make a moderator's token, and print it once."`
+		List   moderatorListCmd   `cmd:"" help:"List moderators."`
+		Revoke moderatorRevokeCmd `cmd:"" help:"Revoke a moderator's token."`
+	} `cmd:"" help:"Manage moderators."`
+
+	Audit   appAuditCmd   `cmd:"" help:"List changes, newest first."`
+	Budgets appBudgetsCmd `cmd:"" help:"Show a principal's budgets, without charging."`
+	Reset   appResetCmd   `cmd:"" help:"Give a principal fresh budgets."`
+}
+
+func (*appCmd) Help() string {
+	return `It calls a running weir serve, with the admin's or a moderator's token in WEIR_ADMIN_TOKEN.
+
+Examples:
+
+  weir app import applications.csv
+  weir app set acme --name "Acme Maps" --owner u1
+  weir app approve acme --reason "checked the domain"
+  weir app budgets --application acme --person u2`
+}
+
+// A session is one command's use of the admin API.
+type session struct {
+	client.Client
+	ctx  context.Context
+	env  *Env
+	json bool
+}
+
+// ProvideSession gives each subcommand's Run its session.
+func (c *appCmd) ProvideSession(ctx context.Context, env *Env) (*session, error) {
+	s := &session{client.Client{URL: c.Admin, Token: strings.TrimSpace(os.Getenv(adminTokenVariable))}, ctx, env, c.JSON}
+	if !strings.Contains(s.URL, "://") {
+		s.URL = "http://" + s.URL
+	}
+	if s.Token == "" {
+		return nil, usageError(errors.New("set " + adminTokenVariable + " to the admin's token, or a moderator's"))
+	}
+	return s, nil
+}
+
+func (s *session) do(method, path string, body, result any) error {
+	return s.Do(s.ctx, method, path, body, result)
+}
+
+// A printer shows things as a table, or as JSON Lines.
+type printer[T any] struct {
+	header string
+	cells  func(T) []any
+}
+
+// print shows whatever produce gives it.
+func (p printer[T]) print(s *session, produce func(func(T)) error) error {
+	table, rows := tabwriter.NewWriter(s.env.Stdout, 0, 0, 2, ' ', 0), 0
+	err := produce(func(item T) {
+		if s.json {
+			_ = json.NewEncoder(s.env.Stdout).Encode(item) // a closed pipe ends the process
+			return
+		}
+		if rows++; rows == 1 {
+			fmt.Fprintln(table, p.header)
+		}
+		var cells []string
+		for _, cell := range p.cells(item) {
+			cells = append(cells, cellText(cell))
+		}
+		fmt.Fprintln(table, strings.Join(cells, "\t"))
+	})
+	if err == nil && rows == 0 && !s.json {
+		fmt.Fprintln(s.env.Stderr, "There are none.")
+	}
+	return errors.Join(err, table.Flush())
+}
+
+func (p printer[T]) list(s *session, path string, query url.Values) error {
+	return p.print(s, func(item func(T)) error { return client.List(s.ctx, s.Client, path, query, item) })
+}
+
+// one sends a request, and shows its answer.
+func (p printer[T]) one(s *session, method, path string, body any) error {
+	return p.print(s, func(item func(T)) error {
+		var result T
+		err := s.do(method, path, body, &result)
+		if err == nil {
+			item(result)
+		}
+		return err
+	})
+}
+
+// cellText keeps a cell on its line.
+func cellText(cell any) string {
+	text := strings.Join(strings.Fields(fmt.Sprint(cell)), " ")
+	if t, ok := cell.(time.Time); ok {
+		if text = t.Format(time.RFC3339); t.IsZero() {
+			text = ""
+		}
+	}
+	if text == "" {
+		return "-"
+	}
+	return text
+}
+
+// because is the flag, and the body, that says why a change is made.
+type because struct {
+	Reason string `json:"reason" placeholder:"TEXT" help:"Why, for the audit trail."`
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/url"
+
+	"github.com/weir/weir/internal/control/client"
+	"github.com/weir/weir/internal/control/registry"
+)
+
+// reveal prints a secret alone on standard output, for a script to take.
+func (s *session) reveal(secret string, whole any) error {
+	if s.json {
+		return json.NewEncoder(s.env.Stdout).Encode(whole)
+	}
+	fmt.Fprintln(s.env.Stderr, "Copy this now: weir keeps only its hash.")
+	_, err := fmt.Fprintln(s.env.Stdout, secret)
+	return err
+}
+
+type keyIssueCmd struct {
+	application
+	Name string `json:"name" placeholder:"TEXT" help:"What the key is for."`
+	because
+}
+
+func (c *keyIssueCmd) Run(s *session) error {
+	var k registry.Key
+	if err := s.do(http.MethodPost, c.path("keys"), c, &k); err != nil {
+		return err
+	}
+	return s.reveal(k.Key, k)
+}
+
+type keyListCmd struct{ application }
+
+func (c *keyListCmd) Run(s *session) error {
+	return printer[registry.Key]{"KEY ID\tNAME\tISSUED\tREVOKED", func(k registry.Key) []any {
+		return []any{k.ID, k.Name, k.CreatedAt, k.RevokedAt}
+	}}.list(s, c.path("keys"), url.Values{})
+}
+
+type keyRevokeCmd struct {
+	application
+	KeyID string `arg:"" json:"-" help:"The key's id, which follows weir_key_ in it."`
+	because
+}
+
+func (c *keyRevokeCmd) Run(s *session) error {
+	return s.do(http.MethodDelete, c.path("keys", c.KeyID), c, nil)
+}
+
+type moderatorAddCmd struct {
+	Name string `arg:"" json:"name" help:"The name that the audit trail gives them."`
+	because
+}
+
+func (c *moderatorAddCmd) Run(s *session) error {
+	var m registry.Moderator
+	if err := s.do(http.MethodPost, client.Path("moderators"), c, &m); err != nil {
+		return err
+	}
+	return s.reveal(m.Token, m)
+}
+
+type moderatorListCmd struct{}
+
+func (*moderatorListCmd) Run(s *session) error {
+	return printer[registry.Moderator]{"NAME\tADDED", func(m registry.Moderator) []any {
+		return []any{m.Name, m.CreatedAt}
+	}}.list(s, client.Path("moderators"), url.Values{})
+}
+
+type moderatorRevokeCmd struct {
+	Name string `arg:"" json:"-" help:"The moderator's name."`
+	because
+}
+
+func (c *moderatorRevokeCmd) Run(s *session) error {
+	return s.do(http.MethodDelete, client.Path("moderators", c.Name), c, nil)
+}

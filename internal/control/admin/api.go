@@ -1,0 +1,225 @@
+package admin
+
+import (
+	_ "embed"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/registry"
+	"github.com/weir/weir/internal/wire"
+)
+
+//go:embed openapi.yaml
+var openAPI []byte
+
+// An apiRoute returns what to send as JSON, or nil for 204.
+type apiRoute struct {
+	pattern string
+	needs   needs
+	serve   func(*call) (any, error)
+}
+
+// created is a result to send with 201, and document one that is not JSON.
+type (
+	created  struct{ value any }
+	document []byte
+)
+
+const adminAndDatabase = needsAdmin | needsDatabase
+
+var apiRoutes = []apiRoute{
+	{"GET /v1/applications", needsDatabase, func(c *call) (any, error) { return c.Registry.Applications(c.ctx, c.query("search"), c.paging()) }},
+	{"GET /v1/applications/{id}", needsDatabase, func(c *call) (any, error) { return c.Registry.Application(c.ctx, c.id()) }},
+	{"PUT /v1/applications/{id}", adminAndDatabase, (*call).putApplication},
+	{"DELETE /v1/applications/{id}", adminAndDatabase, func(c *call) (any, error) {
+		return c.withReason(func(why registry.Cause) (any, error) { return nil, c.Registry.Delete(c.ctx, why, c.id()) })
+	}},
+	{"POST /v1/import", adminAndDatabase, (*call).importApplications},
+
+	{"GET /v1/verifications", needsDatabase, func(c *call) (any, error) { return c.Registry.Queue(c.ctx, c.paging()) }},
+	{"POST /v1/applications/{id}/verification/approve", needsDatabase, verdict("approve")},
+	{"POST /v1/applications/{id}/verification/reject", needsDatabase, verdict("reject")},
+	{"POST /v1/applications/{id}/verification/revoke", needsDatabase, verdict("revoke")},
+
+	{"GET /v1/applications/{id}/keys", needsDatabase, func(c *call) (any, error) { return c.Registry.Keys(c.ctx, c.id(), c.paging()) }},
+	{"POST /v1/applications/{id}/keys", adminAndDatabase, func(c *call) (any, error) {
+		return c.withName(func(why registry.Cause, name string) (any, error) {
+			return c.Registry.IssueKey(c.ctx, why, c.id(), name)
+		})
+	}},
+	{"DELETE /v1/applications/{id}/keys/{key}", adminAndDatabase, func(c *call) (any, error) {
+		return c.withReason(func(why registry.Cause) (any, error) {
+			return nil, c.Registry.RevokeKey(c.ctx, why, c.id(), c.r.PathValue("key"))
+		})
+	}},
+
+	{"GET /v1/moderators", adminAndDatabase, func(c *call) (any, error) { return c.Registry.Moderators(c.ctx, c.paging()) }},
+	{"POST /v1/moderators", adminAndDatabase, func(c *call) (any, error) {
+		return c.withName(func(why registry.Cause, name string) (any, error) { return c.Registry.AddModerator(c.ctx, why, name) })
+	}},
+	{"DELETE /v1/moderators/{name}", adminAndDatabase, func(c *call) (any, error) {
+		return c.withReason(func(why registry.Cause) (any, error) {
+			return nil, c.Registry.RevokeModerator(c.ctx, why, c.r.PathValue("name"))
+		})
+	}},
+	{"GET /v1/audit", needsDatabase, func(c *call) (any, error) { return c.Registry.Audit(c.ctx, c.query("application"), c.paging()) }},
+
+	{"GET /v1/budgets", 0, func(c *call) (any, error) { return c.budgets() }},
+	{"POST /v1/budgets/reset", needsAdmin, (*call).resetBudgets},
+	{"GET /v1/history", needsDatabase, (*call).traffic},
+	{"GET /v1/shadow", needsDatabase, func(c *call) (any, error) {
+		all, err := c.reviews()
+		return registry.Page[review]{Items: all}, err
+	}},
+	{"GET /v1/status", 0, func(c *call) (any, error) { return c.Node.Status(), nil }},
+	{"GET /v1/openapi.yaml", 0, func(*call) (any, error) { return document(openAPI), nil }},
+}
+
+// newAPI takes bearer tokens alone, so no page can ride on a session's cookie.
+func (s *server) newAPI() http.Handler {
+	mux := http.NewServeMux()
+	for _, route := range apiRoutes {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
+			c := s.newCall(w, r)
+			result, err := c.runAPI(route)
+			if err != nil {
+				status, detail := c.explain(err)
+				wire.Problem(w, r, weir.CORS{Origins: []string{}}, nil, status, detail)
+				return
+			}
+			switch result := result.(type) {
+			case nil:
+				w.WriteHeader(http.StatusNoContent)
+			case document:
+				w.Header().Set("Content-Type", "application/yaml")
+				_, _ = w.Write(result) // a caller that has gone needs no answer
+			case created:
+				wire.WriteJSON(w, http.StatusCreated, result.value)
+			default:
+				wire.WriteJSON(w, http.StatusOK, result)
+			}
+		})
+	}
+	return mux
+}
+
+func (c *call) runAPI(route apiRoute) (result any, err error) {
+	if c.user, err = c.gate.Token(c.ctx, c.bearer(), c.address()); err != nil {
+		return nil, err
+	}
+	if err := c.may(route.needs); err != nil {
+		return nil, err
+	}
+	return route.serve(c)
+}
+
+func (c *call) id() string { return c.r.PathValue("id") }
+
+func (c *call) read(body any) error {
+	if status, err := wire.ReadJSON(c.w, c.r, maxBody, body); err != nil {
+		return refusal{status, err}
+	}
+	return nil
+}
+
+func (c *call) withReason(act func(registry.Cause) (any, error)) (any, error) {
+	var body struct{ Reason string }
+	if err := c.read(&body); err != nil {
+		return nil, err
+	}
+	return act(c.cause(body.Reason))
+}
+
+func (c *call) withName(create func(why registry.Cause, name string) (any, error)) (any, error) {
+	var body struct{ Name, Reason string }
+	if err := c.read(&body); err != nil {
+		return nil, err
+	}
+	result, err := create(c.cause(body.Reason), body.Name)
+	return created{result}, err
+}
+
+func verdict(name string) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		return c.withReason(func(why registry.Cause) (any, error) { return c.decide(name, c.id(), why) })
+	}
+}
+
+func (c *call) putApplication() (any, error) {
+	var body struct {
+		registry.Edit
+		Reason string
+		// What GET gave may be sent back.
+		CreatedAt    any `json:"created_at"`
+		Verification any
+	}
+	if err := c.read(&body); err != nil {
+		return nil, err
+	}
+	if body.ID != "" && body.ID != c.id() {
+		return nil, invalid("the id in the body is not the one in the path")
+	}
+	body.ID = c.id()
+	result, err := c.put(c.cause(body.Reason), body.Edit)
+	if err != nil {
+		return nil, err
+	}
+	a, err := c.Registry.Application(c.ctx, body.ID)
+	if result.Created > 0 {
+		return created{a}, err
+	}
+	return a, err
+}
+
+func (c *call) importApplications() (any, error) {
+	var body struct {
+		Applications []registry.Edit
+		Reason       string
+	}
+	if err := c.read(&body); err != nil {
+		return nil, err
+	}
+	return c.put(c.cause(body.Reason), body.Applications...)
+}
+
+func (c *call) resetBudgets() (any, error) {
+	var body struct {
+		who
+		Reason string
+	}
+	if err := c.read(&body); err != nil {
+		return nil, err
+	}
+	_, err := c.reset(body.who, body.Reason)
+	return nil, err
+}
+
+// span reads the query's hours.
+func (c *call) span() (time.Duration, error) {
+	if c.query("hours") == "" {
+		return time.Hour, nil
+	}
+	hours, err := strconv.Atoi(c.query("hours"))
+	if err != nil || hours < 1 || hours > 366*24 {
+		return 0, invalid("hours is from 1 to %d", 366*24)
+	}
+	return time.Duration(hours) * time.Hour, nil
+}
+
+func (c *call) traffic() (any, error) {
+	var result struct {
+		Categories  map[string]*history.Timeline `json:"categories"`
+		MostRefused []history.Refusal            `json:"most_refused"`
+	}
+	span, err := c.span()
+	if err == nil {
+		result.Categories, err = c.History.Traffic(c.ctx, span)
+	}
+	if err == nil {
+		result.MostRefused, _, err = c.History.MostRefused(c.ctx, span)
+	}
+	return result, err
+}

@@ -1,0 +1,139 @@
+package admin
+
+import (
+	"bytes"
+	"embed"
+	"errors"
+	"html/template"
+	"io/fs"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/weir/weir/internal/control/access"
+)
+
+//go:embed pages static
+var files embed.FS
+
+// templates holds each page by name, together with the layout and the parts.
+var templates = func() map[string]*template.Template {
+	all := map[string]*template.Template{}
+	names, _ := fs.Glob(files, "pages/*.html") // the pattern is valid
+	for _, name := range names {
+		all[strings.TrimSuffix(path.Base(name), ".html")] = template.Must(template.New("layout.tmpl").Funcs(templateFuncs).ParseFS(files, "pages/*.tmpl", name))
+	}
+	return all
+}()
+
+// A view is a template and its data. With a Redirect it is that instead.
+type view struct {
+	Page, Title string
+	Data        any
+	Redirect    string
+}
+
+// A pageRoute is one page or form of the dashboard.
+type pageRoute struct {
+	pattern string
+	needs   needs
+	serve   func(*call) (view, error)
+}
+
+var pageRoutes = []pageRoute{
+	{"GET /{$}", 0, (*call).overviewPage},
+	{"GET /shadow", needsDatabase, (*call).shadowPage},
+	{"GET /principal", 0, (*call).principalPage},
+	{"GET /verification", needsDatabase, (*call).queuePage},
+	{"GET /applications", needsDatabase, (*call).applicationsPage},
+	{"GET /application", needsDatabase, (*call).applicationPage},
+	{"GET /moderators", adminAndDatabase, (*call).moderatorsPage},
+	{"GET /audit", needsDatabase, (*call).auditPage},
+
+	{"POST /principal/reset", needsAdmin, (*call).resetForm},
+	{"POST /verification/approve", needsDatabase, verdictForm("approve")},
+	{"POST /verification/reject", needsDatabase, verdictForm("reject")},
+	{"POST /verification/revoke", needsDatabase, verdictForm("revoke")},
+	{"POST /applications", adminAndDatabase, (*call).applicationForm},
+	{"POST /keys", adminAndDatabase, (*call).issueKeyForm},
+	{"POST /keys/revoke", adminAndDatabase, (*call).revokeKeyForm},
+	{"POST /moderators", adminAndDatabase, (*call).addModeratorForm},
+	{"POST /moderators/revoke", adminAndDatabase, (*call).revokeModeratorForm},
+}
+
+func (s *server) newDashboard() http.Handler {
+	mux := http.NewServeMux()
+	for _, route := range pageRoutes {
+		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) { s.newCall(w, r).runPage(route) })
+	}
+	signIn := func(w http.ResponseWriter, r *http.Request) { s.newCall(w, r).signIn() }
+	mux.HandleFunc("GET /sign-in", signIn)
+	mux.HandleFunc("POST /sign-in", signIn)
+	mux.HandleFunc("POST /sign-out", func(w http.ResponseWriter, r *http.Request) { s.newCall(w, r).signOut() })
+	mux.HandleFunc("GET /static/{name}", func(w http.ResponseWriter, r *http.Request) {
+		http.ServeFileFS(w, r, files, "static/"+path.Base(r.PathValue("name")))
+	})
+	return http.NewCrossOriginProtection().Handler(mux)
+}
+
+func (c *call) runPage(route pageRoute) {
+	err := c.resume()
+	if err != nil {
+		c.askToSignIn(err, c.r.Header.Get("Authorization") != "")
+		return
+	}
+	var v view
+	if err = c.may(route.needs); err == nil {
+		err = c.parseForm()
+	}
+	if err == nil {
+		v, err = route.serve(c)
+	}
+	switch {
+	case err != nil:
+		status, detail := c.explain(err)
+		c.render(status, view{Page: "problem", Title: http.StatusText(status), Data: detail}, true)
+	case v.Redirect != "":
+		http.Redirect(c.w, c.r, v.Redirect, http.StatusSeeOther)
+	default:
+		c.render(http.StatusOK, v, true)
+	}
+}
+
+func (c *call) parseForm() error {
+	err := c.r.ParseForm()
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return refusal{http.StatusRequestEntityTooLarge, errors.New("the form is over 1 MiB")}
+	} else if err != nil {
+		return invalid("the form cannot be read: %.100s", err)
+	}
+	return nil
+}
+
+// A frame is what every page is given.
+type frame struct {
+	view
+	User    *access.User // nil until signed in
+	Path    string
+	Notice  string
+	Waiting int
+}
+
+func (c *call) render(status int, v view, signedIn bool) {
+	f := frame{view: v, Path: c.r.URL.Path}
+	if signedIn {
+		f.User, f.Notice = &c.user, notices[c.query("done")]
+		if c.Registry != nil && c.Registry.Available() {
+			f.Waiting, _ = c.Registry.Waiting(c.ctx) // a page can do without its badge
+		}
+	}
+	var page bytes.Buffer
+	if err := templates[v.Page].Execute(&page, f); err != nil {
+		c.Logger.Error("page not rendered", "page", v.Page, "error", err)
+		http.Error(c.w, "The page could not be rendered.", http.StatusInternalServerError)
+		return
+	}
+	c.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	c.w.WriteHeader(status)
+	_, _ = page.WriteTo(c.w) // a caller that has gone needs no answer
+}

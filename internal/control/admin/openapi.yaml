@@ -1,0 +1,380 @@
+openapi: 3.0.3
+info:
+  title: weir admin API
+  version: "1"
+  description: >-
+    Served on --admin-listen. Every route takes the admin token. Those marked
+    x-admin-only refuse a moderator's with 403. A body is one JSON object of at
+    most 1 MiB. Answers may gain fields.
+servers: [{url: "http://127.0.0.1:9090"}]
+security: [{token: []}]
+paths:
+  /v1/applications:
+    get:
+      summary: List applications by id
+      parameters:
+        - {name: search, in: query, description: "Part of the id, name or owner, in any letter case", schema: {type: string}}
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200": {$ref: "#/components/responses/Applications"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/applications/{id}:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: Get an application
+      responses:
+        "200": {$ref: "#/components/responses/Application"}
+        default: {$ref: "#/components/responses/Problem"}
+    put:
+      summary: Register or change an application
+      description: A field that is left out keeps its value, and an empty one clears it.
+      x-admin-only: true
+      requestBody:
+        content:
+          application/json:
+            schema: {allOf: [$ref: "#/components/schemas/Edit", $ref: "#/components/schemas/Reason"]}
+      responses:
+        "200": {$ref: "#/components/responses/Application"}
+        "201": {$ref: "#/components/responses/Application"}
+        default: {$ref: "#/components/responses/Problem"}
+    delete:
+      summary: Remove an application and its keys
+      x-admin-only: true
+      responses:
+        "204": {description: Removed}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/import:
+    post:
+      summary: Register or change up to 500 applications, all or none
+      x-admin-only: true
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              properties:
+                applications: {type: array, maxItems: 500, items: {$ref: "#/components/schemas/Edit"}}
+                reason: {type: string}
+      responses:
+        "200":
+          description: What was done
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  created: {type: integer}
+                  updated: {type: integer}
+                  unchanged: {type: integer}
+                  unknown_tiers: {type: array, items: {type: string}, description: "Stored, but not in the policy"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/verifications:
+    get:
+      summary: List the applications with a pending request, longest waiting first
+      parameters: [$ref: "#/components/parameters/after", $ref: "#/components/parameters/limit"]
+      responses:
+        "200": {$ref: "#/components/responses/Applications"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/applications/{id}/verification/approve:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      summary: Give the policy's verification tier. 409 unless the owner has asked
+      requestBody: {$ref: "#/components/requestBodies/Reason"}
+      responses:
+        "200": {$ref: "#/components/responses/Application"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/applications/{id}/verification/reject:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      summary: Turn down a pending request. The reason is required
+      requestBody: {$ref: "#/components/requestBodies/Reason"}
+      responses:
+        "200": {$ref: "#/components/responses/Application"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/applications/{id}/verification/revoke:
+    parameters: [$ref: "#/components/parameters/id"]
+    post:
+      summary: Return a verified application to the tier that it had before
+      requestBody: {$ref: "#/components/requestBodies/Reason"}
+      responses:
+        "200": {$ref: "#/components/responses/Application"}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/applications/{id}/keys:
+    parameters: [$ref: "#/components/parameters/id"]
+    get:
+      summary: List an application's API keys
+      parameters: [$ref: "#/components/parameters/after", $ref: "#/components/parameters/limit"]
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Key"}}, next: {$ref: "#/components/schemas/Next"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      summary: Issue an API key
+      x-admin-only: true
+      requestBody: {$ref: "#/components/requestBodies/Name"}
+      responses:
+        "201": {description: The key, content: {application/json: {schema: {$ref: "#/components/schemas/Key"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/applications/{id}/keys/{key}:
+    parameters:
+      - $ref: "#/components/parameters/id"
+      - {name: key, in: path, required: true, description: The key's id, schema: {type: string}}
+    delete:
+      summary: Revoke an API key
+      x-admin-only: true
+      responses:
+        "204": {description: Revoked}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/moderators:
+    get:
+      summary: List moderators
+      x-admin-only: true
+      parameters: [$ref: "#/components/parameters/after", $ref: "#/components/parameters/limit"]
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Moderator"}}, next: {$ref: "#/components/schemas/Next"}}}
+        default: {$ref: "#/components/responses/Problem"}
+    post:
+      summary: Make a moderator's token. The name is required
+      x-admin-only: true
+      requestBody: {$ref: "#/components/requestBodies/Name"}
+      responses:
+        "201": {description: The moderator, content: {application/json: {schema: {$ref: "#/components/schemas/Moderator"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/moderators/{name}:
+    parameters: [{name: name, in: path, required: true, schema: {type: string}}]
+    delete:
+      summary: Revoke a moderator's token and sessions
+      x-admin-only: true
+      responses:
+        "204": {description: Revoked}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/audit:
+    get:
+      summary: List changes, newest first
+      parameters:
+        - {name: application, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: A page
+          content:
+            application/json:
+              schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Entry"}}, next: {$ref: "#/components/schemas/Next"}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/budgets:
+    get:
+      summary: Look up a principal's budgets, without charging
+      parameters:
+        - {name: application, in: query, schema: {type: string}}
+        - {name: person, in: query, schema: {type: string}}
+        - {name: address, in: query, description: In place of both, schema: {type: string}}
+        - {name: tier, in: query, description: In place of the registered or assigned one, schema: {type: string}}
+      responses:
+        "200":
+          description: Every limit that counts the principal
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  principal: {$ref: "#/components/schemas/Principal"}
+                  tier: {type: string}
+                  budgets: {type: array, items: {$ref: "#/components/schemas/Budget"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/budgets/reset:
+    post:
+      summary: Give a principal fresh budgets
+      x-admin-only: true
+      requestBody:
+        content:
+          application/json:
+            schema: {allOf: [$ref: "#/components/schemas/Principal", $ref: "#/components/schemas/Reason"]}
+      responses:
+        "204": {description: Reset}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/history:
+    get:
+      summary: Get the fleet's outcomes over time
+      parameters: [{name: hours, in: query, schema: {type: integer, default: 1, minimum: 1, maximum: 8784}}]
+      responses:
+        "200":
+          description: By category. The edge is "(edge)", and requests with no category are under ""
+          content:
+            application/json:
+              schema:
+                type: object
+                properties:
+                  categories: {type: object, additionalProperties: {$ref: "#/components/schemas/Timeline"}}
+                  most_refused: {type: array, items: {$ref: "#/components/schemas/Refusal"}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/shadow:
+    get:
+      summary: Review each shadow category and trial
+      responses:
+        "200":
+          description: All of them
+          content:
+            application/json:
+              schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Review"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/status:
+    get:
+      summary: Get this node's health
+      responses:
+        "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: {$ref: "#/components/responses/Problem"}
+  /v1/openapi.yaml:
+    get:
+      summary: Get this file
+      responses:
+        "200": {description: OpenAPI, content: {application/yaml: {}}}
+        default: {$ref: "#/components/responses/Problem"}
+
+components:
+  securitySchemes:
+    token: {type: http, scheme: bearer}
+  parameters:
+    id: {name: id, in: path, required: true, description: The application's id, schema: {type: string, maxLength: 256}}
+    after: {name: after, in: query, description: The next of the page before, schema: {type: string}}
+    limit: {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1, maximum: 1000}}
+  requestBodies:
+    Reason:
+      content: {application/json: {schema: {$ref: "#/components/schemas/Reason"}}}
+    Name:
+      content: {application/json: {schema: {type: object, properties: {name: {type: string, maxLength: 256}, reason: {type: string}}}}}
+  responses:
+    Application:
+      description: The application
+      content: {application/json: {schema: {$ref: "#/components/schemas/Application"}}}
+    Applications:
+      description: A page
+      content:
+        application/json:
+          schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Application"}}, next: {$ref: "#/components/schemas/Next"}}}
+    Problem:
+      description: >-
+        400 faulty input, 401 unknown token, 403 not for moderators, 404 no such thing, 409 not in this state,
+        413 too large, 429 too many wrong tokens, 501 --database off, 503 the database or Redis is unavailable
+      content:
+        application/problem+json:
+          schema: {type: object, properties: {type: {type: string}, title: {type: string}, status: {type: integer}, detail: {type: string}}}
+  schemas:
+    Next: {type: string, description: Absent on the last page}
+    Time: {type: string, format: date-time}
+    Reason: {type: object, properties: {reason: {type: string, maxLength: 2000, description: For the audit trail}}}
+    Principal: {type: object, properties: {application: {type: string}, person: {type: string}, address: {type: string}}}
+    Edit:
+      type: object
+      properties:
+        id: {type: string, maxLength: 256}
+        name: {type: string, maxLength: 256}
+        owner: {type: string, maxLength: 256, description: "A person, as the policy's identity names them"}
+        tier: {type: string, maxLength: 256}
+    Application:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: string}
+        owner: {type: string}
+        tier: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        verification:
+          type: object
+          properties:
+            state: {type: string, enum: [none, pending, approved, rejected, revoked]}
+            note: {type: string}
+            reason: {type: string}
+            asked_at: {$ref: "#/components/schemas/Time"}
+            decided_at: {$ref: "#/components/schemas/Time"}
+    Key:
+      type: object
+      properties:
+        id: {type: string}
+        name: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        revoked_at: {$ref: "#/components/schemas/Time"}
+        key: {type: string, description: Only as it is issued}
+    Moderator:
+      type: object
+      properties:
+        name: {type: string}
+        created_at: {$ref: "#/components/schemas/Time"}
+        token: {type: string, description: Only as it is made}
+    Entry:
+      type: object
+      properties:
+        id: {type: integer}
+        time: {$ref: "#/components/schemas/Time"}
+        actor: {type: string, description: '"admin", "moderator NAME" or "owner PERSON"'}
+        action: {type: string, example: verification.approve}
+        application: {type: string}
+        detail: {type: string}
+        reason: {type: string}
+    Budget:
+      type: object
+      properties:
+        category: {type: string}
+        mode: {type: string, enum: [enforce, shadow]}
+        trial: {type: boolean}
+        limit: {type: string, example: 60/minute}
+        capacity: {type: integer}
+        remaining: {type: integer}
+        reset: {type: integer, description: Seconds}
+    Counts: {type: object, properties: {allowed: {type: integer}, refused: {type: integer}, would_refuse: {type: integer}}}
+    Timeline:
+      type: object
+      properties:
+        start: {$ref: "#/components/schemas/Time"}
+        step_seconds: {type: integer}
+        steps: {type: array, items: {$ref: "#/components/schemas/Counts"}}
+        total: {$ref: "#/components/schemas/Counts"}
+    Refusal:
+      type: object
+      properties:
+        principal: {$ref: "#/components/schemas/Principal"}
+        category: {type: string}
+        requests: {type: integer}
+        last: {$ref: "#/components/schemas/Time"}
+    Review:
+      type: object
+      properties:
+        category: {type: string}
+        trial: {type: boolean}
+        algorithm: {type: string}
+        limit: {type: string}
+        tiers: {type: object, additionalProperties: {type: string}}
+        verdict: {type: string, enum: [no_traffic, refuses, too_early, safe]}
+        first: {$ref: "#/components/schemas/Time"}
+        last: {$ref: "#/components/schemas/Time"}
+        hours: {type: integer, description: Clock hours with a request}
+        requests: {type: integer}
+        would_refuse: {type: integer}
+        principals: {type: integer}
+        most: {type: array, items: {$ref: "#/components/schemas/Refusal"}}
+        timeline: {$ref: "#/components/schemas/Timeline"}
+        edits:
+          description: Changes to the policy that enforce it. An empty from adds the field, and an empty to removes it
+          type: array
+          items: {type: object, properties: {line: {type: integer}, field: {type: string}, from: {type: string}, to: {type: string}}}
+    Health: {type: object, properties: {kind: {type: string}, available: {type: boolean}}}
+    Status:
+      type: object
+      properties:
+        node: {type: string}
+        version: {type: string}
+        store: {$ref: "#/components/schemas/Health"}
+        database: {$ref: "#/components/schemas/Health"}
+        policy_loaded_at: {$ref: "#/components/schemas/Time"}
+        reload_error: {type: string}
+        resources:
+          type: array
+          items: {type: object, properties: {name: {type: string}, breaker: {type: string, enum: [closed, open, half_open]}, in_flight: {type: integer}}}

@@ -1,0 +1,163 @@
+package admin
+
+import (
+	"cmp"
+	"maps"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/registry"
+)
+
+// A card is one category on the overview.
+type card struct {
+	Name string
+	weir.Category
+	Timeline *history.Timeline // nil without requests
+}
+
+type spanChoice struct {
+	Hours   int
+	Label   string
+	Current bool
+}
+
+func (c *call) overviewPage() (view, error) {
+	span, err := c.span()
+	if err != nil {
+		return view{}, err
+	}
+	data := struct {
+		Status      Status
+		Spans       []spanChoice
+		Total       history.Counts
+		Cards       []card
+		Counted     bool // the history could be read
+		MostRefused []history.Refusal
+		Since       time.Time
+	}{Status: c.Node.Status(), Spans: []spanChoice{{1, "Hour", false}, {24, "Day", false}, {7 * 24, "Week", false}, {30 * 24, "30 days", false}}}
+	for i := range data.Spans {
+		data.Spans[i].Current = data.Spans[i].Hours == int(span.Hours())
+	}
+
+	// The page matters most when something is down, so it does without history.
+	var traffic map[string]*history.Timeline
+	if c.History != nil && data.Status.Database.Available {
+		if traffic, err = c.History.Traffic(c.ctx, span); err == nil {
+			data.MostRefused, data.Since, err = c.History.MostRefused(c.ctx, span)
+		}
+		data.Counted = err == nil
+	}
+	for name, t := range traffic {
+		if data.Total.Refused += t.Total.Refused; name != history.Edge { // what the edge lets in is counted again
+			data.Total.Allowed += t.Total.Allowed
+			data.Total.WouldRefuse += t.Total.WouldRefuse
+		}
+	}
+
+	p := &c.file.Policy
+	add := func(name string, category weir.Category) {
+		category.Mode, category.Algorithm = c.mode(category), cmp.Or(category.Algorithm, p.Algorithm, weir.SlidingWindowCounter)
+		data.Cards = append(data.Cards, card{name, category, traffic[name]})
+	}
+	for _, name := range slices.Sorted(maps.Keys(p.Categories)) {
+		add(name, p.Categories[name])
+	}
+	if p.Edge.Limit != "" || p.Edge.Trial != "" {
+		add(history.Edge, history.EdgeCategory(p))
+	}
+	if traffic[""] != nil {
+		data.Cards = append(data.Cards, card{Timeline: traffic[""]})
+	}
+	return view{Page: "overview", Title: "Overview", Data: data}, nil
+}
+
+func (c *call) shadowPage() (view, error) {
+	reviews, err := c.reviews()
+	data := struct {
+		Reviews  []review
+		File     string
+		ModeLine int // of the policy's own mode, if that is shadow
+	}{Reviews: reviews, File: filepath.Base(c.file.Path())}
+	if c.file.Policy.Mode == weir.Shadow {
+		data.ModeLine = c.file.Line("mode")
+	}
+	return view{Page: "shadow", Title: "Shadow review", Data: data}, err
+}
+
+func (c *call) principalPage() (v view, err error) {
+	data := struct {
+		Asked     who
+		AskedTier string
+		Tiers     []string
+		Found     *Budgets
+		Shared    bool
+	}{who{c.query("application"), c.query("person"), c.query("address")}, c.query("tier"), c.tiers(), nil, c.Node.Status().Store.Kind != "memory"}
+	if data.Asked != (who{}) {
+		found, err := c.budgets()
+		if err != nil {
+			return v, err
+		}
+		data.Found = &found
+	}
+	return view{Page: "principal", Title: "Principals", Data: data}, nil
+}
+
+const pageSize = 50
+
+func (c *call) pagePaging() registry.Paging {
+	return registry.Paging{After: c.query("after"), Limit: pageSize}
+}
+
+func (c *call) queuePage() (view, error) {
+	queue, err := c.Registry.Queue(c.ctx, c.pagePaging())
+	return view{Page: "verification", Title: "Verification", Data: struct {
+		registry.Page[registry.Application]
+		Tier string
+	}{queue, c.verifiedTier()}}, err
+}
+
+func (c *call) applicationsPage() (view, error) {
+	found, err := c.Registry.Applications(c.ctx, c.query("search"), c.pagePaging())
+	return view{Page: "applications", Title: "Applications", Data: struct {
+		registry.Page[registry.Application]
+		Search string
+		Tiers  []string
+	}{found, c.query("search"), c.tiers()}}, err
+}
+
+func (c *call) applicationPage() (view, error) {
+	var data struct {
+		registry.Application
+		Revocable, UnknownTier bool
+		Tiers                  []string
+		Keys                   registry.Page[registry.Key]
+		Audit                  registry.Page[registry.Entry]
+	}
+	a, err := c.Registry.Application(c.ctx, c.query("id"))
+	if err == nil {
+		data.Keys, err = c.Registry.Keys(c.ctx, a.ID, c.pagePaging())
+	}
+	if err == nil {
+		data.Audit, err = c.Registry.Audit(c.ctx, a.ID, registry.Paging{Limit: 10})
+	}
+	data.Application, data.Revocable, data.Tiers = a, a.Verified(c.verifiedTier()), c.tiers()
+	data.UnknownTier = a.Tier != "" && !slices.Contains(data.Tiers, a.Tier)
+	return view{Page: "application", Title: cmp.Or(a.Name, a.ID), Data: data}, err
+}
+
+func (c *call) moderatorsPage() (view, error) {
+	all, err := c.Registry.Moderators(c.ctx, c.pagePaging())
+	return view{Page: "moderators", Title: "Moderators", Data: all}, err
+}
+
+func (c *call) auditPage() (view, error) {
+	entries, err := c.Registry.Audit(c.ctx, c.query("application"), c.pagePaging())
+	return view{Page: "audit", Title: "Audit trail", Data: struct {
+		registry.Page[registry.Entry]
+		Application string
+	}{entries, c.query("application")}}, err
+}

@@ -1,0 +1,82 @@
+package database
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+)
+
+// The schema's version is how many of these have been applied, in order of
+// name. One that has been released never changes. A new one only adds, because
+// older nodes keep running during an upgrade.
+//
+//go:embed migrations/*.sql
+var migrations embed.FS
+
+// ErrNewer means that a later version of weir has migrated the database.
+var ErrNewer = errors.New("the database is newer than this weir, and was left untouched: upgrade weir")
+
+// migrationLock is "weir" in ASCII.
+const migrationLock = 0x77656972
+
+// migrate applies the missing migrations, all or none, once per process.
+func (db *DB) migrate(ctx context.Context) error {
+	if db.migrated.Load() {
+		return nil
+	}
+	if err := db.transact(ctx, db.applyMigrations); err != nil {
+		return err
+	}
+	if !db.postgres {
+		if err := db.useWAL(ctx); err != nil {
+			return err
+		}
+	}
+	db.migrated.Store(true)
+	return nil
+}
+
+func (db *DB) applyMigrations(ctx context.Context, tx *Tx) error {
+	if db.postgres {
+		// Nodes start together. In SQLite the transaction is itself the lock.
+		if err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, migrationLock); err != nil {
+			return err
+		}
+	}
+	if err := tx.Exec(ctx, `CREATE TABLE IF NOT EXISTS weir_schema (version BIGINT PRIMARY KEY)`); err != nil {
+		return err
+	}
+	var version int
+	if err := tx.Each(ctx, Into(&version), `SELECT COALESCE(MAX(version), 0) FROM weir_schema`); err != nil {
+		return err
+	}
+	names, _ := fs.Glob(migrations, "migrations/*.sql") // the pattern is valid
+	if version > len(names) {
+		return fmt.Errorf("%w (its schema is version %d, and this weir knows %d)", ErrNewer, version, len(names))
+	}
+	for ; version < len(names); version++ {
+		text, _ := migrations.ReadFile(names[version]) // it was just listed
+		if err := tx.Exec(ctx, string(text)); err != nil {
+			return fmt.Errorf("%s: %w", names[version], err)
+		}
+		if err := tx.Exec(ctx, `INSERT INTO weir_schema VALUES ($1)`, version+1); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// useWAL lets SQLite be read while it is written. The change ignores the busy
+// timeout, and another process may be making it too.
+func (db *DB) useWAL(ctx context.Context) (err error) {
+	for range 100 {
+		if _, err = db.sql.ExecContext(ctx, `PRAGMA journal_mode = wal`); err == nil || ctx.Err() != nil {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return err
+}

@@ -1,0 +1,191 @@
+// Package history adds each node's counts to the database in the background,
+// so that they survive restarts and cover the fleet, and reads them back.
+package history
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/database"
+)
+
+const (
+	writeInterval = 2 * time.Second // what kill -9 can lose
+	// maxPending is the minutes of all series that wait for a database that is
+	// down: a week of ten series, in about 10 MB.
+	maxPending = 100_000
+)
+
+// Counts are requests by outcome.
+type Counts struct {
+	Allowed     int64 `json:"allowed"`
+	Refused     int64 `json:"refused"`
+	WouldRefuse int64 `json:"would_refuse"`
+}
+
+// Total returns the number of requests.
+func (c Counts) Total() int64 { return c.Allowed + c.Refused + c.WouldRefuse }
+
+func (c Counts) plus(o Counts) Counts {
+	return Counts{c.Allowed + o.Allowed, c.Refused + o.Refused, c.WouldRefuse + o.WouldRefuse}
+}
+
+// A History is safe for concurrent use. Counts go from atomic counters, to
+// pending minutes, to the database, so that no request waits for it.
+type History struct {
+	db      *database.DB
+	keep    time.Duration
+	log     *slog.Logger
+	dropped atomic.Int64
+
+	mu      sync.Mutex
+	series  map[key]*series
+	current map[key]bool // the series of the latest policy
+	pending batch
+
+	writing           sync.Mutex
+	trimmed, expired  time.Time
+	untrimmed         map[slot]bool
+	complainedOfWrite bool
+}
+
+// New returns a History that keeps counts for that long. Call Run.
+func New(db *database.DB, keep time.Duration, log *slog.Logger) *History {
+	return &History{db: db, keep: keep, log: log, series: map[key]*series{}, pending: newBatch(), untrimmed: map[slot]bool{}}
+}
+
+// Dropped returns how many requests' counts were lost to a long outage.
+func (h *History) Dropped() int64 { return h.dropped.Load() }
+
+// A series is what has been counted since the last Collect.
+type series struct {
+	counts [weir.WouldRefuse + 1]atomic.Int64
+	listed weir.Outcome // whose principals are listed
+	idle   int          // Collects since the policy last had this series
+
+	mu      sync.Mutex
+	refused refusals
+}
+
+// count does nothing for the nil series, or a check that was not made.
+func (s *series) count(outcome weir.Outcome, who *weir.Principal) {
+	if s == nil || outcome == 0 {
+		return
+	}
+	s.counts[outcome].Add(1)
+	if outcome == s.listed {
+		s.mu.Lock()
+		s.refused.add(*who, 1)
+		s.mu.Unlock()
+	}
+}
+
+// A watched category has a series for its outcomes, and for what is in shadow.
+type watched struct{ outcomes, limit, trial *series }
+
+// Observer returns a function that counts decisions made under p, given the
+// address that the edge knows each by. It never waits for the database.
+func (h *History) Observer(p *weir.Policy) func(weir.Decision, weir.Principal) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.current = map[key]bool{}
+	get := func(k key, listed weir.Outcome) *series {
+		if h.current[k] = true; h.series[k] == nil {
+			h.series[k] = &series{listed: listed, refused: refusals{}}
+		}
+		return h.series[k]
+	}
+	byName := map[string]*watched{}
+	add := func(name string) { byName[name] = &watched{outcomes: get(key{category: name}, weir.Refused)} }
+	add("")
+	add(Edge)
+	for name := range p.Categories {
+		add(name)
+	}
+	for _, w := range Watches(p) {
+		if s := get(w.key(), weir.WouldRefuse); w.Trial {
+			byName[w.Category].trial = s
+		} else {
+			byName[w.Category].limit = s
+		}
+	}
+
+	edge := byName[Edge]
+	return func(d weir.Decision, address weir.Principal) {
+		edge.outcomes.count(d.Checks.Edge, &address)
+		edge.limit.count(d.Checks.Edge, &address)
+		edge.trial.count(d.Checks.EdgeTrial, &address)
+		if c := byName[d.Category]; c != nil && d.Checks.Edge != weir.Refused {
+			c.outcomes.count(d.Outcome, &d.Principal)
+			c.limit.count(d.Checks.Limit, &d.Principal)
+			c.trial.count(d.Checks.Trial, &d.Principal)
+		}
+	}
+}
+
+// Collect files what has been counted since the last call under the minute of at.
+func (h *History) Collect(at time.Time) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for k, s := range h.series {
+		counts := Counts{s.counts[weir.Allowed].Swap(0), s.counts[weir.Refused].Swap(0), s.counts[weir.WouldRefuse].Swap(0)}
+		if counts.Total() > 0 {
+			h.dropped.Add(h.pending.addCounts(slot{k, at.Truncate(time.Minute).UnixMilli()}, counts))
+		}
+		s.mu.Lock()
+		h.pending.addRefusals(slot{k, at.Truncate(day).UnixMilli()}, s.refused, at)
+		clear(s.refused)
+		s.mu.Unlock()
+
+		// Requests under an older policy may go on for a while.
+		if s.idle++; h.current[k] {
+			s.idle = 0
+		} else if s.idle > 60 {
+			delete(h.series, k)
+		}
+	}
+}
+
+// Run collects and writes until ctx ends, and then once more.
+func (h *History) Run(ctx context.Context) {
+	var writer sync.WaitGroup
+	// A write that is under way may finish, or else it could be counted twice.
+	writes, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	writer.Go(func() {
+		for sleep(ctx, writeInterval) {
+			h.writeAndLog(writes)
+		}
+	})
+	for {
+		now := time.Now()
+		running := sleep(ctx, now.Truncate(time.Second).Add(time.Second).Sub(now))
+		if h.Collect(now); !running {
+			break
+		}
+	}
+	defer time.AfterFunc(3*time.Second, abandon).Stop()
+	writer.Wait()
+	h.writeAndLog(writes)
+}
+
+func (h *History) writeAndLog(ctx context.Context) {
+	err := h.Write(ctx)
+	if err != nil && !h.complainedOfWrite {
+		h.log.Warn("history not written; it waits in memory", "error", err)
+	}
+	h.complainedOfWrite = err != nil
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
+	}
+}

@@ -1,0 +1,106 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/control/database"
+)
+
+// The prefixes tell people and secret scanners what a secret is for.
+const (
+	keyPrefix       = "weir_key_"
+	moderatorPrefix = "weir_mod_"
+
+	maxKeys = 100 // in force for one application
+)
+
+// A Key lets its bearer be counted as an application.
+type Key struct {
+	// ID is the start of the key, by which its holder can tell which it is.
+	ID        string    `json:"id"`
+	Name      string    `json:"name"`
+	CreatedAt time.Time `json:"created_at"`
+	RevokedAt time.Time `json:"revoked_at,omitzero"`
+	// Key is set only as it is issued. Its hash is what is stored.
+	Key string `json:"key,omitempty"`
+}
+
+// hash needs no salt or stretching, because every secret has 130 random bits.
+func hash(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+// IssueKey makes a key for an application. name is a label, and may be empty.
+func (r *Registry) IssueKey(ctx context.Context, why Cause, application, name string) (k Key, err error) {
+	if err := checkWord("name", name); err != nil {
+		return k, err
+	}
+	k = Key{ID: strings.ToLower(rand.Text()[:12]), Name: name}
+	k.Key = keyPrefix + k.ID + "_" + rand.Text()
+	err = r.change(ctx, why, func(ctx context.Context, c *change) error {
+		if _, err := find(ctx, c, application); err != nil {
+			return err
+		}
+		var held int
+		if err := c.Each(ctx, database.Into(&held), `SELECT COUNT(*) FROM weir_keys WHERE application = $1 AND revoked_at = 0`, application); err != nil {
+			return err
+		}
+		if held >= maxKeys {
+			return Faultf(ErrConflict, "%q has %d keys, which is the most: revoke one", application, maxKeys)
+		}
+		k.CreatedAt = c.now
+		if err := c.audit(ctx, "key.issue", application, "key "+k.ID); err != nil {
+			return err
+		}
+		return c.Exec(ctx, `INSERT INTO weir_keys (id, application, name, hash, created_at, revoked_at, revision) VALUES ($1, $2, $3, $4, $5, 0, $6)`,
+			k.ID, application, name, hash(k.Key), database.Millis(c.now), c.revision)
+	})
+	return k, err
+}
+
+func scanKey(scan database.Scan, k *Key) error {
+	return scan(&k.ID, &k.Name, database.Time(&k.CreatedAt), database.Time(&k.RevokedAt))
+}
+
+// Keys lists an application's keys by id, the revoked ones too.
+func (r *Registry) Keys(ctx context.Context, application string, p Paging) (Page[Key], error) {
+	limit, err := p.check()
+	if err == nil {
+		_, err = find(ctx, r.db, application)
+	}
+	if err != nil {
+		return Page[Key]{}, err
+	}
+	keys, err := database.All(ctx, r.db, scanKey,
+		`SELECT id, name, created_at, revoked_at FROM weir_keys WHERE application = $1 AND id > $2 ORDER BY id LIMIT $3`, application, p.After, limit+1)
+	return pageOf(keys, limit, func(k Key) string { return k.ID }), err
+}
+
+// RevokeKey ends a key. Its bearer is then counted by address.
+func (r *Registry) RevokeKey(ctx context.Context, why Cause, application, id string) error {
+	if err := cmp.Or(checkID("id", application), checkID("key", id)); err != nil {
+		return err
+	}
+	return r.change(ctx, why, func(ctx context.Context, c *change) error {
+		keys, err := database.All(ctx, c, scanKey, `SELECT id, name, created_at, revoked_at FROM weir_keys WHERE application = $1 AND id = $2`, application, id)
+		switch {
+		case err != nil:
+			return err
+		case len(keys) == 0:
+			return Faultf(ErrNotFound, "%q has no key with that id", application)
+		case !keys[0].RevokedAt.IsZero():
+			return nil
+		}
+		if err := c.audit(ctx, "key.revoke", application, "key "+id); err != nil {
+			return err
+		}
+		return c.Exec(ctx, `UPDATE weir_keys SET revoked_at = $1, revision = $2 WHERE id = $3`, database.Millis(c.now), c.revision, id)
+	})
+}

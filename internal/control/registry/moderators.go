@@ -1,0 +1,100 @@
+package registry
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/control/database"
+)
+
+// A Moderator reviews verification requests, with a token of their own.
+type Moderator struct {
+	Name      string    `json:"name"`
+	CreatedAt time.Time `json:"created_at"`
+	// Token is set only as it is made. Its hash is what is stored.
+	Token string `json:"token,omitempty"`
+	// Salt is a secret that lasts as long as the token, and is never shown.
+	Salt string `json:"-"`
+}
+
+const selectModerators = `SELECT name, created_at, salt FROM weir_moderators `
+
+func scanModerator(scan database.Scan, m *Moderator) error {
+	return scan(&m.Name, database.Time(&m.CreatedAt), &m.Salt)
+}
+
+func findModerator(ctx context.Context, q database.Querier, column, value string) (Moderator, error) {
+	if checkID(column, value) == nil {
+		found, err := database.All(ctx, q, scanModerator, selectModerators+`WHERE `+column+` = $1`, value)
+		if err != nil {
+			return Moderator{}, err
+		}
+		if len(found) > 0 {
+			return found[0], nil
+		}
+	}
+	return Moderator{}, errNoModerator
+}
+
+var errNoModerator = Faultf(ErrNotFound, "there is no such moderator")
+
+// Moderator returns the moderator of that name, or ErrNotFound.
+func (r *Registry) Moderator(ctx context.Context, name string) (Moderator, error) {
+	return findModerator(ctx, r.db, "name", name)
+}
+
+// TokenHolder returns the moderator who has token, or ErrNotFound. The time
+// that it takes depends on the token's hash alone.
+func (r *Registry) TokenHolder(ctx context.Context, token string) (Moderator, error) {
+	if !strings.HasPrefix(token, moderatorPrefix) {
+		return Moderator{}, errNoModerator
+	}
+	return findModerator(ctx, r.db, "hash", hash(token))
+}
+
+// AddModerator makes a moderator, and their token.
+func (r *Registry) AddModerator(ctx context.Context, why Cause, name string) (m Moderator, err error) {
+	if err := checkID("name", name); err != nil {
+		return m, err
+	}
+	err = r.change(ctx, why, func(ctx context.Context, c *change) error {
+		if _, err := findModerator(ctx, c, "name", name); err == nil {
+			return Faultf(ErrConflict, "%q is a moderator already: revoke their token first", name)
+		} else if !errors.Is(err, ErrNotFound) {
+			return err
+		}
+		m = Moderator{Name: name, CreatedAt: c.now, Token: moderatorPrefix + rand.Text(), Salt: rand.Text()}
+		if err := c.audit(ctx, "moderator.add", "", strconv.Quote(name)); err != nil {
+			return err
+		}
+		return c.Exec(ctx, `INSERT INTO weir_moderators (name, hash, salt, created_at) VALUES ($1, $2, $3, $4)`, name, hash(m.Token), m.Salt, database.Millis(c.now))
+	})
+	return m, err
+}
+
+// RevokeModerator ends a moderator's token and sessions, at once.
+func (r *Registry) RevokeModerator(ctx context.Context, why Cause, name string) error {
+	return r.change(ctx, why, func(ctx context.Context, c *change) error {
+		if _, err := findModerator(ctx, c, "name", name); err != nil {
+			return err
+		}
+		if err := c.audit(ctx, "moderator.revoke", "", strconv.Quote(name)); err != nil {
+			return err
+		}
+		return c.Exec(ctx, `DELETE FROM weir_moderators WHERE name = $1`, name)
+	})
+}
+
+// Moderators lists the moderators by name.
+func (r *Registry) Moderators(ctx context.Context, p Paging) (Page[Moderator], error) {
+	limit, err := p.check()
+	if err != nil {
+		return Page[Moderator]{}, err
+	}
+	found, err := database.All(ctx, r.db, scanModerator, selectModerators+`WHERE name > $1 ORDER BY name LIMIT $2`, p.After, limit+1)
+	return pageOf(found, limit, func(m Moderator) string { return m.Name }), err
+}

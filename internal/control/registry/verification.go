@@ -1,0 +1,163 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir/internal/control/database"
+)
+
+// A State is where an application's verification stands.
+type State string
+
+// The states.
+const (
+	None     State = "none"
+	Pending  State = "pending"
+	Approved State = "approved"
+	Rejected State = "rejected"
+	Revoked  State = "revoked"
+)
+
+// A Verification is the owner's latest request, and what became of it.
+type Verification struct {
+	State     State     `json:"state"`
+	Note      string    `json:"note,omitempty"`
+	Reason    string    `json:"reason,omitempty"`
+	AskedAt   time.Time `json:"asked_at,omitzero"`
+	DecidedAt time.Time `json:"decided_at,omitzero"`
+}
+
+// ownerChanged drops a request that was the previous owner's word.
+func (a *Application) ownerChanged() {
+	if a.Verification.State != Approved {
+		a.Verification = Verification{State: None}
+	}
+}
+
+// tierChanged makes a tier that was set by hand outlast a revocation.
+func (a *Application) tierChanged(c *change) {
+	if a.tierBefore = a.Tier; a.Tier == "" && a.Verification.State == Approved {
+		a.decide(c, Revoked)
+	}
+}
+
+func (a *Application) decide(c *change, to State) {
+	a.Verification.State, a.Verification.Reason, a.Verification.DecidedAt = to, c.Reason, c.now
+}
+
+// alter applies step to an application, and saves it if step says so.
+func (r *Registry) alter(ctx context.Context, why Cause, id, action string, step func(*change, *Application) (save bool, err error)) (a Application, err error) {
+	err = r.change(ctx, why, func(ctx context.Context, c *change) error {
+		if a, err = find(ctx, c, id); err != nil {
+			return err
+		}
+		before := a.Tier
+		if save, err := step(c, &a); !save || err != nil {
+			return err
+		}
+		return c.save(ctx, &a, action, transition("tier", before, a.Tier))
+	})
+	return a, err
+}
+
+// Ask files owner's request, and reports whether it is new: one that is pending
+// or approved stands. Anyone but the owner gets ErrNotFound.
+func (r *Registry) Ask(ctx context.Context, id, owner, note string) (a Application, filed bool, err error) {
+	if err := checkText("note", note, maxProse); err != nil {
+		return a, false, err
+	}
+	a, err = r.alter(ctx, Cause{"owner " + owner, note}, id, "verification.request", func(c *change, a *Application) (bool, error) {
+		if owner == "" || a.Owner != owner {
+			return false, Faultf(ErrNotFound, "%q does not own %q", owner, id)
+		}
+		if filed = a.Verification.State != Pending && a.Verification.State != Approved; filed {
+			a.Verification = Verification{State: Pending, Note: note, AskedAt: c.now}
+		}
+		return filed, nil
+	})
+	return a, filed, err
+}
+
+// Approve gives tier to an application whose owner has asked.
+func (r *Registry) Approve(ctx context.Context, why Cause, id, tier string) (Application, error) {
+	return r.alter(ctx, why, id, "verification.approve", func(c *change, a *Application) (bool, error) {
+		switch {
+		case a.Verification.State == Approved:
+			return false, nil
+		case a.Verification.AskedAt.IsZero():
+			return false, Faultf(ErrConflict, "the owner of %q has not asked for verification; the admin can set its tier directly", id)
+		}
+		a.tierBefore, a.Tier = a.Tier, tier
+		a.decide(c, Approved)
+		return true, nil
+	})
+}
+
+// Reject turns down a pending request. It needs a reason, which the owner sees.
+func (r *Registry) Reject(ctx context.Context, why Cause, id string) (Application, error) {
+	if strings.TrimSpace(why.Reason) == "" {
+		return Application{}, Faultf(ErrInvalid, "give a reason, which the owner will see")
+	}
+	return r.alter(ctx, why, id, "verification.reject", func(c *change, a *Application) (bool, error) {
+		switch a.Verification.State {
+		case Rejected:
+			return false, nil
+		case Pending:
+			a.decide(c, Rejected)
+			return true, nil
+		}
+		return false, Faultf(ErrConflict, "%q has no pending request: its verification is %s", id, a.Verification.State)
+	})
+}
+
+// Verified reports whether a was approved, or has by other means the tier
+// that approval gives.
+func (a Application) Verified(tier string) bool {
+	return a.Verification.State == Approved || tier != "" && a.Tier == tier
+}
+
+// Revoke returns a verified application to the tier that it had before.
+func (r *Registry) Revoke(ctx context.Context, why Cause, id, tier string) (Application, error) {
+	return r.alter(ctx, why, id, "verification.revoke", func(c *change, a *Application) (bool, error) {
+		switch {
+		case a.Verified(tier):
+			if a.Tier = a.tierBefore; a.Tier == tier {
+				a.Tier, a.tierBefore = "", ""
+			}
+			a.decide(c, Revoked)
+			return true, nil
+		case a.Verification.State == Revoked:
+			return false, nil
+		}
+		return false, Faultf(ErrConflict, "%q is not verified", id)
+	})
+}
+
+// Queue lists the applications with a pending request, longest waiting first.
+func (r *Registry) Queue(ctx context.Context, p Paging) (Page[Application], error) {
+	limit, err := p.check()
+	if err != nil {
+		return Page[Application]{}, err
+	}
+	millis, id, _ := strings.Cut(cmp.Or(p.After, "0"), ".")
+	askedAt, err := strconv.ParseInt(millis, 10, 64)
+	if err != nil {
+		return Page[Application]{}, errAfter
+	}
+	found, err := database.All(ctx, r.db, scanApplication,
+		`SELECT `+applicationColumns+` FROM weir_applications WHERE verification = 'pending' AND (asked_at, id) > ($1, $2) ORDER BY asked_at, id LIMIT $3`,
+		askedAt, id, limit+1)
+	return pageOf(found, limit, func(a Application) string {
+		return strconv.FormatInt(a.Verification.AskedAt.UnixMilli(), 10) + "." + a.ID
+	}), err
+}
+
+// Waiting returns the length of the Queue.
+func (r *Registry) Waiting(ctx context.Context) (n int, err error) {
+	err = r.db.Each(ctx, database.Into(&n), `SELECT COUNT(*) FROM weir_applications WHERE verification = 'pending'`)
+	return n, err
+}

@@ -1,0 +1,87 @@
+package demo
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"net/http"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/registry"
+)
+
+// The synthetic applications. eager outgrows the ordinary limit, and has asked
+// to be verified.
+const (
+	eager    = "flood-watch"
+	ordinary = "river-maps"
+	batch    = "nightly-export"
+)
+
+func register(ctx context.Context, r *registry.Registry) error {
+	_, putErr := r.Put(ctx, registry.Cause{Actor: "admin", Reason: "Synthetic, for the demo"},
+		registry.Edit{ID: eager, Name: new("Flood Watch"), Owner: new("owner-1")},
+		registry.Edit{ID: ordinary, Name: new("River Maps"), Owner: new("owner-2")},
+		registry.Edit{ID: batch, Name: new("Nightly Export"), Owner: new("owner-3")})
+	_, _, askErr := r.Ask(ctx, eager, "owner-1", "We poll every gauge while a river is rising, and five calls a minute is too few.")
+	return errors.Join(putErr, askErr)
+}
+
+// second returns the synthetic requests of one second. They swell and ebb.
+func second(at time.Time) (all []weir.Request) {
+	tide := math.Sin(float64(at.Unix()) / 400)
+	add := func(perSecond float64, application string, people int, path string) {
+		for range int(perSecond + rand.Float64()) {
+			all = append(all, weir.Request{Method: http.MethodGet, Path: path, Application: application, Person: fmt.Sprint("person-", 1+rand.IntN(people))})
+		}
+	}
+	add(3+tide, ordinary, 300, "/v1/gauges")
+	add(0.6+0.35*tide, eager, 3, "/v1/gauges")
+	add(0.7-0.2*tide, ordinary, 300, "/v1/reports/daily")
+	if at.Minute()%12 < 2 {
+		add(0.4, batch, 1, "/v1/reports/daily")
+	}
+	return all
+}
+
+// pastHour fills the history with what a limiter makes of the hour until now.
+func pastHour(ctx context.Context, h *history.History, p weir.Policy) error {
+	at := time.Now().Add(-time.Hour)
+	limiter, err := weir.New(weir.Options{Policy: p, Now: func() time.Time { return at }})
+	if err != nil {
+		return err
+	}
+	observe := h.Observer(&p)
+	for range 3600 {
+		at = at.Add(time.Second)
+		for _, r := range second(at) {
+			d, _ := limiter.Decide(ctx, r) // every route has a category
+			observe(d, d.Principal)
+		}
+		h.Collect(at)
+	}
+	return h.Write(ctx)
+}
+
+// liveTraffic sends the gateway each second's requests until ctx ends.
+func liveTraffic(ctx context.Context, api string) {
+	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case at := <-time.After(time.Second):
+			for _, r := range second(at) {
+				req, _ := http.NewRequestWithContext(ctx, r.Method, api+r.Path, nil) // the URL is valid
+				req.Header = http.Header{"X-App": {r.Application}, "X-User": {r.Person}}
+				if res, err := client.Do(req); err == nil {
+					_ = res.Body.Close()
+				}
+			}
+		}
+	}
+}

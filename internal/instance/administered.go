@@ -1,0 +1,36 @@
+package instance
+
+import (
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/control/admin"
+)
+
+// administered is an Instance as an [admin.Node].
+type administered struct{ *Instance }
+
+func (in administered) Policy() (*config.File, *weir.Limiter) {
+	s := in.node.Snapshot()
+	return s.File, s.Limiter
+}
+
+func (in administered) Status() admin.Status {
+	s := admin.Status{
+		Node: in.opts.Node.Name, Version: in.opts.Node.Version,
+		Store: admin.Health{Kind: "memory", Available: true}, Database: admin.Health{Kind: "off"},
+		PolicyLoadedAt: in.node.Snapshot().LoadedAt.UTC(), Resources: []admin.Resource{},
+	}
+	if stats, shared := in.node.StoreStats(); shared {
+		s.Store = admin.Health{Kind: "Redis", Available: stats.Available}
+	}
+	if in.db != nil {
+		s.Database = admin.Health{Kind: in.db.Kind(), Available: in.Registry.Available()}
+	}
+	if err := in.node.ReloadFault(); err != nil {
+		s.ReloadError = err.Error()
+	}
+	for _, r := range in.server.Resources() {
+		s.Resources = append(s.Resources, admin.Resource{Name: r.Name, Breaker: string(r.Breaker), InFlight: r.InFlight})
+	}
+	return s
+}

@@ -1,0 +1,98 @@
+//go:build unix
+
+// Package pgtest starts a real PostgreSQL server for a test, on a free
+// loopback port.
+package pgtest
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/weir/weir/internal/testenv"
+)
+
+// nobody runs the server when the test is root, which PostgreSQL refuses to be.
+const nobody = 65534
+
+// A Server ends with the test.
+type Server struct {
+	Addr string
+
+	t         testing.TB
+	dir       string
+	process   *testenv.Process
+	down      bool
+	databases atomic.Int64
+}
+
+// Start takes a second or two, so share a Server among subtests.
+func Start(t testing.TB) *Server {
+	t.Helper()
+	testenv.Program(t, "postgres")
+	dir, err := os.MkdirTemp("", "weir-pg-") // nobody may not enter t.TempDir
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	if os.Geteuid() == 0 {
+		if err := os.Chown(dir, nobody, nobody); err != nil {
+			t.Fatal(err)
+		}
+	}
+	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir}
+	s.run("initdb", "--no-sync", "--auth=trust", "--username=weir", "--encoding=UTF8", "--no-locale", filepath.Join(dir, "data"))
+	s.Restart()
+	return s
+}
+
+// Database returns the URL of a new, empty database.
+func (s *Server) Database() string {
+	s.t.Helper()
+	name := fmt.Sprint("weir", s.databases.Add(1))
+	host, port, _ := net.SplitHostPort(s.Addr)
+	s.run("createdb", "--host", host, "--port", port, "--username=weir", name)
+	return "postgres://weir@" + s.Addr + "/" + name + "?sslmode=disable"
+}
+
+// Stop ends the server at once, as a crash would. What was committed stays.
+func (s *Server) Stop() {
+	s.t.Helper()
+	if !s.down {
+		s.down = true
+		s.process.Signal(syscall.SIGQUIT)
+		_ = s.process.Wait()
+	}
+}
+
+// Restart starts a stopped server, on the same port and data.
+func (s *Server) Restart() {
+	s.t.Helper()
+	host, port, _ := net.SplitHostPort(s.Addr)
+	s.process = testenv.Start(s.t, s.command("postgres", "-D", filepath.Join(s.dir, "data"), "-h", host, "-p", port,
+		"-k", "", "-F", "-c", "shared_buffers=16MB"))
+	s.down = false
+	s.t.Cleanup(s.Stop) // on SIGTERM it would wait for its clients
+	s.process.WaitFor("ready to accept connections")
+}
+
+func (s *Server) run(program string, args ...string) {
+	s.t.Helper()
+	if out, err := s.command(program, args...).CombinedOutput(); err != nil {
+		s.t.Fatalf("%s: %v\n%s", program, err, out)
+	}
+}
+
+func (s *Server) command(program string, args ...string) *exec.Cmd {
+	cmd := exec.Command(testenv.Program(s.t, program), args...)
+	cmd.Dir, cmd.Env = s.dir, []string{"LC_ALL=C"}
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+	}
+	return cmd
+}
