@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/serve/gateway/direct"
 	"github.com/weir/weir/internal/serve/guard"
 	"github.com/weir/weir/internal/wire"
 )
@@ -28,15 +29,16 @@ const (
 
 // An upstream carries allowed requests to their servers, over pooled connections.
 type upstream struct {
-	transport, h2c *http.Transport
-	failures       *failures
-	errorLog       *log.Logger
-	buffers        bufferPool
+	transport *direct.Transport
+	h2c       *http.Transport
+	failures  *failures
+	errorLog  *log.Logger
+	buffers   bufferPool
 }
 
 func newUpstream(f *failures, logger *slog.Logger) *upstream {
 	return &upstream{
-		transport: newTransport(false),
+		transport: direct.New(newTransport(false)),
 		h2c:       newTransport(true),
 		failures:  f,
 		errorLog:  slog.NewLogLogger(logger.Handler(), slog.LevelDebug),

@@ -1,0 +1,37 @@
+//go:build unix
+
+package direct
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"syscall"
+)
+
+const supported = true
+
+// sendIfQuiet sends r and waits for the answer to begin, unless the server has
+// closed or written to the connection while it was idle.
+//
+// Looking costs no extra system call: a read has to find nothing before the
+// runtime will wait, and that read comes before the request, not after it.
+func (c *conn) sendIfQuiet(r *http.Request) (err error) {
+	sent := false
+	waitErr := c.raw.Read(func(fd uintptr) (done bool) {
+		if sent {
+			return true
+		}
+		var probe [1]byte
+		if _, err = syscall.Read(int(fd), probe[:]); !errors.Is(err, syscall.EAGAIN) {
+			err = errStale
+			return true
+		}
+		sent, err = true, c.send(r)
+		return err != nil
+	})
+	if waitErr != nil {
+		return fmt.Errorf("%w: %w", errNoAnswer, waitErr)
+	}
+	return err
+}
