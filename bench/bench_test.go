@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"strings"
 	"testing"
 )
@@ -25,6 +26,26 @@ func TestEveryEntrantLimits(t *testing.T) {
 	}
 }
 
+func TestEveryMiddlewareLimitsAndSendsHeaders(t *testing.T) {
+	defer stopAll()
+	for _, m := range middlewares {
+		serve, passed := m.open(2), 0
+		for range 10_000 {
+			w := serve()
+			if w.status == http.StatusOK {
+				passed++
+			}
+			if w.header.Get("X-RateLimit-Limit") != "2" || w.header.Get("X-RateLimit-Remaining") == "" || w.header.Get("X-RateLimit-Reset") == "" {
+				t.Fatalf("%s: headers %v", m.name, w.header)
+			}
+		}
+		// The minute may turn meanwhile.
+		if passed < 2000 || passed > 4000 {
+			t.Errorf("%s: %d passed from 1,000 addresses at 2 a minute", m.name, passed)
+		}
+	}
+}
+
 func TestContestComparesWithTheBestPeer(t *testing.T) {
 	constant := func(name string, v float64) entrant { return entrant{name, func() float64 { return v }} }
 	var out strings.Builder
@@ -44,5 +65,22 @@ func BenchmarkDecide(b *testing.B) {
 				allow(keys[i%100_000])
 			}
 		})
+	}
+}
+
+// BenchmarkHotKey is for profiling.
+func BenchmarkHotKey(b *testing.B) {
+	allow, _ := weirLimiter("weir", "", false).open(neverReached)
+	for b.Loop() {
+		allow("user-0")
+	}
+}
+
+// BenchmarkMiddleware is for profiling.
+func BenchmarkMiddleware(b *testing.B) {
+	serve := middlewares[0].open(1_000_000)
+	b.ReportAllocs()
+	for b.Loop() {
+		serve()
 	}
 }

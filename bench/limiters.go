@@ -106,10 +106,3 @@ var memoryPeers = []limiter{
 		}, nil
 	}},
 }
-
-func must[T any](v T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return v
-}

@@ -16,18 +16,26 @@ import (
 
 var (
 	rounds    = flag.Int("rounds", 7, "measurements of each entrant")
-	roundTime = flag.Duration("time", 200*time.Millisecond, "length of a timed measurement")
+	roundTime = flag.Duration("time", 200*time.Millisecond, "length of a measurement in this process")
+	loadTime  = flag.Duration("load", 2*time.Second, "length of a measurement of a server, in whole seconds")
 )
 
 var suites = map[string]func() []contest{
-	"calibrate": calibrateSuite,
-	"decide":    decideSuite,
-	"redis":     redisSuite,
-	"memory":    memorySuite,
+	"calibrate":  calibrateSuite,
+	"decide":     decideSuite,
+	"envoy":      envoySuite,
+	"flood":      floodSuite,
+	"gateway":    gatewaySuite,
+	"middleware": middlewareSuite,
+	"routes":     routesSuite,
+	"redis":      redisSuite,
+	"memory":     memorySuite,
 }
 
 func main() {
-	flag.Parse()
+	if flag.Parse(); flag.Arg(0) == bareCommand {
+		serveBare(flag.Arg(1), flag.Arg(2), flag.Arg(3))
+	}
 	known := slices.Sorted(maps.Keys(suites))
 	names := flag.Args()
 	if len(names) == 0 {

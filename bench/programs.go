@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -40,8 +41,8 @@ func freeAddr() string {
 	return l.Addr().String()
 }
 
-// startServer starts cmd, and waits until it listens on addr.
-func startServer(cmd *exec.Cmd, addr string) {
+// startServer starts cmd, and returns addr once it listens there.
+func startServer(cmd *exec.Cmd, addr string) string {
 	cmd.Dir = scratch()
 	if err := cmd.Start(); err != nil {
 		panic(err)
@@ -53,10 +54,22 @@ func startServer(cmd *exec.Cmd, addr string) {
 	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", addr); err == nil {
 			_ = conn.Close()
-			return
+			return addr
 		}
 	}
 	panic(fmt.Sprint(cmd, " does not listen on ", addr))
+}
+
+// awaitRoute waits for a proxy that listens before it has read its routes.
+func awaitRoute(addr string) {
+	for range 500 {
+		res := must(http.Get("http://" + addr))
+		if check(res.Body.Close()); res.StatusCode == http.StatusOK {
+			return
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	panic(addr + " has no route")
 }
 
 func stopAll() {

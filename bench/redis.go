@@ -44,8 +44,7 @@ func redisSuite() []contest {
 func startRedis() string {
 	addr := freeAddr()
 	_, port, _ := net.SplitHostPort(addr)
-	startServer(exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""), addr)
-	return addr
+	return startServer(exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""), addr)
 }
 
 // emptyRedis returns a client with a connection for every goroutine that

@@ -1,0 +1,56 @@
+package main
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	descriptor "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
+	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+)
+
+func envoySuite() []contest {
+	// A decision that Redis did not make is refused, and ends the run.
+	const policy = "on_store_failure: refuse\ncategories: {default: {limit: 1000000/second;100000000/minute}}\n"
+	return []contest{{
+		title: "Envoy's service, 64 callers over 10,000 principals", unit: "calls a second",
+		ours: []entrant{
+			envoyCallers("weir on Redis", startWeir("--grpc-listen", policy, "--redis", "redis://"+startRedis(), "--redis-timeout", "5s")),
+			envoyCallers("weir in memory", startWeir("--grpc-listen", policy)),
+		},
+		peers: []entrant{envoyCallers("grpc-go, doing nothing", startBare("grpc", ""))},
+	}}
+}
+
+func envoyCallers(name, addr string) entrant {
+	conn := must(grpc.NewClient(addr, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))
+	stops = append(stops, func() { _ = conn.Close() })
+	client := rls.NewRateLimitServiceClient(conn)
+	_, people := shuffledKeys(redisKeys)
+	calls := make([]*rls.RateLimitRequest, len(people))
+	for i, person := range people {
+		calls[i] = &rls.RateLimitRequest{Domain: "api", Descriptors: []*descriptor.RateLimitDescriptor{{Entries: []*descriptor.RateLimitDescriptor_Entry{
+			{Key: "method", Value: "GET"}, {Key: "path", Value: "/v1/items/7"}, {Key: "person", Value: person},
+		}}}}
+	}
+	return entrant{name, func() float64 {
+		var callers sync.WaitGroup
+		var total atomic.Int64
+		start := time.Now()
+		for range 64 {
+			callers.Go(func() {
+				for ; time.Since(start) < *loadTime; total.Add(1) {
+					if must(client.ShouldRateLimit(context.Background(), calls[rand.IntN(len(calls))])).GetOverallCode() != rls.RateLimitResponse_OK {
+						panic(name + " refused a call")
+					}
+				}
+			})
+		}
+		callers.Wait()
+		return float64(total.Load()) / time.Since(start).Seconds()
+	}}
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+)
+
+const jwtSecret = "a-synthetic-secret-for-the-benchmark"
+
+func gatewaySuite() []contest {
+	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
+	gateway := func(policy string) string {
+		return startWeir("--listen", policy, "--upstream", "http://"+upstream)
+	}
+	const limits = "categories: {default: {limit: 1000000/second;100000000/minute}}\n"
+	token := must(jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{
+		"client_id": "acme", "sub": "u1", "exp": time.Now().Add(24 * time.Hour).Unix(),
+	}).SignedString([]byte(jwtSecret)))
+
+	return []contest{{
+		title: "Gateway to nginx, wrk -c64", unit: "requests a second",
+		ours: []entrant{
+			wrk("weir, mode: off", gateway("mode: off\n"+limits), http.StatusOK),
+			wrk("weir", gateway(limits), http.StatusOK),
+			wrk("weir, cached JWT", gateway(limits+"identity: [jwt: {secret_env: JWT_SECRET, application: client_id, person: sub}]\n"),
+				http.StatusOK, "-H", "Authorization: Bearer "+token),
+		},
+		peers: []entrant{
+			wrk("Traefik", startTraefik(upstream), http.StatusOK),
+			wrk("Caddy", startCaddy(upstream), http.StatusOK),
+			wrk("httputil.ReverseProxy", startBare("proxy", upstream), http.StatusOK),
+			wrk("nginx", startNginxProxy(upstream), http.StatusOK),
+			wrk("HAProxy", startHAProxy(upstream), http.StatusOK),
+		},
+		versus: []string{"Traefik", "Caddy", "nginx", "weir, mode: off", "weir"},
+	}}
+}
+
+func floodSuite() []contest {
+	addr := startWeir("--listen", "edge: {limit: 20/second}\ncategories: {default: {limit: 60/minute}}\n", "--upstream", "http://"+startBare("429", ""))
+	return []contest{{
+		title: "Refusing a flood, wrk -c64", unit: "requests a second",
+		ours: []entrant{wrk("weir", addr, http.StatusTooManyRequests)},
+		peers: []entrant{
+			wrk("net/http, the status alone", startBare("429", ""), http.StatusTooManyRequests),
+			wrk("net/http, a copy of weir's answer", startBare("copy", addr), http.StatusTooManyRequests),
+		},
+		versus: []string{"net/http, the status alone", "net/http, a copy of weir's answer"},
+	}}
+}
+
+var wrkFigures = regexp.MustCompile(`(?s)(\d+) requests in [^\n]*\n(  Socket errors[^\n]*\n)?(?:  Non-2xx or 3xx responses: (\d+))?.*Requests/sec: +([\d.]+)`)
+
+// wrk measures requests a second, all of which must get the status.
+func wrk(name, addr string, status int, args ...string) entrant {
+	return entrant{name, func() float64 {
+		args := append([]string{"-t1", "-c64", fmt.Sprintf("-d%.0fs", loadTime.Seconds()), "http://" + addr + "/v1/items/7"}, args...)
+		out := string(must(exec.Command("wrk", args...).Output()))
+		m := wrkFigures.FindStringSubmatch(out)
+		if m == nil || m[2] != "" || status == http.StatusOK && m[3] != "" || status != http.StatusOK && m[3] != m[1] {
+			panic(name + " did not answer every request with " + strconv.Itoa(status) + ":\n" + out)
+		}
+		return must(strconv.ParseFloat(m[4], 64))
+	}}
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+)
+
+// Each proxy has pooled upstream connections and no access log. Its limiter, if
+// it has one, counts by address to a limit that is never reached.
+
+// configured returns a folder of its own that holds one file, and that file.
+func configured(name, text string) (dir, file string) {
+	dir = must(os.MkdirTemp(scratch(), ""))
+	file = filepath.Join(dir, name)
+	check(os.WriteFile(file, []byte(text), 0o600))
+	return dir, file
+}
+
+// startWeir returns the address of one listener. Metrics and history are on.
+func startWeir(listener, policy string, args ...string) string {
+	addr := freeAddr()
+	dir, file := configured("policy.yaml", "version: 1\n"+policy)
+	cmd := exec.Command(weirBinary(), append([]string{"serve", "--policy", file, listener, addr,
+		"--admin-listen", "127.0.0.1:0", "--database", filepath.Join(dir, "weir.db")}, args...)...)
+	cmd.Env = []string{"JWT_SECRET=" + jwtSecret}
+	return startServer(cmd, addr)
+}
+
+func startNginx(server, http string) string {
+	addr := freeAddr()
+	dir, file := configured("nginx.conf", fmt.Sprintf(`daemon off; worker_processes %d; pid nginx.pid; events {}
+http {
+	access_log off; keepalive_requests 1000000000;
+	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+	%s
+	server { listen %s reuseport; %s }
+}`, runtime.NumCPU(), http, addr, server))
+	return startServer(exec.Command("nginx", "-p", dir, "-c", file, "-e", "stderr"), addr)
+}
+
+func startNginxProxy(upstream string) string {
+	return startNginx(`location / { limit_req zone=z burst=1000000 nodelay; proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; }`,
+		`limit_req_zone $binary_remote_addr zone=z:10m rate=1000000r/s; upstream api { server `+upstream+`; keepalive 128; keepalive_requests 1000000000; }`)
+}
+
+func startHAProxy(upstream string) string {
+	addr := freeAddr()
+	_, file := configured("haproxy.cfg", fmt.Sprintf(`global
+	maxconn 1000
+listen api
+	mode http
+	bind %s
+	timeout connect 5s
+	timeout client 30s
+	timeout server 30s
+	stick-table type ip size 1m expire 10s store http_req_rate(1s)
+	http-request track-sc0 src
+	http-request deny deny_status 429 if { sc_http_req_rate(0) gt 1000000 }
+	http-reuse always
+	server api %s
+`, addr, upstream))
+	return startServer(exec.Command("haproxy", "-db", "-f", file), addr)
+}
+
+func startTraefik(upstream string) string {
+	addr := freeAddr()
+	_, file := configured("dynamic.yaml", `http:
+  routers: {api: {rule: "PathPrefix(`+"`/`"+`)", service: api, middlewares: [limit]}}
+  middlewares: {limit: {rateLimit: {average: 1000000, burst: 1000000}}}
+  services: {api: {loadBalancer: {servers: [url: "http://`+upstream+`"]}}}
+`)
+	startServer(exec.Command("traefik", "--entrypoints.api.address="+addr, "--providers.file.filename="+file,
+		"--global.checknewversion=false", "--global.sendanonymoususage=false", "--serverstransport.maxidleconnsperhost=1024"), addr)
+	awaitRoute(addr)
+	return addr
+}
+
+// startCaddy has no limiter, since Caddy ships with none.
+func startCaddy(upstream string) string {
+	addr := freeAddr()
+	dir, file := configured("Caddyfile", `{
+	admin off
+	auto_https off
+}
+http://`+addr+` {
+	bind 127.0.0.1
+	reverse_proxy `+upstream+` {
+		transport http {
+			keepalive_idle_conns_per_host 1024
+			compression off
+		}
+	}
+}
+`)
+	cmd := exec.Command("caddy", "run", "--config", file)
+	cmd.Env = []string{"HOME=" + dir}
+	return startServer(cmd, addr)
+}
