@@ -16,6 +16,19 @@ groups:
         annotations:
           summary: "Redis is failing for {{ $labels.instance }}, so on_store_failure decides."
 
+      - alert: WeirDatabaseUnavailable
+        expr: weir_database_available == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The database is failing for {{ $labels.instance }}. Tiers and keys stay as last loaded, and a node that restarts will not be ready."
+
+      - alert: WeirHistoryDropping
+        expr: increase(weir_history_dropped_total[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has no more room for history that waits for the database, so the shadow review has gaps."
+
       - alert: WeirRefusingMany
         expr: |
           sum by (category) (rate(weir_decisions_total{outcome="refused", by="limit"}[5m]))
