@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	unicodetext "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
@@ -37,30 +37,42 @@ type List struct {
 // Read reads a whole file, or reports its faults with their lines. An empty
 // cell leaves its field as it is, so that importing again undoes nothing.
 func Read(r io.Reader) (*List, error) {
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicodetext.BOMOverride(encoding.UTF8Validator)), maxBytes+1))
-	switch {
-	case errors.Is(err, encoding.ErrInvalidUTF8):
-		return nil, errors.New(`the file is not UTF-8: save it as "CSV UTF-8"`)
-	case err != nil:
+	text, err := decode(r)
+	if err != nil {
 		return nil, err
-	case len(data) > maxBytes:
-		return nil, fmt.Errorf("the file is over %d MiB: split it", maxBytes>>20)
 	}
-
 	l := &List{lines: map[string][2]int{}}
-	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	if startsAsJSON.MatchString(text) {
 		l.readJSON(text)
 	} else {
 		l.readTable(text)
 	}
-	if len(l.faults) == 0 && len(l.Edits) == 0 {
+	if len(l.faults)+len(l.Edits) == 0 {
 		return nil, errors.New("the file lists no application")
 	}
-	return l, errors.Join(l.faults...)
+	if len(l.faults) > 0 {
+		return nil, errors.Join(l.faults...)
+	}
+	return l, nil
 }
 
-var startsAsJSON = regexp.MustCompile(`^\s*(\[\s*)?\{`)
+var startsAsJSON = regexp.MustCompile(`^\s*(\{|\[\s*[{\]])`)
+
+// plain gives lines one ending, and drops the byte-order marks of joined files.
+var plain = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "")
+
+func decode(r io.Reader) (string, error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(r, unicodetext.BOMOverride(transform.Nop)), maxBytes+1))
+	switch {
+	case err != nil:
+		return "", err
+	case len(data) > maxBytes:
+		return "", fmt.Errorf("the file is over %d MiB: split it", maxBytes>>20)
+	case !utf8.Valid(data) || slices.Contains(data[:min(len(data), 8)], 0): // as in a workbook, or UTF-16 with no mark
+		return "", errors.New(`the file is not UTF-8 text: save it as "CSV UTF-8"`)
+	}
+	return plain.Replace(string(data)), nil
+}
 
 // fail notes a fault, and reports whether to read on.
 func (l *List) fail(line int, format string, args ...any) bool {
@@ -121,17 +133,20 @@ func fold(name string) string {
 	}, name)
 }
 
-// mangled matches what a spreadsheet makes of a long number, or of a formula.
-var mangled = regexp.MustCompile(`^(\d[.,]\d+[Ee]\+\d+|#[A-Z/0]+[!?]|#N/A)$`)
+// blank covers the spaces of no width, which come with text that was pasted.
+func blank(r rune) bool { return unicode.IsSpace(r) || r == '\u200b' || r == '\u2060' }
 
-// add takes a row's cells, and reports whether to read on.
-func (l *List) add(line int, columns []int, cells []string) bool {
-	var r record
+func recordOf(columns []int, cells []string) (r record) {
 	for i, field := range columns {
 		if field >= 0 && i < len(cells) {
-			r[field] = strings.TrimSpace(cells[i])
+			r[field] = strings.TrimFunc(cells[i], blank)
 		}
 	}
+	return r
+}
+
+// add takes one application, and reports whether to read on.
+func (l *List) add(line int, r record) bool {
 	given := func(s string) *string {
 		if s == "" {
 			return nil
@@ -141,11 +156,6 @@ func (l *List) add(line int, columns []int, cells []string) bool {
 	e := registry.Edit{ID: r[id], Name: given(strings.Join(strings.Fields(r[name]), " ")), Owner: given(r[owner]), Tier: given(r[tier])}
 	if err := e.Check(); err != nil {
 		return l.fail(line, "%v", err)
-	}
-	for _, value := range []string{r[id], r[owner], r[tier]} {
-		if mangled.MatchString(value) {
-			return l.fail(line, "a spreadsheet has changed a value to %s: format the column as text, and export it again", value)
-		}
 	}
 	if first, seen := l.lines[e.ID]; seen {
 		return reflect.DeepEqual(l.Edits[first[1]], e) || l.fail(line, "%q is on line %d too, with other values", e.ID, first[0])

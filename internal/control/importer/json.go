@@ -49,12 +49,14 @@ func (l *List) addObject(line int, object map[string]any) bool {
 		case string:
 			cells[i] = value
 		case json.Number:
-			cells[i] = value.String()
+			if cells[i] = value.String(); columns[i] >= 0 && strings.ContainsAny(cells[i], ".eE") {
+				return l.fail(line, "%.40q is the number %.40s, which may have been rounded or reformatted: write it as text", name, value)
+			}
 		default:
 			if value != nil && columns[i] >= 0 {
 				return l.fail(line, "%.40q must be text", name)
 			}
 		}
 	}
-	return l.add(line, columns, cells)
+	return l.add(line, recordOf(columns, cells))
 }

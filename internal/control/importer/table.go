@@ -4,8 +4,10 @@ import (
 	"encoding/csv"
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 const maxTitleLines = 50 // above the header
@@ -17,7 +19,7 @@ func newReader(text string, separator rune) *csv.Reader {
 }
 
 // findHeader picks, among the lines with an id column, the one and the
-// separator that give the most known names.
+// separator that give the most known names, and then more than one cell.
 func findHeader(text string) (offset, skipped int, separator rune) {
 	best, at := 0, 0
 	lines := strings.SplitAfterN(text, "\n", maxTitleLines+1)
@@ -30,8 +32,8 @@ func findHeader(text string) (offset, skipped int, separator rune) {
 					known[field] = true
 				}
 			}
-			if known[id] && len(known) > best {
-				best, offset, skipped, separator = len(known), at, i, candidate
+			if score := 2*len(known) + min(len(cells), 2); known[id] && score > best {
+				best, offset, skipped, separator = score, at, i, candidate
 			}
 		}
 		at += len(line)
@@ -42,7 +44,9 @@ func findHeader(text string) (offset, skipped int, separator rune) {
 func (l *List) readTable(text string) {
 	offset, skipped, separator := findHeader(text)
 	if separator == 0 {
-		if strings.TrimSpace(text) != "" {
+		if above, _, found := strings.Cut(text, "\n{"); found {
+			l.fail(1, "there is text above the JSON on line %d: remove it", strings.Count(above, "\n")+2)
+		} else if strings.TrimSpace(text) != "" {
 			l.fail(1, "there is no header with an id column: the columns are id, name, owner and tier")
 		}
 		return
@@ -54,7 +58,8 @@ func (l *List) readTable(text string) {
 		l.fail(skipped+1, "%v", err)
 		return
 	}
-	filled := func(cell string) bool { return strings.TrimSpace(cell) != "" }
+	filled := func(cell string) bool { return strings.TrimFunc(cell, blank) != "" }
+	names := folded(header)
 	for more := true; more; {
 		cells, err := r.Read()
 		if broken, ok := errors.AsType[*csv.ParseError](err); ok {
@@ -65,13 +70,45 @@ func (l *List) readTable(text string) {
 		}
 		line, _ := r.FieldPos(0)
 		switch line += skipped; {
-		case !slices.ContainsFunc(cells, filled), len(cells) > 1 && slices.Equal(cells, header):
+		case !slices.ContainsFunc(cells, filled):
+		case len(cells) > 1 && len(cells) == len(header) && slices.Equal(folded(cells), names): // exports were joined
+			columns, _ = l.columns(cells) // the header had no fault
 		case len(cells) > len(header) && slices.ContainsFunc(cells[len(header):], filled):
 			more = l.fail(line, "the row has more cells than the header: quote a value that holds %q", separator)
 		case len(cells) == 1 && len(header) > 1:
 			more = l.fail(line, "the row is one cell, like a note: remove it, or give it the header's separators")
 		default:
-			more = l.add(line, columns, cells)
+			more = l.addRow(line, recordOf(columns, cells))
 		}
 	}
+}
+
+// folded returns what is left of a header without its order and spelling.
+func folded(cells []string) []string {
+	all := make([]string, len(cells))
+	for i, cell := range cells {
+		all[i] = fold(cell)
+	}
+	slices.Sort(all)
+	return all
+}
+
+var (
+	// mangled matches what a spreadsheet makes of a number or a formula:
+	// 1.2E+15, 12.0, 1,234 and #REF!.
+	mangled = regexp.MustCompile(`^(\d([.,]\d+)?E\+\d+|\d[.,]\d+e\+\d+|\d+[.,]0+|[1-9]\d{0,2}([.,'’\p{Zs}]\d{3})+([.,]0+)?|#[A-Z/0]+[!?]|#N/A|###+)$`)
+	total   = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum):?$`)
+)
+
+// addRow is add, for a record that may have been through a spreadsheet.
+func (l *List) addRow(line int, r record) bool {
+	if total.MatchString(r[id]) && !strings.ContainsFunc(r[name], unicode.IsLetter) {
+		return l.fail(line, "the row looks like a total: remove it, or give the application %q a name", r[id])
+	}
+	for _, value := range []string{r[id], r[owner], r[tier]} {
+		if mangled.MatchString(value) {
+			return l.fail(line, "a spreadsheet seems to have changed a value to %.40q: format the column as text and export it again, or use JSON Lines if the value is right", value)
+		}
+	}
+	return l.add(line, r)
 }
