@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weir/weir/internal/cors"
 	"github.com/weir/weir/internal/problem"
 )
 
@@ -49,17 +50,15 @@ func (d *Decision) Body() string {
 	return problem.JSON(d.Status(), detail)
 }
 
-// SetHeaders sets the rate limit headers in h, replacing any that are there.
+// SetHeaders sets the rate limit headers in h, replacing any that are there,
+// and merges their names into Access-Control-Expose-Headers.
 // If the request is not allowed it also sets Retry-After, Cache-Control and
 // the Content-Type of Body. It sets nothing for a request that is exempt,
 // unlimited or in shadow.
-//
-// It returns the names that a page on another origin needs exposed, as a value
-// for Access-Control-Expose-Headers, or "" if there are none.
-func (d *Decision) SetHeaders(h http.Header) (expose string) {
+func (d *Decision) SetHeaders(h http.Header) {
 	l := d.shown.limit
 	if l == nil && d.Allowed {
-		return ""
+		return
 	}
 	// The values share one array, and each slice is capped so that a later
 	// Add cannot overwrite its neighbour.
@@ -67,7 +66,7 @@ func (d *Decision) SetHeaders(h http.Header) (expose string) {
 	if d.Allowed {
 		values = make([]string, 0, 4)
 	} else {
-		values = make([]string, 0, 6)
+		values = make([]string, 0, 7)
 	}
 	set := func(canonicalName, value string) {
 		n := len(values)
@@ -75,7 +74,7 @@ func (d *Decision) SetHeaders(h http.Header) (expose string) {
 		h[canonicalName] = values[n : n+1 : n+1]
 	}
 
-	var reset string
+	var reset, expose string
 	if l != nil {
 		remaining := decimal(d.shown.remaining)
 		reset, expose = decimal(d.shown.reset), l.style.expose
@@ -89,24 +88,24 @@ func (d *Decision) SetHeaders(h http.Header) (expose string) {
 			set("Ratelimit-Policy", l.ietfPolicy)
 		}
 	}
-	if d.Allowed {
-		return expose
-	}
-
-	contentType := problem.ContentType
-	switch d.Status() {
-	case http.StatusTooManyRequests:
-		contentType = l.style.contentType
-		if d.RetryAfter > 0 {
-			set("Retry-After", reset)
+	if !d.Allowed {
+		contentType := problem.ContentType
+		switch d.Status() {
+		case http.StatusTooManyRequests:
+			contentType = l.style.contentType
+			if d.RetryAfter > 0 {
+				set("Retry-After", reset)
+			}
+		case http.StatusServiceUnavailable:
+			set("Retry-After", "1")
+			expose = "Retry-After"
 		}
-	case http.StatusServiceUnavailable:
-		set("Retry-After", "1")
-		expose = "Retry-After"
+		set("Cache-Control", "no-store")
+		set("Content-Type", contentType)
 	}
-	set("Cache-Control", "no-store")
-	set("Content-Type", contentType)
-	return expose
+	if expose != "" {
+		set(cors.ExposeHeaders, cors.Expose(h[cors.ExposeHeaders], expose))
+	}
 }
 
 // smallNumbers is "000001002...999", so that most header values need no allocation.

@@ -7,7 +7,6 @@ import (
 	"net/http"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/wire"
 )
 
 // A writer sets a decision's headers at the last moment, so that they replace
@@ -19,7 +18,7 @@ type writer struct {
 
 func (w *writer) setHeaders() {
 	if w.decision != nil {
-		wire.SetHeaders(w.Header(), w.decision)
+		w.decision.SetHeaders(w.Header())
 		w.decision = nil
 	}
 }

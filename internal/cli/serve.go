@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"sync"
 	"syscall"
 	"time"
@@ -73,6 +74,8 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 	if err != nil {
 		return usageError(err)
 	}
+
+	defer runtime.KeepAlive(ballast())
 
 	// Left alone, a SIGHUP during start-up would end the process.
 	hangups := make(chan os.Signal, 1)

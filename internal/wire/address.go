@@ -13,8 +13,10 @@ import (
 // Peer returns the address in an [http.Request]'s RemoteAddr. It is the zero
 // Addr if there is none, as on a Unix socket.
 func Peer(remoteAddr string) netip.Addr {
-	if ap, err := netip.ParseAddrPort(remoteAddr); err == nil {
-		return plain(ap.Addr())
+	if colon := strings.IndexByte(remoteAddr, ':'); colon >= len("0.0.0.0") {
+		if a, err := netip.ParseAddr(remoteAddr[:colon]); err == nil {
+			return a // IPv4, which is most peers, in half the time
+		}
 	}
 	a, _ := ParseAddress(remoteAddr)
 	return a
@@ -50,11 +52,11 @@ func Contains(networks []netip.Prefix, a netip.Addr) bool {
 // Whatever lies further left is the caller's own claim. ignored says that the
 // header came from a peer that is not trusted.
 func ClientAddress(p *weir.Policy, peer netip.Addr, h http.Header) (addr netip.Addr, ignored bool) {
-	name := p.ClientAddressHeader
-	if name == "" {
-		name = "X-Forwarded-For"
+	name := "X-Forwarded-For"
+	if p.ClientAddressHeader != "" && p.ClientAddressHeader != name {
+		name = http.CanonicalHeaderKey(p.ClientAddressHeader)
 	}
-	lines := h[http.CanonicalHeaderKey(name)]
+	lines := h[name]
 	if len(lines) == 0 {
 		return peer, false
 	}

@@ -46,7 +46,7 @@ func (c call) answer(w http.ResponseWriter, r *http.Request, req weir.Request) {
 		// Servers differ on where such a path ends, and so on its route.
 		wire.Problem(w, r, cors, &d, http.StatusBadRequest, "A path cannot hold a #. Send it as %23.")
 	default:
-		wire.SetHeaders(w.Header(), &d)
+		d.SetHeaders(w.Header())
 		w.WriteHeader(http.StatusOK)
 	}
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/weir/weir/internal/serve/gateway/direct"
 	"github.com/weir/weir/internal/serve/guard"
-	"github.com/weir/weir/internal/wire"
 )
 
 const (
@@ -111,7 +110,7 @@ func (x *exchange) answered(res *http.Response) {
 	} else {
 		x.settle(guard.Healthy, false)
 	}
-	wire.SetHeaders(res.Header, &x.decision)
+	x.decision.SetHeaders(res.Header)
 	if res.StatusCode != http.StatusSwitchingProtocols {
 		x.closeIfUnread()
 	}
