@@ -17,16 +17,22 @@ import (
 	"github.com/weir/weir/internal/wire"
 )
 
-// discardTimeout is how long a caller whom weir answers itself has to finish
-// sending a body that nobody will read.
-const discardTimeout = 5 * time.Second
+const (
+	// discardTimeout is how long a caller whom weir answers itself has to
+	// finish sending a body that nobody will read.
+	discardTimeout = 5 * time.Second
+	// stallTimeout is how long a caller may pause in an upload or a download.
+	// It is nginx's default for both.
+	stallTimeout = 60 * time.Second
+)
 
 // A Gateway is an [http.Handler] that limits requests and proxies the rest.
 type Gateway struct {
-	node      *node.Node
-	target    config.Upstream
-	upstream  *upstream
-	resources *resources
+	node         *node.Node
+	target       config.Upstream
+	upstream     *upstream
+	resources    *resources
+	stallTimeout time.Duration
 
 	// Owners, if set before the first request, serves the verification routes.
 	Owners Owners
@@ -44,6 +50,7 @@ type Owners interface {
 // n's. A node has at most one Gateway.
 func New(n *node.Node, target config.Upstream, log *slog.Logger) *Gateway {
 	g := &Gateway{node: n, target: target, upstream: newUpstream(newFailures(n.Metrics(), log), log), resources: &resources{node: n, log: log}}
+	g.stallTimeout = stallTimeout
 	n.Metrics().MustRegister(g.resources)
 	return g
 }
@@ -61,15 +68,16 @@ type exchange struct {
 	decision weir.Decision
 	body     *requestBody // nil unless a body is on its way upstream
 
-	target  config.Upstream
-	sent    bool          // it got as far as the transport
-	timeout time.Duration // 0 for none
+	target       config.Upstream
+	sent         bool          // it got as far as the transport
+	timeout      time.Duration // the upstream's; 0 for none
+	stallTimeout time.Duration
 	// report, if set, is told once how the upstream did.
 	report func(result guard.Result, timedOut bool)
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{w: w, r: r, snapshot: g.node.Snapshot(), peer: wire.Peer(r.RemoteAddr)}
+	x := &exchange{w: w, r: r, snapshot: g.node.Snapshot(), peer: wire.Peer(r.RemoteAddr), stallTimeout: g.stallTimeout}
 	req := wire.Request(r, g.node.ClientAddress(x.snapshot, x.peer, r.Header))
 	x.path = cmp.Or(req.Path, "/")
 	own := g.Owners != nil && x.snapshot.File.Verification != nil && g.Owners.Matches(x.path)

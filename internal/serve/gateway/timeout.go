@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/http"
@@ -14,8 +15,8 @@ var (
 )
 
 // A countdown cancels an exchange whose upstream has had its timeout and sent
-// no response headers. Time spent waiting for the caller's upload is not the
-// upstream's, and does not count. The nil countdown never runs out.
+// no response headers, or whose upload has paused for as long. Time spent
+// waiting for the upload is not the upstream's. The nil countdown never runs out.
 type countdown struct {
 	x      *exchange
 	start  time.Time
@@ -31,7 +32,7 @@ func (x *exchange) startCountdown(cancel context.CancelFunc) *countdown {
 	c := &countdown{x: x, start: time.Now(), cancel: cancel}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.timer = time.AfterFunc(x.timeout, c.check)
+	c.timer = time.AfterFunc(cmp.Or(x.timeout, x.stallTimeout), c.check)
 	return c
 }
 
@@ -43,11 +44,16 @@ func (c *countdown) check() {
 	}
 	x := c.x
 	waited, waiting := x.body.waits()
-	switch left := x.timeout - (time.Since(c.start) - waited); {
-	case waiting >= x.timeout:
+	pause := cmp.Or(x.timeout, x.stallTimeout) - waiting
+	left := pause
+	if x.timeout > 0 {
+		left = x.timeout - (time.Since(c.start) - waited)
+	}
+	switch {
+	case pause <= 0:
 		c.cause = errStalled
 	case left > 0:
-		c.timer.Reset(max(min(left, x.timeout-waiting), 10*time.Millisecond))
+		c.timer.Reset(max(min(left, pause), 10*time.Millisecond))
 		return
 	default:
 		c.cause = errTimeout

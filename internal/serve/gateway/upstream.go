@@ -74,7 +74,7 @@ func (u *upstream) forward(x *exchange) {
 	}
 	r := x.r
 	var clock *countdown
-	if x.timeout > 0 {
+	if x.timeout > 0 || x.body != nil {
 		ctx, cancel := context.WithCancel(r.Context())
 		defer cancel()
 		r, clock = r.WithContext(ctx), x.startCountdown(cancel)
@@ -113,6 +113,7 @@ func (x *exchange) answered(res *http.Response) {
 	x.decision.SetHeaders(res.Header)
 	if res.StatusCode != http.StatusSwitchingProtocols {
 		x.closeIfUnread()
+		x.watchDownload(res)
 	}
 	if res.Header["Content-Type"] == nil {
 		x.w.Header()["Content-Type"] = nil // or net/http would guess one
