@@ -10,6 +10,9 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode/utf8"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/weir/weir/internal/control/client"
 )
@@ -34,7 +37,7 @@ type appCmd struct {
 	Key struct {
 		Issue  keyIssueCmd  `cmd:"" help:"Issue an API key, and print it once."`
 		List   keyListCmd   `cmd:"" help:"List an application's API keys."`
-		Revoke keyRevokeCmd `cmd:"" help:"Revoke an API key."`
+		Revoke keyRevokeCmd `cmd:"" help:"Revoke an API key, given its id or the whole key."`
 	} `cmd:"" help:"Manage API keys."`
 	Moderator struct {
 		Add    moderatorAddCmd    `cmd:"" help:"Make a moderator's token, and print it once."`
@@ -67,7 +70,12 @@ type session struct {
 }
 
 // ProvideSession gives each subcommand's Run its session.
-func (c *appCmd) ProvideSession(ctx context.Context, env *Env) (*session, error) {
+func (c *appCmd) ProvideSession(ctx context.Context, env *Env, command *kong.Context) (*session, error) {
+	for _, arg := range command.Args {
+		if !utf8.ValidString(arg) && arg != c.Import.File { // JSON would change it without a word
+			return nil, usageError(fmt.Errorf("%.100q is not UTF-8", arg))
+		}
+	}
 	s := &session{client.Client{URL: c.Admin, Token: strings.TrimSpace(os.Getenv(adminTokenVariable))}, ctx, env, c.JSON}
 	if !strings.Contains(s.URL, "://") {
 		s.URL = "http://" + s.URL

@@ -36,13 +36,19 @@ func (c *appShowCmd) Run(s *session) error { return applications.one(s, http.Met
 
 type appSetCmd struct {
 	application
-	Name  *string `json:"name" placeholder:"TEXT" help:"Its name."`
-	Owner *string `json:"owner" placeholder:"PERSON" help:"Who may ask for its verification."`
-	Tier  *string `json:"tier" placeholder:"TIER" help:"Its tier. An empty one clears it."`
+	Name  *string `placeholder:"TEXT" help:"Its name."`
+	Owner *string `placeholder:"PERSON" help:"Who may ask for its verification."`
+	Tier  *string `placeholder:"TIER" help:"Its tier. An empty one clears it."`
 	because
 }
 
-func (c *appSetCmd) Run(s *session) error { return applications.one(s, http.MethodPut, c.path(), c) }
+// Run imports one application, since only that answer says if its tier is unknown.
+func (c *appSetCmd) Run(s *session) error {
+	if _, err := s.put([]registry.Edit{{ID: c.ID, Name: c.Name, Owner: c.Owner, Tier: c.Tier}}, c.Reason); err != nil {
+		return err
+	}
+	return applications.one(s, http.MethodGet, c.path(), nil)
+}
 
 type appDeleteCmd struct {
 	application

@@ -43,14 +43,23 @@ func (c *appImportCmd) Run(s *session) error {
 		fmt.Fprintf(s.env.Stderr, "Ignoring the columns %.60q.\n", list.Ignored)
 	}
 
-	var (
-		total   registry.Tally
-		unknown = map[string]bool{}
-	)
-	for batch := range slices.Chunk(list.Edits, importBatch) {
+	total, err := s.put(list.Edits, c.Reason)
+	if err != nil {
+		return fmt.Errorf("%w\nstopped after %d of %d applications; importing again is safe", err, total.Created+total.Updated+total.Unchanged, len(list.Edits))
+	}
+	return printer[registry.Tally]{"CREATED\tUPDATED\tUNCHANGED", func(t registry.Tally) []any {
+		return []any{t.Created, t.Updated, t.Unchanged}
+	}}.print(s, func(item func(registry.Tally)) error { item(total); return nil })
+}
+
+// put sends edits in batches, and warns of tiers that the policy does not name.
+// After an error, total covers the batches that were acknowledged.
+func (s *session) put(edits []registry.Edit, reason string) (total registry.Tally, err error) {
+	unknown := map[string]bool{}
+	for batch := range slices.Chunk(edits, importBatch) {
 		var result admin.Imported
-		if err := s.do(http.MethodPost, client.Path("import"), map[string]any{"applications": batch, "reason": c.Reason}, &result); err != nil {
-			return fmt.Errorf("%w\nstopped after %d of %d applications; importing again is safe", err, total.Created+total.Updated+total.Unchanged, len(list.Edits))
+		if err := s.do(http.MethodPost, client.Path("import"), map[string]any{"applications": batch, "reason": reason}, &result); err != nil {
+			return total, err
 		}
 		total = registry.Tally{Created: total.Created + result.Created, Updated: total.Updated + result.Updated, Unchanged: total.Unchanged + result.Unchanged}
 		for _, tier := range result.UnknownTiers {
@@ -60,7 +69,5 @@ func (c *appImportCmd) Run(s *session) error {
 			}
 		}
 	}
-	return printer[registry.Tally]{"CREATED\tUPDATED\tUNCHANGED", func(t registry.Tally) []any {
-		return []any{t.Created, t.Updated, t.Unchanged}
-	}}.print(s, func(item func(registry.Tally)) error { item(total); return nil })
+	return total, nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/registry"
@@ -44,12 +45,14 @@ func (c *keyListCmd) Run(s *session) error {
 
 type keyRevokeCmd struct {
 	application
-	KeyID string `arg:"" json:"-" help:"The key's id, which follows weir_key_ in it."`
+	KeyID string `arg:"" json:"-" help:"The key's id, or the whole key."`
 	because
 }
 
 func (c *keyRevokeCmd) Run(s *session) error {
-	return s.do(http.MethodDelete, c.path("keys", c.KeyID), c, nil)
+	// A key is weir_key_ID_SECRET, and its secret must not get into a URL.
+	id, _, _ := strings.Cut(strings.TrimPrefix(c.KeyID, "weir_key_"), "_")
+	return s.do(http.MethodDelete, c.path("keys", id), c, nil)
 }
 
 type moderatorAddCmd struct {

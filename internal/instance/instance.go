@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/control/admin"
+	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/owner"
@@ -71,14 +72,15 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 }
 
 // Listen binds the listeners, or none. After an error it may be called again.
-func (in *Instance) Listen(opts serve.Options) (_ *serve.Server, err error) {
+func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 	opts.Logger = in.opts.Logger
-	opts.Admin, err = admin.New(admin.Options{
+	handler, err := admin.New(admin.Options{
 		Token: in.opts.AdminToken, Node: administered{in}, Registry: in.Registry, History: in.History, Logger: opts.Logger,
 	})
 	if err != nil {
 		return nil, err
 	}
+	opts.Admin = client.Marked(handler)
 	if in.db != nil {
 		opts.Owners, opts.Ready = owner.Routes{Registry: in.Registry, Log: opts.Logger}, in.ready
 	}

@@ -24,6 +24,18 @@ type Client struct{ URL, Token string }
 // It follows no redirect, which would turn a change into a GET that succeeds.
 var httpClient = &http.Client{Timeout: time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
+// mark is on every answer of the admin listener. The API's own address is an easy
+// mistake, and a success from there would pass for a change that was made.
+const mark = "Weir-Admin"
+
+// Marked returns the admin handler as a Client has to find it.
+func Marked(admin http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set(mark, "1")
+		admin.ServeHTTP(w, r)
+	})
+}
+
 // Path returns the route under /v1 that has these segments.
 func Path(segments ...string) string {
 	path := "/v1"
@@ -35,6 +47,13 @@ func Path(segments ...string) string {
 
 // Do sends body as JSON and reads the answer into result. Either may be nil.
 func (c Client) Do(ctx context.Context, method, path string, body, result any) error {
+	// A proxy that cleans paths would make another route of these.
+	route, _, _ := strings.Cut(path[1:], "?")
+	for segment := range strings.SplitSeq(route, "/") {
+		if segment == "" || segment == "." || segment == ".." {
+			return fmt.Errorf("an id or a name cannot be %q", segment)
+		}
+	}
 	var sent bytes.Buffer
 	if body != nil {
 		if err := json.NewEncoder(&sent).Encode(body); err != nil {
@@ -53,17 +72,20 @@ func (c Client) Do(ctx context.Context, method, path string, body, result any) e
 	}
 	defer res.Body.Close()
 
+	if res.Header.Get(mark) == "" {
+		return fmt.Errorf("the answer, %s, is not from weir's admin listener: check --admin", res.Status)
+	}
 	answer := json.NewDecoder(io.LimitReader(res.Body, maxAnswer))
 	if res.StatusCode/100 != 2 {
 		var problem struct{ Detail string }
 		if answer.Decode(&problem) != nil || problem.Detail == "" {
-			problem.Detail = "Is --admin the address of weir's admin listener?"
+			problem.Detail = "Check the id, and that --admin has no path and runs this version of weir."
 		}
 		return fmt.Errorf("%s: %s", res.Status, problem.Detail)
 	}
 	if result != nil {
 		if err := answer.Decode(result); err != nil {
-			return fmt.Errorf("the answer is not from weir's admin listener: %w", err)
+			return fmt.Errorf("reading the answer: %w", err)
 		}
 	}
 	return nil
