@@ -5,106 +5,22 @@ package database
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/stdlib"
-	_ "modernc.org/sqlite" // the driver
 )
 
-const (
-	// Memory names a database that ends with the process.
-	Memory = ":memory:"
-
-	timeout  = 15 * time.Second // of one query or transaction
-	maxConns = 8
-)
+const timeout = 15 * time.Second // of one query or transaction
 
 // A DB is safe for concurrent use.
 type DB struct {
 	sql      *sql.DB
 	postgres bool
 	migrated atomic.Bool
-	// writer queues this process's writers to SQLite, which takes one at a time
-	// and would have the others poll.
-	writer chan struct{}
-}
-
-// Open opens a postgres:// URL, or else a SQLite file, which it creates if need
-// be. A PostgreSQL that cannot be reached is no error: every use tries again.
-func Open(ctx context.Context, name string) (*DB, error) {
-	db := &DB{writer: make(chan struct{}, 1)}
-	var err error
-	switch scheme, _, isURL := strings.Cut(name, "://"); {
-	case scheme == "postgres" || scheme == "postgresql":
-		db.postgres = true
-		db.sql, err = openPostgres(name)
-	case isURL || strings.Contains(name, "password="):
-		err = errors.New("want a file's name, a postgres:// URL or off")
-	default:
-		db.sql, err = openSQLite(name)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := db.migrate(ctx); err != nil && !db.unreachable(err) {
-		return nil, errors.Join(err, db.Close())
-	}
-	return db, nil
-}
-
-func openPostgres(name string) (*sql.DB, error) {
-	config, err := pgx.ParseConfig(name)
-	if err != nil {
-		return nil, err // pgx leaves the password out
-	}
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = 3 * time.Second
-	}
-	db := stdlib.OpenDB(*config)
-	db.SetMaxOpenConns(maxConns)
-	db.SetMaxIdleConns(maxConns)
-	db.SetConnMaxIdleTime(time.Minute)
-	return db, nil
-}
-
-func openSQLite(name string) (*sql.DB, error) {
-	conns := 1 // each connection to Memory is another database
-	if name != Memory {
-		// SQLite would let everyone read the file.
-		f, err := os.OpenFile(name, os.O_RDWR|os.O_CREATE, 0o600)
-		if err != nil {
-			return nil, err
-		}
-		if err := f.Close(); err != nil {
-			return nil, err
-		}
-		conns, name = maxConns, (&url.URL{Path: filepath.ToSlash(filepath.Clean(name))}).EscapedPath()
-	}
-	// With synchronous(full), a commit that has returned survives a power cut.
-	db, err := sql.Open("sqlite", "file:"+name+"?_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=synchronous(full)")
-	if err == nil {
-		db.SetMaxOpenConns(conns)
-		db.SetMaxIdleConns(conns)
-	}
-	return db, err
-}
-
-// unreachable reports whether waiting may mend err, as it would not a wrong
-// password or a newer schema.
-func (db *DB) unreachable(err error) bool {
-	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
-		return strings.HasPrefix(answer.Code, "57") || strings.HasPrefix(answer.Code, "53") // restarting, or out of connections
-	}
-	return db.postgres && !errors.Is(err, ErrNewer)
+	// writers queues this process's transactions. SQLite takes one at a time, and
+	// would have the others poll. In PostgreSQL, those that wait for a lock must
+	// leave connections for readers.
+	writers chan struct{}
 }
 
 // Kind returns "PostgreSQL" or "SQLite".
@@ -174,22 +90,31 @@ func (db *DB) Write(ctx context.Context, change func(context.Context, *Tx) error
 	return db.transact(ctx, change)
 }
 
+// postgresSettings hold whatever the server's defaults are. Who has waited for a
+// lock must see what its holder wrote, and a node that vanishes while it holds
+// one must not stop the others until TCP gives up on it.
+var postgresSettings = fmt.Sprint(`SET TRANSACTION ISOLATION LEVEL READ COMMITTED;
+	SET LOCAL idle_in_transaction_session_timeout = `, timeout.Milliseconds())
+
 func (db *DB) transact(ctx context.Context, change func(context.Context, *Tx) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	if !db.postgres {
-		select {
-		case db.writer <- struct{}{}:
-			defer func() { <-db.writer }()
-		case <-ctx.Done():
-			return fmt.Errorf("waiting to write: %w", ctx.Err())
-		}
+	select {
+	case db.writers <- struct{}{}:
+		defer func() { <-db.writers }()
+	case <-ctx.Done():
+		return fmt.Errorf("waiting to write: %w", ctx.Err())
 	}
 	tx, err := db.sql.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = tx.Rollback() }() // nothing to undo after a commit
+	if db.postgres {
+		if _, err := tx.ExecContext(ctx, postgresSettings); err != nil {
+			return err
+		}
+	}
 	if err := change(ctx, &Tx{tx}); err != nil {
 		return err
 	}

@@ -45,7 +45,7 @@ func Start(t testing.TB) *Server {
 			t.Fatal(err)
 		}
 	}
-	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir}
+	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir, down: true}
 	s.run("initdb", "--no-sync", "--auth=trust", "--username=weir", "--encoding=UTF8", "--no-locale", filepath.Join(dir, "data"))
 	s.Restart()
 	return s
@@ -70,9 +70,13 @@ func (s *Server) Stop() {
 	}
 }
 
-// Restart starts a stopped server, on the same port and data.
+// Restart starts a stopped server, on the same port and data. It leaves a
+// running one alone.
 func (s *Server) Restart() {
 	s.t.Helper()
+	if !s.down {
+		return
+	}
 	host, port, _ := net.SplitHostPort(s.Addr)
 	s.process = testenv.Start(s.t, s.command("postgres", "-D", filepath.Join(s.dir, "data"), "-h", host, "-p", port,
 		"-k", "", "-F", "-c", "shared_buffers=16MB"))

@@ -1,0 +1,132 @@
+package database
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/stdlib"
+	_ "modernc.org/sqlite" // the driver
+)
+
+// Memory names a database that ends with the process.
+const Memory = ":memory:"
+
+const maxConns = 8
+
+// notAFile matches other ways to name a server, and a mistyped URL. As a file,
+// each would part a node from its fleet, and could put a password on show.
+var notAFile = regexp.MustCompile(`(?i)://|^\W*postgres(ql)?:|:[^/\\]*@|\b(host|dbname|password)\s*=`)
+
+// Open opens a postgres:// URL, or else a SQLite file, which it creates if need
+// be. A PostgreSQL that cannot be reached is no error: every use tries again.
+func Open(ctx context.Context, name string) (*DB, error) {
+	db := &DB{postgres: strings.HasPrefix(name, "postgres://") || strings.HasPrefix(name, "postgresql://")}
+	var err error
+	switch {
+	case db.postgres:
+		db.writers = make(chan struct{}, maxConns/2)
+		db.sql, err = openPostgres(name)
+	case name == "" || notAFile.MatchString(name):
+		err = errors.New("want a file's name, a postgres:// URL or off")
+	default:
+		db.writers = make(chan struct{}, 1)
+		db.sql, err = openSQLite(name)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := db.migrate(ctx); err != nil && !db.unreachable(err) {
+		if !db.postgres {
+			err = fmt.Errorf("%s: %w", name, err)
+		}
+		return nil, errors.Join(err, db.Close())
+	}
+	return db, nil
+}
+
+func openPostgres(name string) (*sql.DB, error) {
+	// Otherwise part of the password is taken for the host or the database,
+	// which errors name.
+	_, rest, _ := strings.Cut(name, "://")
+	if last := strings.LastIndexByte(rest, '@'); last >= 0 && strings.ContainsAny(rest[:last], "@/?") {
+		return nil, errors.New("the URL is ambiguous: in a user, a password or a parameter, write @ as %40, / as %2F and ? as %3F")
+	}
+	config, err := pgx.ParseConfig(name)
+	if broken, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
+		// pgx hides a password only where it can tell how far that reaches.
+		if strings.Contains(rest, "password=") {
+			return nil, errors.New("cannot parse the URL: to be told why, move its password to PGPASSWORD")
+		}
+		broken.ConnString = "postgres://..."
+	}
+	if err != nil {
+		return nil, err
+	}
+	if config.ConnectTimeout == 0 {
+		config.ConnectTimeout = 3 * time.Second
+	}
+	db := stdlib.OpenDB(*config)
+	db.SetMaxOpenConns(maxConns)
+	db.SetMaxIdleConns(maxConns)
+	db.SetConnMaxIdleTime(time.Minute)
+	return db, nil
+}
+
+func openSQLite(name string) (*sql.DB, error) {
+	conns := 1 // each connection to Memory is another database
+	if name != Memory {
+		path, err := filepath.Abs(name)
+		if err == nil {
+			err = create(path)
+		}
+		if err != nil {
+			return nil, err
+		}
+		conns, name = maxConns, (&url.URL{Path: filepath.ToSlash(path)}).EscapedPath()
+	}
+	// With synchronous(full), a commit that has returned survives a power cut.
+	db, err := sql.Open("sqlite", "file:"+name+"?_txlock=immediate&_pragma=busy_timeout(10000)&_pragma=synchronous(full)")
+	if err == nil {
+		db.SetMaxOpenConns(conns)
+		db.SetMaxIdleConns(conns)
+	}
+	return db, err
+}
+
+// create makes a missing file, which SQLite would let everyone read. It never
+// opens one that exists: closing that would drop this process's locks on it.
+func create(path string) error {
+	f, err := os.OpenFile(path, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	switch {
+	case err == nil:
+		return f.Close()
+	case errors.Is(err, fs.ErrNotExist):
+		return fmt.Errorf("there is no folder %s: create it", filepath.Dir(path))
+	case !errors.Is(err, fs.ErrExist):
+		return err
+	}
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return fmt.Errorf("%s is a folder: name a file in it", path)
+	}
+	return nil
+}
+
+// unreachable reports whether waiting may mend err, as it would not a wrong
+// password or a newer schema.
+func (db *DB) unreachable(err error) bool {
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return strings.HasPrefix(answer.Code, "57") || strings.HasPrefix(answer.Code, "53") // restarting, or out of connections
+	}
+	return db.postgres && !errors.Is(err, ErrNewer)
+}
