@@ -105,7 +105,7 @@ func (r *Registry) Put(ctx context.Context, why Cause, edits ...Edit) (tally Tal
 		}
 		return nil
 	})
-	return tally, err
+	return unless(err, tally)
 }
 
 func (c *change) put(ctx context.Context, e Edit, tally *Tally) error {

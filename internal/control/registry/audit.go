@@ -2,6 +2,7 @@ package registry
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"strconv"
 	"time"
@@ -32,6 +33,9 @@ func (c *change) audit(ctx context.Context, action, application, detail string) 
 func (r *Registry) Audited(ctx context.Context, why Cause, action, application, detail string, act func() error) error {
 	if checkWord("application", application) != nil {
 		application = "" // it cannot be registered, and detail names it
+	}
+	if checkText("detail", detail, maxProse) != nil {
+		detail = fmt.Sprintf("%.*q", maxProse, detail)
 	}
 	return r.change(ctx, why, func(ctx context.Context, c *change) error {
 		if err := c.audit(ctx, action, application, detail); err != nil {

@@ -62,7 +62,7 @@ func (r *Registry) IssueKey(ctx context.Context, why Cause, application, name st
 		return c.Exec(ctx, `INSERT INTO weir_keys (id, application, name, hash, created_at, revoked_at, revision) VALUES ($1, $2, $3, $4, $5, 0, $6)`,
 			k.ID, application, name, hash(k.Key), database.Millis(c.now), c.revision)
 	})
-	return k, err
+	return unless(err, k)
 }
 
 func scanKey(scan database.Scan, k *Key) error {

@@ -21,6 +21,8 @@ type Moderator struct {
 	Salt string `json:"-"`
 }
 
+const maxModerators = 1000
+
 const selectModerators = `SELECT name, created_at, salt FROM weir_moderators `
 
 func scanModerator(scan database.Scan, m *Moderator) error {
@@ -67,13 +69,20 @@ func (r *Registry) AddModerator(ctx context.Context, why Cause, name string) (m 
 		} else if !errors.Is(err, ErrNotFound) {
 			return err
 		}
+		var n int
+		if err := c.Each(ctx, database.Into(&n), `SELECT COUNT(*) FROM weir_moderators`); err != nil {
+			return err
+		}
+		if n >= maxModerators {
+			return Faultf(ErrConflict, "there are %d moderators, which is the most: revoke one", maxModerators)
+		}
 		m = Moderator{Name: name, CreatedAt: c.now, Token: moderatorPrefix + rand.Text(), Salt: rand.Text()}
 		if err := c.audit(ctx, "moderator.add", "", strconv.Quote(name)); err != nil {
 			return err
 		}
 		return c.Exec(ctx, `INSERT INTO weir_moderators (name, hash, salt, created_at) VALUES ($1, $2, $3, $4)`, name, hash(m.Token), m.Salt, database.Millis(c.now))
 	})
-	return m, err
+	return unless(err, m)
 }
 
 // RevokeModerator ends a moderator's token and sessions, at once.

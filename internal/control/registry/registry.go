@@ -129,6 +129,14 @@ func (r *Registry) change(ctx context.Context, why Cause, apply func(context.Con
 	return err
 }
 
+// unless keeps what a failed change had worked out from reaching the caller.
+func unless[T any](err error, result T) (T, error) {
+	if err != nil {
+		return *new(T), err
+	}
+	return result, nil
+}
+
 // Paging asks for one page of a list.
 type Paging struct {
 	// After is the Next of the page before, or empty for the first.

@@ -31,10 +31,13 @@ type Verification struct {
 	DecidedAt time.Time `json:"decided_at,omitzero"`
 }
 
-// ownerChanged drops a request that was the previous owner's word.
+// ownerChanged drops a request that was the previous owner's word. An approval
+// stands, but once revoked it takes the new owner's request to have another.
 func (a *Application) ownerChanged() {
-	if a.Verification.State != Approved {
-		a.Verification = Verification{State: None}
+	if v := &a.Verification; v.State == Approved {
+		v.Note, v.AskedAt = "", time.Time{}
+	} else {
+		*v = Verification{State: None}
 	}
 }
 
@@ -61,7 +64,7 @@ func (r *Registry) alter(ctx context.Context, why Cause, id, action string, step
 		}
 		return c.save(ctx, &a, action, transition("tier", before, a.Tier))
 	})
-	return a, err
+	return unless(err, a)
 }
 
 // Ask files owner's request, and reports whether it is new: one that is pending
@@ -79,7 +82,7 @@ func (r *Registry) Ask(ctx context.Context, id, owner, note string) (a Applicati
 		}
 		return filed, nil
 	})
-	return a, filed, err
+	return a, filed && err == nil, err
 }
 
 // Approve gives tier to an application whose owner has asked.
