@@ -79,7 +79,7 @@ func (s *series) count(outcome weir.Outcome, who *weir.Principal) {
 	s.counts[outcome].Add(1)
 	if outcome == s.listed {
 		s.mu.Lock()
-		s.refused.add(*who, 1)
+		s.refused.add(*who, tally{n: 1}) // Collect adds the time
 		s.mu.Unlock()
 	}
 }
@@ -137,7 +137,10 @@ func (h *History) Collect(at time.Time) {
 			h.dropped.Add(h.pending.addCounts(slot{k, at.Truncate(time.Minute).UnixMilli()}, counts))
 		}
 		s.mu.Lock()
-		h.pending.addRefusals(slot{k, at.Truncate(day).UnixMilli()}, s.refused, at)
+		for who, t := range s.refused {
+			s.refused[who] = tally{t.n, at.UnixMilli()}
+		}
+		h.pending.addRefusals(slot{k, at.Truncate(day).UnixMilli()}, s.refused)
 		clear(s.refused)
 		s.mu.Unlock()
 

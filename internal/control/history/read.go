@@ -31,7 +31,7 @@ func (h *History) timelines(ctx context.Context, span time.Duration, where strin
 			break
 		}
 	}
-	stored, n := time.Minute, int64((span+step-1)/step)
+	stored, n := time.Minute, max(1, int64((span+step-1)/step))
 	if step >= time.Hour {
 		stored = time.Hour
 	}

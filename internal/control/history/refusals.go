@@ -9,46 +9,54 @@ import (
 	"github.com/weir/weir"
 )
 
-// maxTracked is how many principals a series counts between two writes.
-const maxTracked = 1024
+const (
+	// maxTracked is how many principals a series counts between two writes.
+	maxTracked = 1024
+	// maxPrincipalBytes keeps a principal's [Query], at three bytes for each,
+	// within the 2,700 that PostgreSQL indexes. A longer one is not listed.
+	maxPrincipalBytes = 800
+)
+
+// A tally is how often a principal was refused, and when last, in Unix milliseconds.
+type tally struct{ n, last int64 }
 
 // refusals counts by principal, within a bound. When it is full it forgets the
 // half that were refused least, so a count is never too high, and a flood of
 // strangers does not push out those who matter.
-type refusals map[weir.Principal]int64
+type refusals map[weir.Principal]tally
 
-func (r refusals) add(who weir.Principal, n int64) {
-	if _, known := r[who]; known {
-		r[who] += n
+func (r refusals) add(who weir.Principal, t tally) {
+	if len(who.Application)+len(who.Person) > maxPrincipalBytes {
 		return
 	}
-	if len(r) >= maxTracked {
-		for _, t := range r.ranked()[maxTracked/2:] {
-			delete(r, t.who)
+	had, known := r[who]
+	if !known && len(r) >= maxTracked {
+		for _, least := range r.ranked()[maxTracked/2:] {
+			delete(r, least.who)
 		}
 	}
-	r[who] = n
+	r[who] = tally{had.n + t.n, max(had.last, t.last)}
 }
 
-type tally struct {
+type entry struct {
 	who weir.Principal
-	n   int64
+	tally
 }
 
-func (r refusals) ranked() []tally {
-	all := make([]tally, 0, len(r))
-	for who, n := range r {
-		all = append(all, tally{who, n})
+func (r refusals) ranked() []entry {
+	all := make([]entry, 0, len(r))
+	for who, t := range r {
+		all = append(all, entry{who, t})
 	}
-	slices.SortFunc(all, func(a, b tally) int { return cmp.Compare(b.n, a.n) })
+	slices.SortFunc(all, func(a, b entry) int { return cmp.Compare(b.n, a.n) })
 	return all
 }
 
 // most returns the n most refused, by their [Query].
-func (r refusals) most(n int) map[string]int64 {
-	most := map[string]int64{}
-	for _, t := range r.ranked()[:min(n, len(r))] {
-		most[Query(t.who)] = t.n
+func (r refusals) most(n int) map[string]tally {
+	most := map[string]tally{}
+	for _, e := range r.ranked()[:min(n, len(r))] {
+		most[Query(e.who)] = e.tally
 	}
 	return most
 }

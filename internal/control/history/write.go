@@ -18,10 +18,11 @@ const (
 	// of them are kept.
 	principalsPerWrite = 100
 	principalsPerDay   = 500
-	maxPendingLists    = 256  // of maxTracked principals each
-	maxPrincipalBytes  = 2000 // PostgreSQL indexes 2,700
-	// minutesPerWrite keeps a transaction short when catching up after an outage.
-	minutesPerWrite = 2000
+	maxPendingLists    = 256 // of maxTracked principals each
+	// Catching up after an outage takes many transactions of at most 3,000
+	// statements, since one of any length could time out for ever.
+	minutesPerWrite = 500
+	listsPerWrite   = 20
 )
 
 // A slot is one minute, hour or day of a series.
@@ -37,15 +38,10 @@ func compareSlots(a, b slot) int {
 // A batch is what has yet to be written.
 type batch struct {
 	minutes map[slot]Counts
-	days    map[slot]*list
+	days    map[slot]refusals
 }
 
-type list struct {
-	refusals
-	last time.Time
-}
-
-func newBatch() batch { return batch{map[slot]Counts{}, map[slot]*list{}} }
+func newBatch() batch { return batch{map[slot]Counts{}, map[slot]refusals{}} }
 
 func (b batch) addCounts(s slot, c Counts) (dropped int64) {
 	if _, ok := b.minutes[s]; !ok && len(b.minutes) >= maxPending {
@@ -55,56 +51,65 @@ func (b batch) addCounts(s slot, c Counts) (dropped int64) {
 	return 0
 }
 
-func (b batch) addRefusals(s slot, r refusals, at time.Time) {
+func (b batch) addRefusals(s slot, r refusals) {
 	if len(r) == 0 || b.days[s] == nil && len(b.days) >= maxPendingLists {
 		return
 	}
 	if b.days[s] == nil {
-		b.days[s] = &list{refusals: refusals{}}
+		b.days[s] = refusals{}
 	}
-	l := b.days[s]
-	if at.After(l.last) {
-		l.last = at
-	}
-	for who, n := range r {
-		l.add(who, n)
+	for who, t := range r {
+		b.days[s].add(who, t)
 	}
 }
 
+// take moves up to n entries of m to a new map.
+func take[V any](m map[slot]V, n int) map[slot]V {
+	taken := map[slot]V{}
+	for s, v := range m {
+		if len(taken) == n {
+			break
+		}
+		taken[s] = v
+		delete(m, s)
+	}
+	return taken
+}
+
 // Write adds what has been collected to the database, and removes what is too
-// old. After an error, it is still there for the next call.
+// old. After an error, the rest is still there for the next call. So a commit
+// whose answer is lost is counted twice.
 func (h *History) Write(ctx context.Context) error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
-	h.mu.Lock()
-	b := batch{map[slot]Counts{}, h.pending.days}
-	h.pending.days = map[slot]*list{}
-	for s, c := range h.pending.minutes {
-		if len(b.minutes) == minutesPerWrite {
+	for more := true; more; {
+		h.mu.Lock()
+		b := batch{take(h.pending.minutes, minutesPerWrite), take(h.pending.days, listsPerWrite)}
+		more = len(h.pending.minutes)+len(h.pending.days) > 0
+		h.mu.Unlock()
+		if len(b.minutes)+len(b.days) == 0 {
 			break
 		}
-		b.minutes[s] = c
-		delete(h.pending.minutes, s)
-	}
-	h.mu.Unlock()
-
-	if len(b.minutes)+len(b.days) > 0 {
 		if err := h.db.Write(ctx, b.write); err != nil {
-			h.mu.Lock()
-			defer h.mu.Unlock()
-			for s, c := range b.minutes {
-				h.dropped.Add(h.pending.addCounts(s, c))
-			}
-			for s, l := range b.days {
-				h.pending.addRefusals(s, l.refusals, l.last)
-			}
+			h.putBack(b)
 			return err
 		}
-	}
-	for s := range b.days {
-		h.untrimmed[s] = true
+		for s := range b.days {
+			h.untrimmed[s] = true
+		}
 	}
 	return h.tidy(ctx)
+}
+
+func (h *History) putBack(b batch) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for s, c := range b.minutes {
+		h.dropped.Add(h.pending.addCounts(s, c))
+	}
+	for s, r := range b.days {
+		h.pending.addRefusals(s, r)
+	}
 }
 
 // write takes rows in one order, so that nodes do not deadlock on them.
@@ -127,49 +132,16 @@ func (b batch) write(ctx context.Context, tx *database.Tx) error {
 		}
 	}
 	for _, s := range slices.SortedFunc(maps.Keys(b.days), compareSlots) {
-		l := b.days[s]
-		most := l.most(principalsPerWrite)
+		most := b.days[s].most(principalsPerWrite)
 		for _, principal := range slices.Sorted(maps.Keys(most)) {
-			if len(principal) > maxPrincipalBytes {
-				continue
-			}
 			err := tx.Exec(ctx, `INSERT INTO weir_refusals (category, watch, day, principal, requests, last_at) VALUES ($1, $2, $3, $4, $5, $6)
-				ON CONFLICT (category, watch, day, principal) DO UPDATE SET requests = weir_refusals.requests + $5, last_at = $6`,
-				s.category, s.watch, s.at, principal, most[principal], l.last.UnixMilli())
+				ON CONFLICT (category, watch, day, principal) DO UPDATE SET requests = weir_refusals.requests + $5,
+					last_at = CASE WHEN weir_refusals.last_at > $6 THEN weir_refusals.last_at ELSE $6 END`,
+				s.category, s.watch, s.at, principal, most[principal].n, most[principal].last)
 			if err != nil {
 				return err
 			}
 		}
 	}
 	return nil
-}
-
-// tidy cuts the lists of principals to size once a minute, and removes what is
-// too old once an hour.
-func (h *History) tidy(ctx context.Context) error {
-	now := time.Now()
-	if now.Sub(h.trimmed) >= time.Minute && len(h.untrimmed) > 0 {
-		h.trimmed = now
-		for s := range h.untrimmed {
-			err := h.db.Write(ctx, func(ctx context.Context, tx *database.Tx) error {
-				const ofDay = ` FROM weir_refusals WHERE category = $1 AND watch = $2 AND day = $3 `
-				return tx.Exec(ctx, `DELETE`+ofDay+`AND principal NOT IN (SELECT principal`+ofDay+`ORDER BY requests DESC, last_at DESC LIMIT $4)`,
-					s.category, s.watch, s.at, principalsPerDay)
-			})
-			if err != nil {
-				return err
-			}
-			delete(h.untrimmed, s)
-		}
-	}
-	if now.Sub(h.expired) < time.Hour {
-		return nil
-	}
-	h.expired = now
-	oldest := now.Add(-h.keep).Truncate(day).UnixMilli()
-	return h.db.Write(ctx, func(ctx context.Context, tx *database.Tx) error {
-		return cmp.Or(
-			tx.Exec(ctx, `DELETE FROM weir_counts WHERE step IN ($1, $2) AND at < $3`, time.Minute.Milliseconds(), time.Hour.Milliseconds(), oldest),
-			tx.Exec(ctx, `DELETE FROM weir_refusals WHERE day < $1`, oldest))
-	})
 }

@@ -1,0 +1,81 @@
+//go:build unix
+
+package history
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/weir/weir"
+)
+
+func changedLimits(t *testing.T, name string) {
+	n := newNode(t, name, policy(weir.Shadow, "2/minute;9/hour"))
+	n.send("u1", 3)
+	n.Collect(yesterday)
+	n.load(policy(weir.Shadow, "9 per hour, 2/60s"))
+	n.send("u2", 4)
+	later := yesterday.Add(5 * time.Hour)
+	n.write(later)
+	r := n.review(0)
+	n.equal("respelt", []any{r.First, r.Last, r.Timeline.Total}, []any{yesterday, later, Counts{Allowed: 4, WouldRefuse: 3}})
+	n.equal("its figures", []int64{r.Hours, r.Requests, r.WouldRefuse, r.Principals}, []int64{2, 7, 3, 2})
+
+	// A request that was under way during the reload counts under the old limits.
+	old := *n
+	n.load(policy(weir.Shadow, "1/minute;9/hour"))
+	old.send("u2", 1)
+	n.write(later)
+	r = n.review(0)
+	n.equal("changed", r, Review{Watch: r.Watch, Most: []Refusal{}})
+	n.equal("old", old.review(0).WouldRefuse, int64(4))
+
+	for range 100 {
+		n.Collect(later)
+	}
+	n.send("u3", 2)
+	n.write(later)
+	n.equal("afresh", n.review(0).Most, []Refusal{refusal("u3", 1, later)})
+	n.equal("series in memory", len(n.series), len(n.current))
+}
+
+func TestWhateverChangesRefusalsChangesTheKey(t *testing.T) {
+	const bucket = weir.TokenBucket
+	seen := map[key]Watch{}
+	for _, w := range []Watch{
+		{"a", false, bucket, "1/minute", nil},
+		{"b", false, bucket, "1/minute", nil},
+		{"a", true, bucket, "1/minute", nil},
+		{"a", false, weir.FixedWindow, "1/minute", nil},
+		{"a", false, bucket, "2/minute", nil},
+		{"a", false, bucket, "1/hour", nil},
+		{"a", false, bucket, "1/minute burst 5", nil},
+		{"a", false, bucket, "1/minute", map[string]string{"x": "unlimited"}},
+		{"a", false, bucket, "1/minute", map[string]string{"x": "5/minute"}},
+		{"a", false, bucket, "1/minute", map[string]string{"y": "5/minute"}},
+	} {
+		if other, ok := seen[w.key()]; ok {
+			t.Errorf("%v would vouch for %v", other, w)
+		}
+		seen[w.key()] = w
+	}
+}
+
+func TestWatches(t *testing.T) {
+	trial := weir.Trial{Limit: "1/minute"}
+	p := weir.Policy{Mode: weir.Shadow, Categories: map[string]weir.Category{
+		"both":     {Limit: "2/minute", Trial: trial},
+		"enforced": {Limit: "2/minute", Trial: trial, Mode: weir.Enforce},
+		"free":     {Limit: "unlimited"},
+		"off":      {Limit: "2/minute", Trial: trial, Mode: weir.Off},
+	}}
+	p.Edge.Limit = "3/minute"
+	var got string
+	for _, w := range Watches(&p) {
+		got += fmt.Sprint(w.Category, " ", w.Trial, " ", w.Limit, "; ")
+	}
+	if want := "(edge) false 3/minute; both false 2/minute; both true 1/minute; enforced true 1/minute; "; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
