@@ -29,7 +29,7 @@ func (l *Limiter) Peek(ctx context.Context, r Request) (d Decision, err error) {
 }
 
 // DecideEdge checks r against the edge alone, so that it can stand ahead of
-// your authentication. Pass the result on to Decide as Request.Edge.
+// your authentication. Pass the result on to Decide as Request.EdgeDecision.
 func (l *Limiter) DecideEdge(r Request) (d Decision) {
 	p := l.plan.Load()
 	d.Allowed, d.Outcome, d.at = true, Allowed, l.clock.Now()
@@ -44,13 +44,13 @@ func (l *Limiter) DecideEdge(r Request) (d Decision) {
 // decide is the one pipeline: edge, identity, route, limits.
 func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, peek bool) error {
 	p := l.plan.Load()
-	if r.Edge != nil && !peek {
-		*d = *r.Edge
+	if r.EdgeDecision != nil && !peek {
+		*d = *r.EdgeDecision
 	} else {
 		d.Allowed, d.Outcome = true, Allowed
 	}
 	d.at = l.clock.Now()
-	if p.edge != nil && r.Edge == nil && !peek {
+	if p.edge != nil && r.EdgeDecision == nil && !peek {
 		l.decideEdge(p, r, d)
 	}
 

@@ -61,7 +61,7 @@ func TestDecideEdgeChargesOnce(t *testing.T) {
 	g := newRig(t, weir.Options{Limit: "9/minute", Policy: weir.Policy{Edge: weir.Edge{Limit: "2/minute"}}})
 	for _, want := range []string{"allowed", "allowed", "refused:edge"} {
 		edge := g.DecideEdge(fromAddress)
-		expect(t, "outcome", g.outcomes(weir.Request{Person: "u1", Address: fromAddress.Address, Edge: &edge}, 1), want)
+		expect(t, "outcome", g.outcomes(weir.Request{Person: "u1", Address: fromAddress.Address, EdgeDecision: &edge}, 1), want)
 	}
 	expect(t, "remaining", g.remaining(u1), 7)
 }

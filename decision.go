@@ -65,7 +65,8 @@ func name[T ~uint8](v T, names ...string) string {
 	return names[v-1]
 }
 
-// Checks holds what each set of limits made of a request on its own.
+// Checks holds what each set of limits made of a request on its own: the
+// edge's, the edge's trial, the category's and the category's trial.
 type Checks struct {
 	Edge, EdgeTrial Outcome
 	Limit, Trial    Outcome

@@ -77,12 +77,6 @@ func TestLibraryLinksOnlyTheStandardLibrary(t *testing.T) {
 	}
 }
 
-func TestEngineDoesNotImportTheRoot(t *testing.T) {
-	if slices.Contains(linkedBy(t, "./internal/engine/..."), modulePath) {
-		t.Error("internal/engine links the root package, which is built on it")
-	}
-}
-
 func TestBinaryLinksNoTestSupport(t *testing.T) {
 	if slices.Contains(goList(t, "{{.ImportPath}}", "-deps", "./cmd/weir"), "testing") {
 		t.Error("cmd/weir links package testing")
@@ -106,5 +100,38 @@ imports:
 			}
 		}
 		t.Errorf("%s imports %s, which %s", pkg, dep, fault)
+	}
+}
+
+// layers is the table in docs/architecture.md, from the top.
+var layers = [][]string{
+	{"cmd"},
+	{"internal/cli"},
+	{"internal/demo"},
+	{"internal/instance"},
+	{"internal/serve", "internal/control", "internal/traffic"},
+	{"weirhttp", "policyfile"},
+	{"internal/wire", "internal/config", "redisstore"},
+	{""},
+	{"internal/engine", "weirclient"},
+}
+
+func TestImportsPointDownwards(t *testing.T) {
+	place := func(pkg string) (row int, tree string) {
+		for row, trees := range layers {
+			for _, tree := range trees {
+				if pkg == modulePath && tree == "" || tree != "" && inTree(pkg, modulePath+"/"+tree) {
+					return row, tree
+				}
+			}
+		}
+		return -1, "" // not ours, or a small leaf
+	}
+	for _, edge := range goList(t, "{{range .Imports}}{{$.ImportPath}}>{{.}} {{end}}", "./...") {
+		pkg, dep, _ := strings.Cut(edge, ">")
+		from, fromTree := place(pkg)
+		if to, toTree := place(dep); from >= 0 && to >= 0 && to <= from && toTree != fromTree {
+			t.Errorf("%s imports %s, which is not below it", pkg, dep)
+		}
 	}
 }

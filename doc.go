@@ -10,7 +10,10 @@
 // per address at the edge, and a shadow mode that shows whom a limit would
 // refuse before it refuses anyone.
 //
-// Package weirhttp makes net/http middleware of a [Limiter], and package
-// policyfile reads a Policy from YAML. This package and weirhttp use the
-// standard library only.
+// Package weirhttp makes net/http middleware of a [Limiter], policyfile reads a
+// Policy from YAML, redisstore shares budgets among processes, and weirclient
+// is for those who call a limited API. This package, weirhttp and weirclient
+// use the standard library only.
+//
+// Structs will gain fields, so name the fields in a literal.
 package weir

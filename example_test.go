@@ -92,3 +92,50 @@ func ExampleDecisionLog() {
 	// Output:
 	// {"time":"2026-03-02T08:00:00.000Z","person":"u1","category":"default","cost":1,"outcome":"would_refuse","by":"limit","limit":"0/minute","remaining":0,"seq":0}
 }
+
+func ExampleParseLimits() {
+	limits, err := weir.ParseLimits("20r/s; 1,000 per hour")
+	fmt.Println(limits, err)
+	// Output: [20/second 1000/hour] <nil>
+}
+
+// What is left under each limit, for a page that shows people their own.
+func ExampleLimiter_Usage() {
+	ctx := context.Background()
+	limiter, err := weir.New(weir.Options{Limit: "60/hour;500/day", Policy: weir.Policy{Algorithm: weir.FixedWindow}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	d, _ := limiter.Decide(ctx, weir.Request{Person: "u1", Cost: 10})
+
+	all, _ := limiter.Usage(ctx, d.Principal, d.Tier)
+	for _, u := range all {
+		fmt.Println(u.Category, u.Limit, u.Remaining)
+	}
+	fmt.Println(limiter.Stats().Principals, "in memory")
+	// Output:
+	// default 60/hour 50
+	// default 500/day 490
+	// 1 in memory
+}
+
+// A new policy is made ready beside the old, and published with whatever else
+// has to change at the same instant.
+func ExampleLimiter_WithPolicy() {
+	ctx := context.Background()
+	current, err := weir.New(weir.Options{Limit: "60/hour", Policy: weir.Policy{Algorithm: weir.FixedWindow}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	policy := current.Policy()
+	policy.Categories = map[string]weir.Category{"default": {Limit: "600/hour"}}
+	next, err := current.WithPolicy(policy)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	a, _ := current.Decide(ctx, weir.Request{Person: "u1"})
+	b, _ := next.Decide(ctx, weir.Request{Person: "u1"})
+	fmt.Println(a.Remaining, b.Remaining)
+	// Output: 59 598
+}

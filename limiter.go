@@ -12,7 +12,7 @@ import (
 )
 
 // A Store keeps budgets that several processes share. It is an opaque handle,
-// which only weir's own packages can make.
+// which only weir's own packages can make: see package redisstore.
 type Store interface{ store.Opaque }
 
 // Options configure a [Limiter]. Give a Limit or a Policy.

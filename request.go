@@ -33,9 +33,9 @@ type Request struct {
 	// Cost, if set, is charged in place of the route's.
 	Cost int
 
-	// Edge is what [Limiter.DecideEdge] said, if it has seen this request.
-	// The edge is then not charged again.
-	Edge *Decision
+	// EdgeDecision is what [Limiter.DecideEdge] said, if it has seen this
+	// request. The edge is then not charged again.
+	EdgeDecision *Decision
 }
 
 // An Identity is whom a request is from. The zero Identity is nobody known, and

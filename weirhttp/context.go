@@ -2,6 +2,7 @@ package weirhttp
 
 import (
 	"context"
+	"net/http"
 	"net/netip"
 	"sync/atomic"
 
@@ -12,6 +13,7 @@ import (
 type exchange struct {
 	passage passage
 	writer  writer
+	request http.Request
 }
 
 type decisionKey struct{}

@@ -91,7 +91,7 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	if visit, ok := ctx.Value(edgeKey{m.limiter}).(*edgeVisit); ok {
 		visit.followed.Store(true)
 		req = wire.Request(r, visit.address)
-		req.Edge = &visit.decision
+		req.EdgeDecision = &visit.decision
 	} else {
 		req = wire.Request(r, m.address(r))
 	}
@@ -122,7 +122,8 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	// Deferred, so that an answer written by recovery middleware further out
 	// has the headers too.
 	defer x.writer.setHeaders()
-	next.ServeHTTP(&x.writer, r.WithContext(&x.passage))
+	x.request = *r.WithContext(&x.passage)
+	next.ServeHTTP(&x.writer, &x.request)
 }
 
 func (m *middleware) serveEdge(w http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -55,7 +55,7 @@ func (p *player) newLimiter() (*weir.Limiter, error) {
 func (p *player) decide(ctx context.Context, i int, r weir.Request) *weir.Decision {
 	if p.edge != nil {
 		p.edgeDecision = p.edge.at(i)
-		r.Edge = &p.edgeDecision
+		r.EdgeDecision = &p.edgeDecision
 	}
 	p.now = p.trace.Time(i)
 	// An error, such as an ambiguous path, is also a refusal in the Decision.

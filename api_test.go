@@ -1,0 +1,95 @@
+package weir_test
+
+import (
+	"flag"
+	"fmt"
+	"go/ast"
+	"go/parser"
+	"go/token"
+	"go/types"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var updateAPI = flag.Bool("update", false, "add new exported names to testdata/api.txt")
+
+// Whatever has been exported keeps working, so the list only gains lines.
+func TestExportedNamesAreKept(t *testing.T) {
+	const path = "testdata/api.txt"
+	kept := strings.FieldsFunc(read(t, path)[filepath.FromSlash(path)], func(r rune) bool { return r == '\n' || r == '\r' })
+	var now []string
+	for name, text := range read(t, "*.go", "weirhttp/*.go", "weirclient/*.go", "policyfile/*.go", "redisstore/*.go") {
+		if !strings.HasSuffix(name, "_test.go") {
+			now = append(now, exported(t, text)...)
+		}
+	}
+	for _, line := range kept {
+		if !slices.Contains(now, line) {
+			t.Errorf("programs may rely on this: %s", line)
+		}
+	}
+	added := slices.DeleteFunc(now, func(line string) bool { return slices.Contains(kept, line) })
+	if *updateAPI {
+		all := slices.Sorted(slices.Values(append(kept, added...)))
+		if err := os.WriteFile(path, []byte(strings.Join(all, "\n")+"\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	} else if len(added) > 0 {
+		t.Errorf("if these are to be kept for good, run: go test . -run TestExportedNames -update\n%s", strings.Join(added, "\n"))
+	}
+}
+
+// exported describes each exported name of a file on a line.
+func exported(t *testing.T, source string) (lines []string) {
+	file, err := parser.ParseFile(token.NewFileSet(), "", source, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	add := func(name, what string) { lines = append(lines, fmt.Sprint(file.Name, ".", name, " ", what)) }
+	ast.FileExports(file)
+	ast.Inspect(file, func(n ast.Node) bool {
+		switch n := n.(type) {
+		case *ast.FuncDecl:
+			if n.Recv == nil {
+				add(n.Name.Name, signature(n.Type))
+			} else if receiver := strings.TrimPrefix(types.ExprString(n.Recv.List[0].Type), "*"); token.IsExported(receiver) {
+				add(receiver+"."+n.Name.Name, signature(n.Type))
+			}
+		case *ast.ValueSpec:
+			for _, name := range n.Names {
+				add(name.Name, "value")
+			}
+		case *ast.TypeSpec:
+			s, ok := n.Type.(*ast.StructType)
+			if !ok {
+				add(n.Name.Name, types.ExprString(n.Type))
+				break
+			}
+			add(n.Name.Name, "struct")
+			for _, field := range s.Fields.List {
+				for _, name := range field.Names {
+					add(n.Name.Name+"."+name.Name, types.ExprString(field.Type))
+				}
+			}
+		default:
+			return true
+		}
+		return false
+	})
+	return lines
+}
+
+// signature leaves out the names of parameters, which may change.
+func signature(f *ast.FuncType) string {
+	list := func(fields *ast.FieldList) string {
+		var all []string
+		for i := 0; fields != nil && i < len(fields.List); i++ {
+			all = append(all, slices.Repeat([]string{types.ExprString(fields.List[i].Type)}, max(len(fields.List[i].Names), 1))...)
+		}
+		return "(" + strings.Join(all, ", ") + ")"
+	}
+	return "func" + list(f.Params) + " " + list(f.Results)
+}
