@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -227,20 +226,5 @@ func TestExamplesLoadWithoutWarnings(t *testing.T) {
 			t.Fatal(err)
 		}
 		equal(t, f.Warnings(), nil)
-	}
-}
-
-func TestManualSnippetsLoad(t *testing.T) {
-	snippets := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(readFile(t, "../../docs/policy.md"), -1)
-	if len(snippets) == 0 {
-		t.Fatal("no snippets")
-	}
-	for _, match := range snippets {
-		snippet := match[1]
-		if strings.HasPrefix(snippet, "version:") {
-			equal(t, mustParse(t, snippet).Warnings(), nil)
-		} else {
-			mustParse(t, "version: 1\n"+snippet)
-		}
 	}
 }

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/weir/weir/internal/config"
+)
+
+// snippets calls check with each of the manual's fenced blocks in a language.
+func snippets(t *testing.T, language string, check func(page, snippet string)) {
+	pages, _ := filepath.Glob("../../docs/*.md")
+	found := false
+	for _, page := range append(pages, "../../README.md") {
+		text, err := os.ReadFile(page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, m := range regexp.MustCompile("(?s)```"+language+"\n(.*?)```").FindAllStringSubmatch(string(text), -1) {
+			found = true
+			check(filepath.Base(page), m[1])
+		}
+	}
+	if !found {
+		t.Fatal("no snippets")
+	}
+}
+
+func TestManualsCommandsParse(t *testing.T) {
+	command := regexp.MustCompile(`(?m)(?:^|\| |=\S+ |cmd/)weir ((?:'[^']*'|"[^"]*"|[^#|<>\n])+)`)
+	word := regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`)
+	snippets(t, "sh", func(page, snippet string) {
+		for _, m := range command.FindAllStringSubmatch(strings.ReplaceAll(snippet, "\\\n", ""), -1) {
+			args := word.FindAllString(m[1], -1)
+			for i := range args {
+				args[i] = strings.Trim(args[i], `'"`)
+			}
+			if _, err := newParser().Parse(args); err != nil {
+				t.Errorf("%s: weir %s: %v", page, m[1], err)
+			}
+		}
+	})
+}
+
+func TestManualsPoliciesLoad(t *testing.T) {
+	snippets(t, "yaml", func(page, snippet string) {
+		whole := strings.HasPrefix(snippet, "version:")
+		if !whole {
+			snippet = "version: 1\n" + snippet
+		}
+		if file, err := config.Parse(page, []byte(snippet)); err != nil {
+			t.Error(err)
+		} else if warnings := file.Warnings(); whole && len(warnings) > 0 {
+			t.Errorf("%s: %v", page, warnings)
+		}
+	})
+}
