@@ -109,6 +109,9 @@ func TestAPIKeys(t *testing.T) {
 
 	wantAllowed(t, with(first), 60, 59)
 	wantAllowed(t, with(second), 60, 58)
+	if got := g.arrivals()[0].header.Get("X-API-Key"); got != first {
+		t.Errorf("the upstream got the key as %q", got)
+	}
 	// Unknown keys, and none, share the address's budget.
 	wantAllowed(t, with(first+"A"), 60, 59)
 	wantAllowed(t, with("unknown"), 60, 58)

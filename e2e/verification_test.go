@@ -116,7 +116,7 @@ func (g *gateway) follows(since time.Time, token string, status int) answer {
 // checkVerification takes acme from its 60 to 600 and back, with the moderator
 // on one node and the answers checked on the other, which may be the same.
 // A fixed window opens at its first request, so the clock's minute is no matter.
-func checkVerification(t *testing.T, tab context.Context, moderated, other *gateway) dashboard {
+func checkVerification(tab context.Context, t *testing.T, moderated, other *gateway) dashboard {
 	t.Helper()
 	issue := func(application, person string) string {
 		return identitytest.HS256(t, jwtSecret, claims(application, person))
@@ -189,7 +189,7 @@ func TestVerification(t *testing.T) {
 	t.Parallel()
 	tab := browser.Start(t)
 	g := startPublicAPI(t)
-	d := checkVerification(t, tab, g, g)
+	d := checkVerification(tab, t, g, g)
 	for _, path := range []string{"/applications", "/application?id=acme", "/audit"} {
 		d.wantMarkupAsText(path)
 	}
@@ -204,7 +204,7 @@ func TestVerificationAcrossAFleet(t *testing.T) {
 	}
 	a, b := start(t, s), start(t, s)
 	a.register("big", `{"owner":"u1","tier":"verified"}`)
-	checkVerification(t, tab, a, b)
+	checkVerification(tab, t, a, b)
 
 	ready := func(g *gateway) bool { return g.do(http.MethodGet, g.admin, "/readyz").status == http.StatusOK }
 	big := identitytest.HS256(t, jwtSecret, claims("big", "u1"))

@@ -83,7 +83,7 @@ func (o Routes) Serve(w http.ResponseWriter, r *http.Request, file *config.File,
 
 	switch {
 	case err == nil:
-		wire.SetHeaders(h, d)
+		d.SetHeaders(h)
 		wire.AllowOrigin(h, cors, r.Header.Get("Origin"))
 		wire.WriteJSON(w, status, state{a.ID, a.Tier, a.Verification})
 	case errors.Is(err, registry.ErrNotFound):
