@@ -57,7 +57,7 @@ func TestServeRefusesToStart(t *testing.T) {
 		{limit + upstream + "--tls-cert " + missing + "c --tls-key " + missing + "k", exitFailure, "certificate"},
 	} {
 		var stderr strings.Builder
-		args := strings.Fields("serve --listen 127.0.0.1:0 --admin-listen off " + c.args)
+		args := strings.Fields("serve --listen 127.0.0.1:0 --admin-listen off --database off " + c.args)
 		if status := Run(t.Context(), args, Env{Stderr: &stderr}); status != c.status || !strings.Contains(stderr.String(), c.want) {
 			t.Errorf("%s: status %d, %q; want %d and %q", c.args, status, stderr.String(), c.status, c.want)
 		}
