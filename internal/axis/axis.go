@@ -23,6 +23,8 @@ func Ticks(most, steps int) (ticks []int) {
 // Label writes a tick's value briefly.
 func Label(n int) string {
 	switch {
+	case n >= 1e9:
+		return fmt.Sprintf("%gB", float64(n)/1e9)
 	case n >= 1e6:
 		return fmt.Sprintf("%gM", float64(n)/1e6)
 	case n >= 1e4:

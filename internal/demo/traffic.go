@@ -24,10 +24,10 @@ const (
 
 func register(ctx context.Context, r *registry.Registry) error {
 	_, putErr := r.Put(ctx, registry.Cause{Actor: "admin", Reason: "Synthetic, for the demo"},
-		registry.Edit{ID: eager, Name: new("Flood Watch"), Owner: new("owner-1")},
-		registry.Edit{ID: ordinary, Name: new("River Maps"), Owner: new("owner-2")},
-		registry.Edit{ID: batch, Name: new("Nightly Export"), Owner: new("owner-3")})
-	_, _, askErr := r.Ask(ctx, eager, "owner-1", "We poll every gauge while a river is rising, and five calls a minute is too few.")
+		registry.Edit{ID: eager, Name: new("Flood Watch"), Owner: new("dev-1")},
+		registry.Edit{ID: ordinary, Name: new("River Maps"), Owner: new("dev-2")},
+		registry.Edit{ID: batch, Name: new("Nightly Export"), Owner: new("dev-3")})
+	_, _, askErr := r.Ask(ctx, eager, "dev-1", "We poll every gauge while a river is rising, and five calls a minute is too few.")
 	return errors.Join(putErr, askErr)
 }
 

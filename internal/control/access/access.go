@@ -33,8 +33,17 @@ func (u User) String() string {
 	return "moderator " + u.Moderator
 }
 
-// ErrUnknown means that a token or a session is nobody's.
-var ErrUnknown = errors.New("the token is neither the admin's nor a moderator's")
+// An Unknown error means that the caller is nobody that the Gate knows.
+type Unknown string
+
+func (u Unknown) Error() string { return string(u) }
+
+// The ways to be Unknown.
+const (
+	ErrNoToken    Unknown = "there is no token: give the admin's or a moderator's"
+	errWrongToken Unknown = "the token is neither the admin's nor a moderator's"
+	errNoSession  Unknown = "your session has ended"
+)
 
 // A Throttled error means that there were too many failures to try again yet.
 type Throttled struct{ RetryAfter time.Duration }
@@ -69,11 +78,11 @@ func New(adminToken string, r *registry.Registry, log *slog.Logger) (*Gate, erro
 	return &Gate{sha256.Sum256([]byte(adminToken)), r, failures, log}, err
 }
 
-// Token returns whose token it is. The error is ErrUnknown, a Throttled, or
+// Token returns whose token it is. The error is an Unknown, a Throttled, or
 // the database's.
 func (g *Gate) Token(ctx context.Context, token string, from netip.Addr) (User, error) {
 	if token == "" {
-		return User{}, ErrUnknown
+		return User{}, ErrNoToken
 	}
 	// Neither call can fail in memory. A right token has to wait too, or its
 	// answer would tell a guess from the others.
@@ -84,7 +93,7 @@ func (g *Gate) Token(ctx context.Context, token string, from netip.Addr) (User, 
 	}
 	sum := sha256.Sum256([]byte(token))
 	u, err := g.holder(ctx, token, sum)
-	if !errors.Is(err, ErrUnknown) {
+	if !errors.Is(err, errWrongToken) {
 		return u, err
 	}
 
@@ -96,7 +105,7 @@ func (g *Gate) Token(ctx context.Context, token string, from netip.Addr) (User, 
 	if !d.Allowed {
 		return User{}, Throttled{d.RetryAfter}
 	}
-	return User{}, ErrUnknown
+	return User{}, errWrongToken
 }
 
 func (g *Gate) holder(ctx context.Context, token string, sum [sha256.Size]byte) (User, error) {
@@ -104,14 +113,11 @@ func (g *Gate) holder(ctx context.Context, token string, sum [sha256.Size]byte) 
 	case subtle.ConstantTimeCompare(sum[:], g.admin[:]) == 1:
 		return User{}, nil
 	case g.registry == nil:
-		return User{}, ErrUnknown
+		return User{}, errWrongToken
 	}
-	return asUser(g.registry.TokenHolder(ctx, token))
-}
-
-func asUser(m registry.Moderator, err error) (User, error) {
+	m, err := g.registry.TokenHolder(ctx, token)
 	if errors.Is(err, registry.ErrNotFound) {
-		err = ErrUnknown
+		err = errWrongToken
 	}
 	return User{m.Name, m.Salt}, err
 }

@@ -5,9 +5,12 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"errors"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/internal/control/registry"
 )
 
 // SessionLength is how long a sign-in lasts.
@@ -31,24 +34,28 @@ func (g *Gate) sign(claim, salt string) string {
 	return text.EncodeToString(mac.Sum(nil))
 }
 
-// Resume returns whose session it is. The error is ErrUnknown or the database's.
+// Resume returns whose session it is. The error is an Unknown or the database's.
 func (g *Gate) Resume(ctx context.Context, session string) (u User, err error) {
 	parts := strings.SplitN(session, ".", 3)
 	if len(parts) < 3 {
-		return u, ErrUnknown
+		return u, errNoSession
 	}
 	expiry, _ := strconv.ParseInt(parts[0], 10, 64) // the signature covers both
 	name, _ := text.DecodeString(parts[1])
 	if time.Now().Unix() >= expiry || len(name) > 0 && g.registry == nil {
-		return u, ErrUnknown
+		return u, errNoSession
 	}
 	if len(name) > 0 {
-		if u, err = asUser(g.registry.Moderator(ctx, string(name))); err != nil {
-			return User{}, err
+		m, err := g.registry.Moderator(ctx, string(name))
+		if errors.Is(err, registry.ErrNotFound) {
+			return u, errNoSession
+		} else if err != nil {
+			return u, err
 		}
+		u = User{m.Name, m.Salt}
 	}
 	if !hmac.Equal([]byte(parts[2]), []byte(g.sign(parts[0]+"."+parts[1], u.salt))) {
-		return User{}, ErrUnknown
+		return User{}, errNoSession
 	}
 	return u, nil
 }

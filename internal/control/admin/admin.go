@@ -141,7 +141,7 @@ func (c *call) may(n needs) error {
 	case n&needsAdmin != 0 && !c.user.Admin():
 		return refusal{http.StatusForbidden, errors.New("a moderator can review and look, and this takes the admin token")}
 	case n&needsDatabase != 0 && c.Registry == nil:
-		return refusal{http.StatusNotImplemented, errors.New("this weir runs with --database off, so it keeps no applications and no history")}
+		return refusal{http.StatusNotImplemented, errors.New("this weir runs with --database off, so it keeps no applications and no history. Give --database a SQLite file or a postgres:// URL to keep them")}
 	}
 	return nil
 }
@@ -156,7 +156,7 @@ func (c *call) explain(err error) (status int, detail string) {
 	case isThrottled:
 		status = http.StatusTooManyRequests
 		c.w.Header().Set("Retry-After", strconv.Itoa(int((throttled.RetryAfter+time.Second-1)/time.Second)))
-	case errors.Is(err, access.ErrUnknown):
+	case errors.As(err, new(access.Unknown)):
 		status = http.StatusUnauthorized
 		c.w.Header().Set("WWW-Authenticate", `Bearer realm="weir"`)
 	case errors.Is(err, registry.ErrInvalid):
@@ -168,13 +168,17 @@ func (c *call) explain(err error) (status int, detail string) {
 	case errors.Is(err, weir.ErrStoreUnavailable):
 		return http.StatusServiceUnavailable, "Redis is unavailable, so budgets cannot be read or reset."
 	default:
-		if c.ctx.Err() == nil {
-			c.Logger.Error("admin request failed", "route", c.r.Pattern, "error", err)
-		}
+		c.logFailure(err)
 		return http.StatusServiceUnavailable, "The database is unavailable. weir's log says why."
 	}
 	detail = err.Error()
 	return status, strings.ToUpper(detail[:1]) + detail[1:] + "."
+}
+
+func (c *call) logFailure(err error) {
+	if c.ctx.Err() == nil {
+		c.Logger.Error("admin request failed", "route", c.r.Pattern, "error", err)
+	}
 }
 
 func invalid(format string, args ...any) error {

@@ -2,8 +2,10 @@ package admin
 
 import (
 	_ "embed"
+	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -86,8 +88,7 @@ func (s *server) newAPI() http.Handler {
 			c := s.newCall(w, r)
 			result, err := c.runAPI(route)
 			if err != nil {
-				status, detail := c.explain(err)
-				wire.Problem(w, r, weir.CORS{Origins: []string{}}, nil, status, detail)
+				c.sendProblem(err)
 				return
 			}
 			switch result := result.(type) {
@@ -103,7 +104,30 @@ func (s *server) newAPI() http.Handler {
 			}
 		})
 	}
+	mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		err := refusal{http.StatusNotFound, errors.New("there is no such route: /v1/openapi.yaml lists them")}
+		if allowed := strings.Join(methodsFor(mux, *r), ", "); allowed != "" {
+			w.Header().Set("Allow", allowed)
+			err = refusal{http.StatusMethodNotAllowed, errors.New("this route takes " + allowed)}
+		}
+		s.newCall(w, r).sendProblem(err)
+	})
 	return mux
+}
+
+// methodsFor returns the methods with which r would reach one of the API's routes.
+func methodsFor(mux *http.ServeMux, r http.Request) (methods []string) {
+	for _, r.Method = range []string{http.MethodGet, http.MethodPut, http.MethodPost, http.MethodDelete} {
+		if _, pattern := mux.Handler(&r); pattern != "/" {
+			methods = append(methods, r.Method)
+		}
+	}
+	return methods
+}
+
+func (c *call) sendProblem(err error) {
+	status, detail := c.explain(err)
+	wire.Problem(c.w, c.r, weir.CORS{Origins: []string{}}, nil, status, detail)
 }
 
 func (c *call) runAPI(route apiRoute) (result any, err error) {

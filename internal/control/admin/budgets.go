@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"net/url"
 	"strconv"
 	"time"
 
@@ -18,6 +19,8 @@ type who struct {
 	Person      string `json:"person"`
 	Address     string `json:"address"`
 }
+
+func whoIn(q url.Values) who { return who{q.Get("application"), q.Get("person"), q.Get("address")} }
 
 // principal returns w as the limiter spells it.
 func (c *call) principal(w who) (weir.Principal, error) {
@@ -61,7 +64,7 @@ func (b Budget) Used() string {
 // budgets looks up the principal in the query. A tier that callers' own
 // credentials give is not known here, so the query may name one.
 func (c *call) budgets() (Budgets, error) {
-	p, err := c.principal(who{c.query("application"), c.query("person"), c.query("address")})
+	p, err := c.principal(whoIn(c.r.URL.Query()))
 	if err != nil {
 		return Budgets{}, err
 	}

@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,7 +23,7 @@ type chart struct {
 type mark struct{ At, Label string }
 
 // leastHeight keeps one refusal among a million requests visible.
-const leastHeight = 2.5
+const leastHeight = 1.5
 
 func percent(v float64) string { return fmt.Sprintf("%.2f%%", v) }
 
@@ -33,33 +34,45 @@ func newChart(t *history.Timeline) chart {
 	for _, counts := range t.Steps {
 		most = max(most, counts.Total())
 	}
-	ticks := axis.Ticks(int(most), 3)
+	ticks := axis.Ticks(int(most), 4)
 	top := float64(ticks[len(ticks)-1])
 	for _, v := range ticks {
 		c.YTicks = append(c.YTicks, mark{percent(100 - 100*float64(v)/top), axis.Label(v)})
 	}
 
 	every, layout := labelling(step * time.Duration(len(t.Steps)))
-	var allowed, wouldRefuse, refused strings.Builder
+	var paths [3]strings.Builder
 	for i, counts := range t.Steps {
 		x, y, at := float64(i)*width, 100.0, t.Start.Add(time.Duration(i)*step)
-		bar := func(path *strings.Builder, n int64) {
-			if n > 0 {
-				height := max(100*float64(n)/top, leastHeight)
-				y -= height
-				fmt.Fprintf(path, "M%.2f %.2fh%.2fv%.2fh-%.2[3]fz", x+width*0.1, y, width*0.8, height)
+		for j, height := range heights(counts, top) {
+			if y -= height; height > 0 {
+				fmt.Fprintf(&paths[j], "M%.2f %.2fh%.2fv%.2fh-%.2[3]fz", x+width*0.1, y, width*0.8, height)
 			}
 		}
-		bar(&allowed, counts.Allowed)
-		bar(&wouldRefuse, counts.WouldRefuse)
-		bar(&refused, counts.Refused)
 		c.Bars = append(c.Bars, mark{percent(x), at.Format("2 Jan 15:04") + ": " + outcomes(counts)})
 		if at.Truncate(every).Equal(at) && x > 3 && x < 97 {
 			c.XTicks = append(c.XTicks, mark{percent(x), at.Format(layout)})
 		}
 	}
-	c.Allowed, c.WouldRefuse, c.Refused = allowed.String(), wouldRefuse.String(), refused.String()
+	c.Allowed, c.WouldRefuse, c.Refused = paths[0].String(), paths[1].String(), paths[2].String()
 	return c
+}
+
+// heights returns a bar's parts from the bottom up, in percent of top. What the
+// small ones gain by leastHeight the tallest gives up, as far as it can, so
+// that the bar still ends at its total.
+func heights(c history.Counts, top float64) []float64 {
+	parts, gained := make([]float64, 3), 0.0
+	for i, n := range []int64{c.Allowed, c.WouldRefuse, c.Refused} {
+		if exact := 100 * float64(n) / top; n > 0 {
+			parts[i] = max(exact, leastHeight)
+			gained += parts[i] - exact
+		}
+	}
+	if tallest := slices.Max(parts); tallest > 0 {
+		parts[slices.Index(parts, tallest)] = max(tallest-gained, leastHeight)
+	}
+	return parts
 }
 
 // labelling returns how often to label an axis of that span, and how.

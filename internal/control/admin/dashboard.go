@@ -2,6 +2,7 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"html/template"
@@ -70,8 +71,13 @@ func (s *server) newDashboard() http.Handler {
 	mux.HandleFunc("GET /sign-in", signIn)
 	mux.HandleFunc("POST /sign-in", signIn)
 	mux.HandleFunc("POST /sign-out", func(w http.ResponseWriter, r *http.Request) { s.newCall(w, r).signOut() })
-	mux.HandleFunc("GET /static/{name}", func(w http.ResponseWriter, r *http.Request) {
-		http.ServeFileFS(w, r, files, "static/"+path.Base(r.PathValue("name")))
+	static, _ := fs.Glob(files, "static/*") // the pattern is valid
+	for _, name := range static {
+		mux.HandleFunc("GET /"+name, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, files, name) })
+	}
+	mux.HandleFunc("GET /", func(w http.ResponseWriter, r *http.Request) {
+		c := s.newCall(w, r)
+		c.showProblem(refusal{http.StatusNotFound, errors.New("the dashboard has no such page")}, c.resume() == nil)
 	})
 	return http.NewCrossOriginProtection().Handler(mux)
 }
@@ -79,7 +85,7 @@ func (s *server) newDashboard() http.Handler {
 func (c *call) runPage(route pageRoute) {
 	err := c.resume()
 	if err != nil {
-		c.askToSignIn(err, c.r.Header.Get("Authorization") != "")
+		c.turnAway(err)
 		return
 	}
 	var v view
@@ -91,13 +97,24 @@ func (c *call) runPage(route pageRoute) {
 	}
 	switch {
 	case err != nil:
-		status, detail := c.explain(err)
-		c.render(status, view{Page: "problem", Title: http.StatusText(status), Data: detail}, true)
+		c.showProblem(err, true)
 	case v.Redirect != "":
 		http.Redirect(c.w, c.r, v.Redirect, http.StatusSeeOther)
 	default:
 		c.render(http.StatusOK, v, true)
 	}
+}
+
+var problemTitles = map[int]string{
+	http.StatusForbidden:          "That is for the admin",
+	http.StatusNotFound:           "Not found",
+	http.StatusNotImplemented:     "This needs a database",
+	http.StatusServiceUnavailable: "Unavailable for now",
+}
+
+func (c *call) showProblem(err error, signedIn bool) {
+	status, detail := c.explain(err)
+	c.render(status, view{Page: "problem", Title: cmp.Or(problemTitles[status], "That did not work"), Data: detail}, signedIn)
 }
 
 func (c *call) parseForm() error {
@@ -114,13 +131,12 @@ func (c *call) parseForm() error {
 type frame struct {
 	view
 	User    *access.User // nil until signed in
-	Path    string
 	Notice  string
 	Waiting int
 }
 
 func (c *call) render(status int, v view, signedIn bool) {
-	f := frame{view: v, Path: c.r.URL.Path}
+	f := frame{view: v}
 	if signedIn {
 		f.User, f.Notice = &c.user, notices[c.query("done")]
 		if c.Registry != nil && c.Registry.Available() {

@@ -27,8 +27,14 @@ func (c *call) formCause() registry.Cause { return c.cause(strings.TrimSpace(c.f
 
 func applicationURL(id string) string { return "/application?id=" + url.QueryEscape(id) }
 
+// resetForm takes the principal as a URL's query, because a browser would alter
+// a name with a line break, or one that is not UTF-8, in a field of its own.
 func (c *call) resetForm() (view, error) {
-	p, err := c.reset(who{c.field("application"), c.field("person"), c.field("address")}, c.field("reason"))
+	q, err := url.ParseQuery(c.field("principal"))
+	if err != nil {
+		return view{}, invalid("the principal cannot be read: %.100s", err)
+	}
+	p, err := c.reset(whoIn(q), c.formCause().Reason)
 	return view{Redirect: "/principal?done=reset&" + history.Query(p)}, err
 }
 
@@ -46,18 +52,17 @@ func verdictForm(verdict string) func(*call) (view, error) {
 // so that saving a name does not undo an approval made meanwhile.
 func (c *call) applicationForm() (view, error) {
 	changed := func(name string) *string {
-		if value := strings.TrimSpace(c.field(name)); value != c.field("was_"+name) {
-			return &value
+		if c.field(name) == c.field("was_"+name) {
+			return nil
 		}
-		return nil
+		return new(strings.TrimSpace(c.field(name)))
 	}
 	e := registry.Edit{ID: strings.TrimSpace(c.field("id")), Name: changed("name"), Owner: changed("owner"), Tier: changed("tier")}
-	if c.field("new") != "" {
-		if _, err := c.Registry.Application(c.ctx, e.ID); err == nil {
-			return view{}, registry.Faultf(registry.ErrConflict, "%q is registered already", e.ID)
-		} else if !errors.Is(err, registry.ErrNotFound) {
-			return view{}, err
-		}
+	switch _, err := c.Registry.Application(c.ctx, e.ID); {
+	case err == nil && c.field("new") != "":
+		return view{}, registry.Faultf(registry.ErrConflict, "%q is registered already", e.ID)
+	case err != nil && (c.field("new") == "" || !errors.Is(err, registry.ErrNotFound)):
+		return view{}, err // saving must not bring back one that was removed meanwhile
 	}
 	_, err := c.put(c.formCause(), e)
 	return view{Redirect: applicationURL(e.ID) + "&done=saved"}, err

@@ -5,7 +5,8 @@ info:
   description: >-
     Served on --admin-listen. Every route takes the admin token. Those marked
     x-admin-only refuse a moderator's with 403. A body is one JSON object of at
-    most 1 MiB. Answers may gain fields.
+    most 1 MiB. A DELETE may have one too, with a reason for the audit trail.
+    Answers may gain fields.
 servers: [{url: "http://127.0.0.1:9090"}]
 security: [{token: []}]
 paths:
@@ -355,14 +356,14 @@ components:
         verdict: {type: string, enum: [no_traffic, refuses, too_early, safe]}
         first: {$ref: "#/components/schemas/Time"}
         last: {$ref: "#/components/schemas/Time"}
-        hours: {type: integer, description: Clock hours with a request}
+        hours: {type: integer, description: How many different hours had a request}
         requests: {type: integer}
         would_refuse: {type: integer}
         principals: {type: integer}
         most: {type: array, items: {$ref: "#/components/schemas/Refusal"}}
         timeline: {$ref: "#/components/schemas/Timeline"}
         edits:
-          description: Changes to the policy that enforce it. An empty from adds the field, and an empty to removes it
+          description: Changes to the policy that enforce it. from and to are YAML. An empty from adds the field, and an empty to removes it
           type: array
           items: {type: object, properties: {line: {type: integer}, field: {type: string}, from: {type: string}, to: {type: string}}}
     Health: {type: object, properties: {kind: {type: string}, available: {type: boolean}}}

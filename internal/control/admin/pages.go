@@ -49,7 +49,10 @@ func (c *call) overviewPage() (view, error) {
 		if traffic, err = c.History.Traffic(c.ctx, span); err == nil {
 			data.MostRefused, data.Since, err = c.History.MostRefused(c.ctx, span)
 		}
-		data.Counted = err == nil
+		if data.Counted = err == nil; err != nil {
+			traffic = nil
+			c.logFailure(err)
+		}
 	}
 	for name, t := range traffic {
 		if data.Total.Refused += t.Total.Refused; name != history.Edge { // what the edge lets in is counted again
@@ -95,7 +98,7 @@ func (c *call) principalPage() (v view, err error) {
 		Tiers     []string
 		Found     *Budgets
 		Shared    bool
-	}{who{c.query("application"), c.query("person"), c.query("address")}, c.query("tier"), c.tiers(), nil, c.Node.Status().Store.Kind != "memory"}
+	}{whoIn(c.r.URL.Query()), c.query("tier"), c.tiers(), nil, c.Node.Status().Store.Kind != "memory"}
 	if data.Asked != (who{}) {
 		found, err := c.budgets()
 		if err != nil {

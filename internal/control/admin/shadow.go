@@ -1,16 +1,24 @@
 package admin
 
 import (
+	"maps"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/history"
 )
 
-// week is how long limits are watched before they are called safe, since
-// traffic has a weekly rhythm. The hour allows for a quiet start or end.
-const week = 7*24*time.Hour - time.Hour
+const (
+	// week is how long limits are watched before they are called safe, since
+	// traffic has a weekly rhythm. The hour allows for a quiet start or end.
+	week = 7*24*time.Hour - time.Hour
+	// leastHours must have had requests, or two a week apart would be enough.
+	leastHours = 24
+)
 
 // A review answers "is it safe to enforce?" for one set of limits in shadow.
 type review struct {
@@ -20,8 +28,8 @@ type review struct {
 	Edits   []edit `json:"edits"`
 }
 
-// An edit is a change to the policy file. An empty From adds the field, and an
-// empty To removes it.
+// An edit is a change to one field of a category, or of the edge. From and To
+// are YAML. An empty From adds the field, and an empty To removes it.
 type edit struct {
 	Line  int    `json:"line"`
 	Field string `json:"field"`
@@ -34,6 +42,12 @@ func (e edit) Name() string { return e.Field[strings.LastIndexByte(e.Field, '.')
 
 // Watched returns the time from the first request to the latest.
 func (r review) Watched() time.Duration { return r.Last.Sub(r.First) + time.Minute }
+
+// Spanned returns the number of the clock's hours that Watched touches, of
+// which Hours had requests.
+func (r review) Spanned() int64 {
+	return max(r.Hours, int64(r.Last.Truncate(time.Hour).Sub(r.First.Truncate(time.Hour))/time.Hour)+1)
+}
 
 func (c *call) reviews() ([]review, error) {
 	all := []review{}
@@ -48,7 +62,7 @@ func (c *call) reviews() ([]review, error) {
 			r.Verdict = "no_traffic"
 		case r.WouldRefuse > 0:
 			r.Verdict = "refuses"
-		case r.Watched() < week:
+		case r.Watched() < week || r.Hours < leastHours:
 			r.Verdict = "too_early"
 		}
 		all = append(all, r)
@@ -62,20 +76,41 @@ func (c *call) enforcing(w history.Watch) (edits []edit) {
 	if w.Category == history.Edge {
 		at, category = []string{"edge"}, history.EdgeCategory(&c.file.Policy)
 	}
-	change := func(from, to string, names ...string) {
-		if field := slices.Concat(at, names); from != to {
+	change := func(name, from, to string) {
+		if field := append(slices.Clip(at), name); from != to {
 			edits = append(edits, edit{c.file.Line(field...), strings.Join(field, "."), from, to})
 		}
 	}
 	if w.Trial {
-		change(category.Limit, w.Limit, "limit")
-		for _, tier := range tiersOf(category) {
-			change(category.Tiers[tier], w.Tiers[tier], "tiers", tier)
-		}
-		change("…", "", "trial")
+		change("limit", yamlText(category.Limit), yamlText(w.Limit))
+		change("tiers", yamlTiers(category.Tiers), yamlTiers(w.Tiers))
+		change("trial", "…", "")
 	}
-	if c.mode(category) != "enforce" {
-		change(string(category.Mode), "enforce", "mode")
+	if c.mode(category) != weir.Enforce {
+		change("mode", string(category.Mode), string(weir.Enforce))
 	}
 	return edits
+}
+
+// plain matches text that needs no quotes, even between braces.
+var plain = regexp.MustCompile(`^(\w[\w./; -]*)?$`)
+
+func yamlText(s string) string {
+	if !plain.MatchString(s) || strings.EqualFold(s, "null") {
+		return strconv.Quote(s)
+	}
+	return s
+}
+
+// yamlTiers writes all tiers on one line, which is right whether or not the
+// category had any.
+func yamlTiers(tiers map[string]string) string {
+	if len(tiers) == 0 {
+		return ""
+	}
+	var pairs []string
+	for _, tier := range slices.Sorted(maps.Keys(tiers)) {
+		pairs = append(pairs, yamlText(tier)+": "+yamlText(tiers[tier]))
+	}
+	return "{" + strings.Join(pairs, ", ") + "}"
 }

@@ -14,55 +14,67 @@ import (
 
 const sessionCookie = "weir_session"
 
-// resume sets c.user from a bearer token or else a session.
+// resume sets c.user from a session or else a bearer token. The session comes
+// first, since a proxy in front may add an Authorization header of its own.
 func (c *call) resume() (err error) {
-	if cookie, absent := c.r.Cookie(sessionCookie); absent == nil && c.bearer() == "" {
-		c.user, err = c.gate.Resume(c.ctx, cookie.Value)
-	} else {
-		c.user, err = c.gate.Token(c.ctx, c.bearer(), c.address())
+	if cookie, absent := c.r.Cookie(sessionCookie); absent == nil {
+		if c.user, err = c.gate.Resume(c.ctx, cookie.Value); err == nil || c.bearer() == "" {
+			return err
+		}
 	}
+	c.user, err = c.gate.Token(c.ctx, c.bearer(), c.address())
 	return err
 }
 
-// askToSignIn shows the form in place of the page. tried says that a token was given.
-func (c *call) askToSignIn(err error, tried bool) {
-	var data struct{ Fault, Next string }
-	status, detail := c.explain(err)
-	if tried || !errors.Is(err, access.ErrUnknown) {
-		data.Fault = detail
+// askToSignIn shows the form, which leads on to next. fault may be empty.
+func (c *call) askToSignIn(status int, fault, next string) {
+	c.render(status, view{Page: "sign-in", Title: "Sign in", Data: struct{ Fault, Next string }{fault, ownPage(next)}}, false)
+}
+
+// turnAway answers a request for a page that resume did not let in.
+func (c *call) turnAway(err error) {
+	status, fault := c.explain(err)
+	if errors.Is(err, access.ErrNoToken) {
+		fault = ""
 	}
-	if data.Next = c.r.PostForm.Get("next"); c.r.Method == http.MethodGet {
-		data.Next = c.r.URL.RequestURI()
+	next := c.r.URL.RequestURI()
+	if c.r.Method == http.MethodPost {
+		next = c.r.Referer() // the page with the form
 	}
-	data.Next = ownPage(data.Next)
-	c.render(status, view{Page: "sign-in", Title: "Sign in", Data: data}, false)
+	c.askToSignIn(status, fault, next)
 }
 
 // signIn takes the token from the form, or from the link that weir prints.
 func (c *call) signIn() {
 	err := c.parseForm()
-	token := strings.TrimSpace(c.r.Form.Get("token"))
+	next := c.r.Form.Get("next")
+	if err == nil && c.r.Method != http.MethodPost && !c.r.Form.Has("token") {
+		c.askToSignIn(http.StatusOK, "", next)
+		return
+	}
 	if err == nil {
-		c.user, err = c.gate.Token(c.ctx, token, c.address())
+		c.user, err = c.gate.Token(c.ctx, strings.TrimSpace(c.r.Form.Get("token")), c.address())
 	}
 	if err != nil {
-		c.askToSignIn(err, token != "")
+		status, fault := c.explain(err)
+		c.askToSignIn(status, fault, next)
 		return
 	}
 	c.setSession(c.gate.Session(c.user), int(access.SessionLength.Seconds()))
-	http.Redirect(c.w, c.r, ownPage(c.r.Form.Get("next")), http.StatusSeeOther)
+	http.Redirect(c.w, c.r, ownPage(next), http.StatusSeeOther)
 }
 
 func (c *call) signOut() {
 	c.setSession("", -1)
-	http.Redirect(c.w, c.r, "/", http.StatusSeeOther)
+	http.Redirect(c.w, c.r, "/sign-in", http.StatusSeeOther)
 }
 
 func (c *call) setSession(value string, maxAge int) {
+	scheme, _, _ := strings.Cut(c.r.Header.Get("X-Forwarded-Proto"), ",") // the first is the browser's
 	// Lax lets a link from a chat open signed in. No GET changes anything.
 	http.SetCookie(c.w, &http.Cookie{
 		Name: sessionCookie, Value: value, Path: "/", MaxAge: maxAge, HttpOnly: true, SameSite: http.SameSiteLaxMode,
-		Secure: c.r.Header.Get("X-Forwarded-Proto") == "https",
+		Secure: strings.EqualFold(strings.TrimSpace(scheme), "https"),
 	})
 }
 
@@ -70,7 +82,7 @@ func (c *call) setSession(value string, maxAge int) {
 // overview, so that no link can send someone elsewhere after they sign in.
 func ownPage(target string) string {
 	u, err := url.Parse(target)
-	if err != nil || !slices.ContainsFunc(pageRoutes, func(route pageRoute) bool { return route.pattern == "GET "+u.Path }) {
+	if err != nil || u.Path != "/" && !slices.ContainsFunc(pageRoutes, func(route pageRoute) bool { return route.pattern == "GET "+u.Path }) {
 		return "/"
 	}
 	return (&url.URL{Path: u.Path, RawQuery: u.RawQuery}).String()

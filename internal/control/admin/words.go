@@ -19,10 +19,12 @@ var templateFuncs = template.FuncMap{
 	"count":     count,
 	"share":     share,
 	"length":    length,
-	"ago":       humanize.Time,
+	"ago":       ago,
 	"category":  categoryName,
 	"spaced":    func(s string) string { return strings.ReplaceAll(s, "_", " ") },
+	"query":     history.Query,
 	"principal": func(p weir.Principal) string { return "/principal?" + history.Query(p) },
+	"fold":      fold,
 }
 
 func number(n int64) string { return humanize.Comma(n) }
@@ -59,10 +61,29 @@ func length(d time.Duration) string {
 	}
 }
 
+// ago does not put in the future what a node with a fast clock wrote.
+func ago(t time.Time) string {
+	if time.Since(t) < 5*time.Second {
+		return "just now"
+	}
+	return humanize.Time(t)
+}
+
+// A folded list shows as many principals as fit beside a chart, and the rest on request.
+type folded struct{ Shown, Rest []history.Refusal }
+
+func fold(all []history.Refusal) folded {
+	const shown = 6
+	if len(all) <= shown+1 { // one more takes no more room than its button
+		return folded{Shown: all}
+	}
+	return folded{all[:shown], all[shown:]}
+}
+
 func categoryName(name string) string {
 	switch name {
 	case history.Edge:
-		return "edge"
+		return "the edge"
 	case "":
 		return "no category"
 	}

@@ -1,0 +1,97 @@
+package admin
+
+import (
+	"math"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir/weir/internal/control/history"
+)
+
+func TestChart(t *testing.T) {
+	c := newChart(&history.Timeline{
+		Start: time.Date(2026, 3, 2, 7, 50, 0, 0, time.UTC), StepSeconds: 300,
+		Steps: []history.Counts{{Allowed: 10}, {}, {Allowed: 20, WouldRefuse: 10, Refused: 4}, {}},
+	})
+	for _, field := range [][2]string{
+		{c.Allowed, "M2.50 75.00h20.00v25.00h-20.00zM52.50 50.00h20.00v50.00h-20.00z"},
+		{c.WouldRefuse, "M52.50 25.00h20.00v25.00h-20.00z"},
+		{c.Refused, "M52.50 15.00h20.00v10.00h-20.00z"},
+		{c.Bars[2].Label, "2 Mar 08:00: 20 allowed, 10 would be refused, 4 refused"},
+		{c.Per, "5 minutes"},
+	} {
+		if field[0] != field[1] {
+			t.Errorf("got %s, want %s", field[0], field[1])
+		}
+	}
+	if !slices.Equal(c.XTicks, []mark{{"50.00%", "08:00"}}) || c.YTicks[0] != (mark{"100.00%", "0"}) || c.YTicks[4] != (mark{"0.00%", "40"}) {
+		t.Errorf("the ticks are %v and %v", c.XTicks, c.YTicks)
+	}
+}
+
+func TestBarsShowEveryOutcomeAndEndAtTheirTotal(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	some := func() int64 { return random.Int64N(int64(math.Pow10(random.IntN(8)))) }
+	for range 2000 {
+		c := history.Counts{Allowed: some(), WouldRefuse: some(), Refused: some()}
+		top := float64(c.Total() + 1 + some())
+		parts, exact := heights(c, top), 100*float64(c.Total())/top
+		for i, n := range []int64{c.Allowed, c.WouldRefuse, c.Refused} {
+			if n == 0 && parts[i] != 0 || n > 0 && parts[i] < leastHeight {
+				t.Fatalf("%+v of %v has the parts %v", c, top, parts)
+			}
+		}
+		if sum := parts[0] + parts[1] + parts[2]; exact > 4*leastHeight && math.Abs(sum-exact) > 1e-9 || sum > 100 {
+			t.Fatalf("%+v of %v ends at %v, want %v", c, top, sum, exact)
+		}
+	}
+}
+
+func TestTimeAxisFitsANarrowWindow(t *testing.T) {
+	const day = 24 * time.Hour
+	for step, lengths := range map[time.Duration][]int{
+		time.Minute: {60, 76, 120}, 5 * time.Minute: {25, 61, 120}, 15 * time.Minute: {41, 96, 120}, time.Hour: {31, 120},
+		2 * time.Hour: {61, 84, 120}, 6 * time.Hour: {41, 120}, day: {31, 120}, 7 * day: {18, 53},
+	} {
+		for _, n := range lengths {
+			for shift := range 30 {
+				start := time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC).Add(time.Duration(shift) * step)
+				c := newChart(&history.Timeline{Start: start, StepSeconds: int64(step.Seconds()), Steps: make([]history.Counts, n)})
+				if len(c.XTicks) < 1 || len(c.XTicks) > 5 {
+					t.Fatalf("%d steps of %v from %v have the labels %v", n, step, start, c.XTicks)
+				}
+			}
+		}
+	}
+}
+
+func TestWords(t *testing.T) {
+	for _, c := range [][2]string{
+		{share(0, 0), "0%"}, {share(1, 1e6), "under 0.01%"}, {share(1, 400), "0.25%"}, {share(1, 3), "33.3%"},
+		{share(999_999, 1e6), "over 99.9%"}, {share(7, 7), "100.0%"},
+		{length(time.Minute), "1 minute"}, {length(time.Hour), "1 hour"}, {length(119 * time.Minute), "119 minutes"},
+		{length(47 * time.Hour), "47 hours"}, {length(71 * time.Hour), "2 days"},
+		{count(1, "request"), "1 request"}, {count(1200, "request"), "1,200 requests"},
+		{ago(time.Now().Add(time.Minute)), "just now"}, {ago(time.Now().Add(-150 * time.Minute)), "2 hours ago"},
+		{Budget{Capacity: 60, Remaining: 15}.Used(), "75%"}, {Budget{}.Used(), "100%"},
+	} {
+		if c[0] != c[1] {
+			t.Errorf("got %q, want %q", c[0], c[1])
+		}
+	}
+}
+
+func FuzzOwnPage(f *testing.F) {
+	for _, seed := range []string{"/audit?application=a", "//elsewhere.test/", `/\x`, "/%2f/x", "x:/?y#z"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, target string) {
+		got := ownPage(target)
+		if path, _, _ := strings.Cut(got, "?"); strings.Trim(path, "abcdefghijklmnopqrstuvwxyz") != "/" || path[0] != '/' || strings.ContainsAny(got, "\r\n") {
+			t.Errorf("%q leads to %q", target, got)
+		}
+	})
+}
