@@ -10,6 +10,9 @@ import (
 	"github.com/weir/weir"
 )
 
+// SessionCookie names the dashboard's session, which no upstream may see.
+const SessionCookie = "weir_session"
+
 // Request describes r to the limiter.
 func Request(r *http.Request, addr netip.Addr) weir.Request {
 	return weir.Request{

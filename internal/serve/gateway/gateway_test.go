@@ -330,3 +330,15 @@ func TestH2CUpstreamWithTrailers(t *testing.T) {
 		t.Errorf("got %q with trailers %v", body, res.Trailer)
 	}
 }
+
+func TestTheDashboardsSessionStaysHere(t *testing.T) {
+	f := start(t, limited, func(w http.ResponseWriter, r *http.Request) { w.Header()["Got"] = r.Header["Cookie"] })
+	for sent, want := range map[string]string{
+		"weir_session=s":                         "",
+		"weir_session=s; a=1":                    "a=1",
+		"a=1; weir_session=s\r\nCookie: b=\"2\"": `a=1; b="2"`,
+		"my_weir_session=1; a=weir_session=2":    "my_weir_session=1; a=weir_session=2",
+	} {
+		wantHeaders(t, f.do(t, "GET /", "Cookie: "+sent).Header, map[string]string{"Got": want})
+	}
+}

@@ -24,6 +24,7 @@ func (x *exchange) rewrite(out *http.Request) {
 	}
 	x.snapshot.StripForged(x.peer, out.Header)
 	x.setForwarded(out.Header)
+	dropSession(out.Header)
 
 	if carriesHTTP(out.Header.Get("Upgrade")) {
 		out.Header.Del("Upgrade")
@@ -95,6 +96,20 @@ func (x *exchange) describesOrigin(name string) bool {
 	}
 	// One that names a caller, such as X-Forwarded-User, has its own list of peers.
 	return strings.HasPrefix(name, "X-Forwarded-") && !slices.Contains(x.snapshot.IdentityHeaders, name)
+}
+
+// dropSession keeps the dashboard's cookie from the upstream. A browser sends it
+// to every port of the host, and so to an API beside the admin listener.
+func dropSession(h http.Header) {
+	if !slices.ContainsFunc(h["Cookie"], func(line string) bool { return strings.Contains(line, wire.SessionCookie) }) {
+		return
+	}
+	cookies := slices.DeleteFunc(strings.Split(strings.Join(h["Cookie"], "; "), ";"), func(cookie string) bool {
+		return strings.HasPrefix(strings.TrimSpace(cookie), wire.SessionCookie+"=")
+	})
+	if h.Del("Cookie"); len(cookies) > 0 {
+		h.Set("Cookie", strings.TrimSpace(strings.Join(cookies, ";")))
+	}
 }
 
 // carriesHTTP reports whether an Upgrade header offers a protocol, such as h2c,
