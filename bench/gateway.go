@@ -11,7 +11,10 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 )
 
-const jwtSecret = "a-synthetic-secret-for-the-benchmark"
+const (
+	jwtSecret  = "a-synthetic-secret-for-the-benchmark"
+	adminToken = "a-synthetic-token-for-the-benchmark"
+)
 
 func gatewaySuite() []contest {
 	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")

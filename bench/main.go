@@ -27,6 +27,7 @@ var suites = map[string]func() []contest{
 	"flood":      floodSuite,
 	"gateway":    gatewaySuite,
 	"middleware": middlewareSuite,
+	"registry":   registrySuite,
 	"routes":     routesSuite,
 	"redis":      redisSuite,
 	"memory":     memorySuite,

@@ -25,7 +25,7 @@ func startWeir(listener, policy string, args ...string) string {
 	dir, file := configured("policy.yaml", "version: 1\n"+policy)
 	cmd := exec.Command(weirBinary(), append([]string{"serve", "--policy", file, listener, addr,
 		"--admin-listen", "127.0.0.1:0", "--database", filepath.Join(dir, "weir.db")}, args...)...)
-	cmd.Env = []string{"JWT_SECRET=" + jwtSecret}
+	cmd.Env = []string{"JWT_SECRET=" + jwtSecret, "WEIR_ADMIN_TOKEN=" + adminToken}
 	return startServer(cmd, addr)
 }
 

@@ -43,8 +43,8 @@ func (s *soak) startLoad(load *sync.WaitGroup) {
 		repeat(1, 200*time.Millisecond, func(n *soakNode) { load.Go(func() { s.abuse(n) }) })
 		repeat(1, 2*time.Second, func(n *soakNode) {
 			s.samples[i] = append(s.samples[i], s.sample(n))
-			n.gateway.mu.Lock()
-			defer n.gateway.mu.Unlock()
+			n.mu.Lock()
+			defer n.mu.Unlock()
 			n.arrived = nil
 		})
 	}
