@@ -3,6 +3,7 @@ package redisstore
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -143,6 +144,8 @@ func (l *lane) withdraw(b *batch, d *decision) {
 // passes to another worker: a caller's own client may never give up on it.
 func (l *lane) work() {
 	for {
+		// Callers that are ready to run join this batch rather than start another.
+		runtime.Gosched()
 		b, ctx := l.next()
 		if b == nil {
 			return

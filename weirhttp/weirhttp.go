@@ -105,20 +105,18 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		req.Cost = m.Cost(r)
 	}
 
-	x := &exchange{passage: passage{Context: ctx}}
-	d := &x.passage.decision
-	var err error
-	*d, err = m.limiter.Decide(ctx, req)
-	m.observe(&req, d)
+	d, err := m.limiter.Decide(ctx, req)
+	m.observe(&req, &d)
 	if !d.Allowed {
 		if m.Logger != nil && d.Status() == http.StatusInternalServerError && ctx.Err() == nil {
 			m.Logger.ErrorContext(ctx, "could not decide", "error", err)
 		}
-		wire.Refuse(w, r, m.limiter.Policy().CORS, d)
+		wire.Refuse(w, r, m.limiter.Policy().CORS, &d)
 		return
 	}
 
-	x.writer = writer{ResponseWriter: w, decision: d}
+	x := &exchange{passage: passage{ctx, d}}
+	x.writer = writer{ResponseWriter: w, decision: &x.passage.decision}
 	// Deferred, so that an answer written by recovery middleware further out
 	// has the headers too.
 	defer x.writer.setHeaders()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -111,13 +112,18 @@ func (x *exchange) answered(res *http.Response) {
 		x.settle(guard.Healthy, false)
 	}
 	x.decision.SetHeaders(res.Header)
-	if res.StatusCode != http.StatusSwitchingProtocols {
-		x.closeIfUnread()
-		x.watchDownload(res)
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		return
 	}
-	if res.Header["Content-Type"] == nil {
-		x.w.Header()["Content-Type"] = nil // or net/http would guess one
-	}
+	x.closeIfUnread()
+	x.watchDownload(res)
+
+	// ReverseProxy would copy the headers value by value. It still needs the
+	// type, to know an event stream, and a nil one stops net/http from guessing.
+	h, contentType := x.w.Header(), res.Header["Content-Type"]
+	maps.Copy(h, res.Header)
+	clear(res.Header)
+	h["Content-Type"], res.Header["Content-Type"] = nil, contentType
 }
 
 // fail answers an exchange that got no answer from the upstream. What the
