@@ -27,19 +27,25 @@ const (
 	copyBufferBytes        = 32 << 10
 )
 
+type transport interface {
+	http.RoundTripper
+	CloseIdleConnections()
+}
+
 // An upstream carries allowed requests to their servers, over pooled connections.
 type upstream struct {
-	transport *direct.Transport
-	h2c       *http.Transport
-	failures  *failures
-	errorLog  *log.Logger
-	buffers   bufferPool
+	transport, h2c transport
+	failures       *failures
+	errorLog       *log.Logger
+	buffers        bufferPool
+	shortcut       bool // see plain.go
 }
 
 func newUpstream(f *failures, logger *slog.Logger) *upstream {
 	return &upstream{
 		transport: direct.New(newTransport(false)),
 		h2c:       newTransport(true),
+		shortcut:  direct.Supported,
 		failures:  f,
 		errorLog:  slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 	}
@@ -80,8 +86,28 @@ func (u *upstream) forward(x *exchange) {
 		defer cancel()
 		r, clock = r.WithContext(ctx), x.startCountdown(cancel)
 	}
+
+	var via http.RoundTripper = u.transport
+	switch {
+	case x.target.H2C:
+		via = u.h2c
+	case u.plainRequest(x):
+		res, err := u.sendPlain(x, r)
+		if late := clock.stop(); err != nil || late != nil {
+			if err == nil {
+				_ = res.Body.Close()
+			}
+			u.fail(x, cmp.Or(late, err))
+			return
+		}
+		if plainAnswer(res) {
+			u.relay(x, res)
+			return
+		}
+		via = fetched{res}
+	}
 	proxy := httputil.ReverseProxy{
-		Transport:  u.transport,
+		Transport:  via,
 		BufferPool: &u.buffers,
 		ErrorLog:   u.errorLog,
 		Rewrite: func(pr *httputil.ProxyRequest) {
@@ -97,9 +123,6 @@ func (u *upstream) forward(x *exchange) {
 			return nil
 		},
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { u.fail(x, cmp.Or(clock.stop(), err)) },
-	}
-	if x.target.H2C {
-		proxy.Transport = u.h2c
 	}
 	proxy.ServeHTTP(x.w, r)
 }

@@ -32,7 +32,7 @@ func (t *Transport) CloseIdleConnections() {
 
 // RoundTrip sends r and returns once the answer's headers have come.
 func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
-	if !supported || r.URL.Scheme != "http" || r.Body != nil || r.Close || r.Header["Upgrade"] != nil {
+	if !Supported || r.URL.Scheme != "http" || r.Body != nil || r.Close || r.Header["Upgrade"] != nil {
 		return t.general.RoundTrip(r)
 	}
 	for {

@@ -1,18 +1,12 @@
 package direct
 
 import (
-	"bufio"
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
-	"regexp"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -20,253 +14,15 @@ import (
 	"github.com/weir/weir/internal/testenv"
 )
 
-func general() *http.Transport {
-	return &http.Transport{
-		DialContext: new(net.Dialer).DialContext, DisableCompression: true,
-		MaxIdleConnsPerHost: 2, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 8 << 10,
-	}
-}
-
-// A rig is a ReverseProxy to an upstream that is played byte by byte.
-type rig struct {
-	t     *testing.T
-	proxy string
-
-	mu     sync.Mutex
-	got    []string // each request, after the number of its connection
-	closed int      // connections that have ended
-}
-
-// A script answers the upstream's nth request, counting from 0.
-type script func(n int, c net.Conn)
-
-func newRig(t *testing.T, transport http.RoundTripper, play script) *rig {
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	proxy := httptest.NewServer(&httputil.ReverseProxy{
-		Transport: transport, ErrorLog: log.New(io.Discard, "", 0),
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.SetURL(&url.URL{Scheme: "http", Host: l.Addr().String()})
-			r.Out.Host = r.In.Host
-		},
-	})
-	t.Cleanup(func() {
-		proxy.Close()
-		(&http.Client{Transport: transport}).CloseIdleConnections()
-		_ = l.Close()
-	})
-	g := &rig{t: t, proxy: proxy.Listener.Addr().String()}
-	go func() {
-		for number := 1; ; number++ {
-			c, err := l.Accept()
-			if err != nil {
-				return
-			}
-			go g.serve(number, c, play)
-		}
-	}()
-	return g
-}
-
-func (g *rig) serve(number int, c net.Conn, play script) {
-	defer c.Close()
-	var raw strings.Builder
-	for in := bufio.NewReader(io.TeeReader(c, &raw)); ; raw.Reset() {
-		r, err := http.ReadRequest(in)
-		if err == nil {
-			_, err = io.Copy(io.Discard, r.Body)
-		}
-		g.mu.Lock()
-		n := len(g.got)
-		if err != nil {
-			g.closed++
-			g.mu.Unlock()
-			return
-		}
-		g.got = append(g.got, fmt.Sprint(number, " ", raw.String()))
-		g.mu.Unlock()
-		play(n, c)
-	}
-}
-
-func (g *rig) await(requests, closed int) {
-	g.t.Helper()
-	testenv.Eventually(g.t, fmt.Sprint(requests, " requests and ", closed, " closed connections"), func() bool {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		return len(g.got) >= requests && g.closed >= closed
-	})
-}
-
-// open sends a request line and any headers on a connection of its own.
-func (g *rig) open(request string) net.Conn {
-	g.t.Helper()
-	c, err := net.Dial("tcp", g.proxy)
-	if err != nil {
-		g.t.Fatal(err)
-	}
-	g.t.Cleanup(func() { _ = c.Close() })
-	_ = c.SetDeadline(time.Now().Add(testenv.Patience))
-	_, _ = io.WriteString(c, request+"\r\nHost: api.test\r\nConnection: close\r\n\r\n")
-	return c
-}
-
-var date = regexp.MustCompile("Date: .*\r\n")
-
-func (g *rig) ask(request string) string {
-	answer, _ := io.ReadAll(g.open(request)) // a reset is compared by what came before it
-	return date.ReplaceAllString(string(answer), "")
-}
-
-const (
-	get = "GET /a?b=%20 HTTP/1.1"
-	ok  = "HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
-)
-
-// says gives each answer in turn, and then ok. One that ends in "$" closes.
-func says(answers ...string) script {
-	return func(n int, c net.Conn) {
-		answer, last := ok, false
-		if n < len(answers) {
-			answer, last = strings.CutSuffix(answers[n], "$")
-		}
-		if _, _ = io.WriteString(c, answer); last {
-			_ = c.Close()
-		}
-	}
-}
-
-// Callers and the upstream must see the same bytes, on the same connections,
-// as with net/http's transport.
-func TestSameAsNetHTTP(t *testing.T) {
-	const chunked = "HTTP/1.1 200 OK\r\nContent-Type: a/b\r\nTransfer-Encoding: chunked\r\n"
-	for _, c := range []struct {
-		name, request string
-		answers       []string // to the request, and to what repeats it
-		closes        bool     // the upstream's first connection ends with it
-		want          string   // in the caller's answer
-	}{
-		{"plain", get, nil, false, "200 OK"},
-		{"hop-by-hop headers", get + "\r\nConnection: X-Hop\r\nX-Hop: 1\r\nKeep-Alive: 1\r\nTE: trailers, gzip\r\nProxy-Authorization: x\r\nx-Twice: 1\r\nX-twice: 2",
-			[]string{"HTTP/1.1 200 OK\r\nConnection: X-Hop\r\nX-Hop: 1\r\nKeep-Alive: timeout=5\r\nSet-Cookie: a\r\nSet-Cookie: b\r\nContent-Length: 0\r\n\r\n"}, false, "Set-Cookie: b"},
-		{"trailers", get, []string{chunked + "Trailer: Sum\r\n\r\n2\r\nok\r\n0\r\nSum: 1\r\nUnannounced: 2\r\n\r\n"}, false, "Unannounced: 2"},
-		{"HEAD", "HEAD / HTTP/1.1", []string{"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n"}, false, "Content-Length: 9"},
-		{"no content", "DELETE / HTTP/1.1", []string{"HTTP/1.1 204 No Content\r\n\r\n"}, false, "204"},
-		{"not modified", get, []string{"HTTP/1.1 304 Not Modified\r\nContent-Length: 9\r\n\r\n"}, false, "304"},
-		{"empty POST", "POST / HTTP/1.1\r\nContent-Length: 0", nil, false, "200 OK"},
-		{"Expect with no body", get + "\r\nExpect: 100-continue", []string{"HTTP/1.1 100 Continue\r\n\r\n" + ok}, false, "200 OK"},
-		{"early hints", get, []string{"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\n" + ok}, false, "103 Early Hints"},
-		{"gzip stays", get + "\r\nAccept-Encoding: gzip", []string{"HTTP/1.1 200 OK\r\nContent-Encoding: gzip\r\nContent-Length: 2\r\n\r\nok"}, false, "gzip"},
-		{"a body over the header limit", get, []string{"HTTP/1.1 200 OK\r\nContent-Length: 100000\r\n\r\n" + strings.Repeat("x", 100_000)}, false, strings.Repeat("x", 100_000)},
-		{"Connection: close", get, []string{"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 2\r\n\r\nok"}, true, "200 OK"},
-		{"HTTP/1.0", get, []string{"HTTP/1.0 200 OK\r\nContent-Type: a/b\r\n\r\nto the end$"}, true, "to the end"},
-		{"closed while idle", get, []string{ok + "$"}, true, "200 OK"},
-		{"a second answer unasked", get, []string{ok + "HTTP/1.1 418 Stray\r\nContent-Length: 0\r\n\r\n"}, true, "200 OK"},
-		{"a body for HEAD", "HEAD / HTTP/1.1", []string{ok}, true, "200 OK"},
-		{"a cut body", get, []string{"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\ncut$"}, true, ""},
-		{"cut headers", get, []string{"HTTP/1.1 200 OK\r\nA: $"}, true, "502"},
-		{"long headers", get, []string{"HTTP/1.1 200 OK\r\nA: " + strings.Repeat("x", 9000) + "\r\n\r\n"}, true, "502"},
-		{"two lengths", get, []string{"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\nok"}, true, "502"},
-		{"not HTTP", get, []string{"SSH-2.0\r\n"}, true, "502"},
-		{"an upgrade unasked", get, []string{"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: x\r\n\r\n$"}, true, "502"},
-		{"a GET is repeated", get, []string{"$"}, true, "200 OK"},
-		{"but not on a new connection", get, []string{"$", "$"}, true, "502"},
-		{"a POST is not repeated", "POST / HTTP/1.1", []string{"$"}, true, "502"},
-		{"unless it has a key", "POST / HTTP/1.1\r\nIdempotency-Key: 1", []string{"$"}, true, "200 OK"},
-	} {
-		t.Run(c.name, func(t *testing.T) {
-			run := func(transport http.RoundTripper) string {
-				g := newRig(t, transport, says(append([]string{ok}, c.answers...)...))
-				g.ask(get)
-				answer := g.ask(c.request)
-				if c.closes {
-					g.await(0, 1)
-					time.Sleep(20 * time.Millisecond) // for net/http's reader to notice
-				}
-				next := g.ask("POST /next HTTP/1.1")
-				if !strings.Contains(answer, c.want) || !strings.HasSuffix(next, "\r\n\r\nok") {
-					t.Errorf("%T: got %.300q and then %q", transport, answer, next)
-				}
-				g.mu.Lock()
-				defer g.mu.Unlock()
-				return fmt.Sprintf("%.2000q\n%q", answer, g.got)
-			}
-			if got, want := run(New(general())), run(general()); got != want {
-				t.Errorf("got\n%s\nnet/http gives\n%s", got, want)
-			}
-		})
-	}
-}
-
-func both(t *testing.T, test func(*testing.T, http.RoundTripper)) {
-	t.Run("direct", func(t *testing.T) { test(t, New(general())) })
-	t.Run("net/http", func(t *testing.T) { test(t, general()) })
-}
-
-func TestStreamsAndCancels(t *testing.T) {
-	both(t, func(t *testing.T, transport http.RoundTripper) {
-		g := newRig(t, transport, says(ok, "", "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n6\r\nfirst\n\r\n"))
-		g.ask(get)
-		waiting := g.open(get)
-		g.await(2, 0)
-		_ = waiting.Close()
-		g.await(2, 1)
-
-		streaming := g.open(get)
-		res, err := http.ReadResponse(bufio.NewReader(streaming), nil)
-		if err != nil {
-			t.Fatal(err)
-		}
-		if line, err := bufio.NewReader(res.Body).ReadString('\n'); line != "first\n" {
-			t.Fatalf("got %q, %v before the stream's end", line, err)
-		}
-		_ = streaming.Close()
-		g.await(3, 2)
-		if g.ask(get); len(g.got) != 4 {
-			t.Errorf("a cancelled request was repeated: %q", g.got)
-		}
-	})
-}
-
-func TestWhatArrivesWhileIdleIsNobodysAnswer(t *testing.T) {
-	both(t, func(t *testing.T, transport http.RoundTripper) {
-		first := make(chan net.Conn, 2)
-		g := newRig(t, transport, func(n int, c net.Conn) {
-			first <- c
-			says()(n, c)
-		})
-		g.ask(get)
-		_, _ = io.WriteString(<-first, "HTTP/1.1 418 Stray\r\nContent-Length: 0\r\n\r\n")
-		time.Sleep(50 * time.Millisecond) // for it to arrive
-		if answer := g.ask("POST / HTTP/1.1"); !strings.HasSuffix(answer, "ok") {
-			t.Errorf("got %q", answer)
-		}
-	})
-}
-
-func TestIdleConnectionsAreBoundedAndExpire(t *testing.T) {
-	for timeout, closed := range map[time.Duration]int{time.Hour: 3, 40 * time.Millisecond: 5} {
-		settings, release := general(), make(chan struct{})
-		settings.IdleConnTimeout = timeout
-		g := newRig(t, New(settings), func(n int, c net.Conn) {
-			<-release
-			says()(n, c)
-		})
-		for range 5 {
-			g.open(get)
-		}
-		g.await(5, 0)
-		close(release)
-		g.await(5, closed)
-	}
-}
+// The gateway's tests compare a Transport with net/http's, byte for byte.
 
 func TestCancelledCallersNeverMixAnswers(t *testing.T) {
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { _, _ = io.WriteString(w, r.URL.Path) }))
 	defer upstream.Close()
-	transport := New(general())
+	transport := New(&http.Transport{
+		DialContext: new(net.Dialer).DialContext, DisableCompression: true,
+		MaxIdleConnsPerHost: 2, IdleConnTimeout: time.Minute, MaxResponseHeaderBytes: 8 << 10,
+	})
 	defer transport.CloseIdleConnections()
 	var callers sync.WaitGroup
 	for caller := range 8 {

@@ -4,7 +4,7 @@ package direct
 
 import "net/http"
 
-// supported is false where an idle connection cannot be checked without waiting.
-const supported = false
+// Supported is false where an idle connection cannot be checked without waiting.
+const Supported = false
 
 func (*conn) sendIfQuiet(*http.Request) error { return errStale }

@@ -9,7 +9,8 @@ import (
 	"syscall"
 )
 
-const supported = true
+// Supported says that a Transport carries exchanges itself on this system.
+const Supported = true
 
 // sendIfQuiet sends r and waits for the answer to begin, unless the server has
 // closed or written to the connection while it was idle.
