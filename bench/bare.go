@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"io"
 	"maps"
 	"net"
 	"net/http"
@@ -47,16 +46,15 @@ func serveBare(kind, addr, other string) {
 // copyOfRefusal has weir refuse, and gives everyone those headers and that body.
 func copyOfRefusal(weir string) http.HandlerFunc {
 	for {
-		res := must(http.Get("http://" + weir))
-		body := must(io.ReadAll(res.Body))
-		if check(res.Body.Close()); res.Header.Get("Retry-After") == "" {
+		status, header, body := get(weir)
+		if header.Get("Retry-After") == "" {
 			continue
 		}
-		res.Header.Del("Date")
-		res.Header.Del("Content-Length")
+		header.Del("Date")
+		header.Del("Content-Length")
 		return func(w http.ResponseWriter, _ *http.Request) {
-			maps.Copy(w.Header(), res.Header)
-			w.WriteHeader(res.StatusCode)
+			maps.Copy(w.Header(), header)
+			w.WriteHeader(status)
 			_, _ = w.Write(body)
 		}
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -60,11 +61,17 @@ func startServer(cmd *exec.Cmd, addr string) string {
 	panic(fmt.Sprint(cmd, " does not listen on ", addr))
 }
 
+func get(addr string) (status int, header http.Header, body []byte) {
+	res, err := http.Get("http://" + addr)
+	check(err)
+	defer res.Body.Close()
+	return res.StatusCode, res.Header, must(io.ReadAll(res.Body))
+}
+
 // awaitRoute waits for a proxy that listens before it has read its routes.
 func awaitRoute(addr string) {
 	for range 500 {
-		res := must(http.Get("http://" + addr))
-		if check(res.Body.Close()); res.StatusCode == http.StatusOK {
+		if status, _, _ := get(addr); status == http.StatusOK {
 			return
 		}
 		time.Sleep(20 * time.Millisecond)

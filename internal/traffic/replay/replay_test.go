@@ -131,7 +131,7 @@ func TestDecisionLogReplaysExactly(t *testing.T) {
 		for _, r := range busyTraffic(seed, 2000) {
 			now = r.Time / 50 * 50 // many ties
 			w := waiting{weir.Request{Method: r.Method, Path: r.Path, Address: r.Address, Person: r.Person, Cost: r.Cost}, rng.IntN(2), now + 50*rng.Int64N(4)}
-			w.request.Edge = new(edges[w.node].DecideEdge(w.request))
+			w.request.EdgeDecision = new(edges[w.node].DecideEdge(w.request))
 			queue = append(queue, w)
 		}
 		rng.Shuffle(len(queue), reflect.Swapper(queue))

@@ -77,7 +77,7 @@ func TestWarnings(t *testing.T) {
 		"already answered 429":  {Person: "u", Status: 429},
 		"one address 10.0.0.1":  {Address: balancer},
 		"that the policy lacks": {Person: "u", Category: "gone"},
-		"Requests skipped":          {},
+		"Requests skipped":      {},
 	} {
 		got := load(t, false, append(slices.Repeat([]logs.Request{r}, 30), logs.Request{Person: "v"})...).Warnings()
 		if len(got) != 1 || !strings.Contains(got[0], want) {
