@@ -5,6 +5,7 @@ package config
 import (
 	"cmp"
 	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -26,6 +27,16 @@ type File struct {
 
 // GatewaySections names the sections in the file that are no part of Policy.
 func (f *File) GatewaySections() []string { return f.gatewaySections }
+
+// BehindGateway reports whether a gateway in front names the callers in a
+// header, and is no trusted proxy: all that it relays then has its address.
+func (f *File) BehindGateway() bool {
+	return slices.ContainsFunc(f.Identity, func(s Source) bool {
+		return s.Header != nil && !slices.ContainsFunc(s.Header.From, func(from netip.Prefix) bool {
+			return slices.ContainsFunc(f.Policy.TrustedProxies, from.Overlaps)
+		})
+	})
+}
 
 // Path returns the name of the file, or "" for a policy that has none.
 func (f *File) Path() string { return f.path }

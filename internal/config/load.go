@@ -67,7 +67,7 @@ func Parse(path string, data []byte) (*File, error) {
 	if err := d.err(); err != nil {
 		return nil, err
 	}
-	f.outline = root.only("mode", "edge", "categories", "routes", "verification", "assign")
+	f.outline = root.only("mode", "edge", "categories", "routes", "verification", "assign", "identity", "resources")
 	return f, nil
 }
 

@@ -101,8 +101,17 @@ func (d *decoder) section(v *value, example string, known fields) {
 	}
 }
 
+// synonyms are other tools' names for a field, which no spelling leads to.
+var synonyms = map[string]string{
+	"user": "person", "user_id": "person", "app": "application", "client": "application", "rate": "limit",
+	"circuit_breaker": "breaker", "threshold": "failures", "failure_threshold": "failures", "path": "match",
+}
+
 func (d *decoder) unknown(v *value, known []string) {
 	meant, lower := nearest(v.name, known), strings.ToLower(v.name)
+	if slices.Contains(known, synonyms[lower]) {
+		meant = synonyms[lower]
+	}
 	env := slices.IndexFunc(known, func(name string) bool { return strings.HasSuffix(name, "_env") })
 	secret := strings.HasSuffix(lower, "secret") || strings.HasSuffix(lower, "secret_key") || lower == "key" || lower == "password"
 	switch name, _, glued := strings.Cut(v.name, ":"); {
@@ -114,6 +123,11 @@ func (d *decoder) unknown(v *value, known []string) {
 		d.failf(v, "a secret does not belong in the policy: put it in an environment variable, and give that variable's name as %s", meant)
 	case v.kind == 0 && strings.Contains(v.name, "/"): // as in {limit: 1,000/minute}
 		d.failf(v, "unknown field: inside { } a comma starts the next field, so put quotes around a value that has one")
+	case (lower == "burst" || lower == "sustained") && slices.Contains(known, "limit"):
+		meant = "limit"
+		d.failf(v, `unknown field: a burst and a sustained limit go together, as in "limit: 10/second;300/minute"`)
+	case (lower == "timeout" || lower == "breaker") && (slices.Contains(known, "limit") || slices.Contains(known, "resource") || slices.Contains(known, "resources")):
+		d.failf(v, `unknown field: it belongs to a resource, as in "resources: {default: {timeout: 10s, breaker: {}}}"`)
 	case meant != "":
 		d.failf(v, "unknown field; did you mean %q?", meant)
 	default:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -58,6 +59,9 @@ func (f *File) Warnings() []Warning {
 	w.unusedTiers(slices.Sorted(maps.Keys(tiers)))
 	w.costs(tightest)
 	w.unreachable()
+	w.misspeltRoutes()
+	w.unusedResources()
+	w.gateway()
 
 	slices.SortStableFunc(w.warnings, func(a, b Warning) int { return cmp.Compare(a.Line, b.Line) })
 	return w.warnings
@@ -174,6 +178,53 @@ func (w *warner) costs(tightest map[string]tierLimit) {
 			who = "the tier " + quote(t.tier)
 		}
 		w.warnf(w.root.at("routes", strconv.Itoa(i), "cost"), "a cost of %d can never fit %s, so %s can never use this route: lower the cost or raise the limit", r.Cost, t.limit, who)
+	}
+}
+
+// methods are HTTP's and WebDAV's. A route may name any other, unless it looks
+// like a slip for one of these.
+var methods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY PURGE LINK UNLINK
+	COPY MOVE LOCK UNLOCK MKCOL PROPFIND PROPPATCH REPORT SEARCH LIST`)
+
+func (w *warner) misspeltRoutes() {
+	for i, r := range w.file.Policy.Routes {
+		v := w.root.at("routes", strconv.Itoa(i), "match")
+		head, path, _ := strings.Cut(strings.TrimSpace(r.Match), "/")
+		head = strings.ToUpper(head[:strings.LastIndexByte(head, ' ')+1]) // without the host
+		for _, method := range strings.FieldsFunc(head, func(r rune) bool { return r == '|' || r == ',' || r == ' ' }) {
+			if !slices.Contains(methods, method) && nearest(method, methods) != "" {
+				w.warnf(v, "%s is not a usual method%s", quote(method), didYouMean(method, methods))
+			}
+		}
+		for segment := range strings.SplitSeq(path, "/") {
+			if strings.HasPrefix(segment, "<") && strings.HasSuffix(segment, ">") {
+				w.warnf(v, "%s matches only those very characters: write * or {name} for any one segment", quote(segment))
+			}
+		}
+	}
+}
+
+func (w *warner) unusedResources() {
+	used := map[string]bool{"default": true}
+	for _, r := range w.file.Policy.Routes {
+		used[r.Resource] = true
+	}
+	for _, name := range slices.Sorted(maps.Keys(w.file.Resources)) {
+		if !used[name] {
+			w.warnf(w.root.at("resources", name), "no route names this resource, so it guards nothing: add %s to a route, or call it default", quote("resource: "+name))
+		}
+	}
+}
+
+// gateway checks what goes wrong with an identity from a header.
+func (w *warner) gateway() {
+	for i, s := range w.file.Identity {
+		if s.Header != nil && slices.ContainsFunc(s.Header.From, func(p netip.Prefix) bool { return p.Bits() == 0 }) {
+			w.warnf(w.root.at("identity", strconv.Itoa(i), "header", "from"), "every peer is believed, so whoever reaches weir can pick a fresh budget: list only the gateway's addresses")
+		}
+	}
+	if limits, _ := weir.ParseLimits(w.file.Policy.Edge.Limit); len(limits) > 0 && w.file.BehindGateway() {
+		w.warnf(w.root.at("edge"), "the gateway that sets the identity header is not in trusted_proxies, so the edge takes all the callers that it relays for one: list it there")
 	}
 }
 
