@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -21,19 +22,19 @@ const (
 )
 
 type calibrateCmd struct {
-	Policy   string  `placeholder:"POLICY" help:"The policy whose categories and routes to calibrate. Without one, reads and writes are told apart by method."`
+	Policy   string  `placeholder:"FILE" help:"The policy whose categories and routes to calibrate. Without one, reads and writes are told apart by method."`
 	JSON     bool    `name:"json" help:"Print the whole result as JSON instead of the summary."`
-	Out      string  `placeholder:"POLICY" help:"Write a policy that runs the recommended limits in shadow."`
+	Out      string  `placeholder:"FILE" help:"Write a policy that runs the recommended limits in shadow."`
 	Report   string  `placeholder:"FILE.html" help:"Write a report with charts, as one self-contained file."`
 	Force    bool    `help:"Let --out and --report replace existing files."`
 	Headroom float64 `default:"1.4" help:"What the highest ordinary peak is multiplied by, from 1 to 100."`
-	Sampled  bool    `help:"The logs hold only a sample of the traffic, so no limit is lowered."`
+	Sampled  bool    `help:"The logs hold only a sample of the traffic, so none of the policy's limits is lowered."`
 
 	logFlags
 }
 
 func (*calibrateCmd) Help() string {
-	return `Each limit is the highest ordinary peak with some headroom, and is checked by replay. Without --force, no file is replaced but an earlier report. A log never is.
+	return `Each limit is the highest ordinary peak with some headroom, and is checked by replay. A log is never overwritten. Any other file needs --force, except an earlier report.
 
 Examples:
 
@@ -79,7 +80,7 @@ func (c *calibrateCmd) present(ctx context.Context, env *Env) error {
 // calibrate also returns the text of the policy, if there is one.
 func (c *calibrateCmd) calibrate(ctx context.Context, env *Env) (result *calibrate.Result, source []byte, err error) {
 	opts := calibrate.Options{Headroom: c.Headroom, Sampled: c.Sampled}
-	policy := calibrate.DefaultPolicy()
+	policy, byIdentity := calibrate.DefaultPolicy(), false
 	if c.Policy != "" {
 		if source, err = config.Read(c.Policy); err != nil {
 			return nil, nil, err
@@ -89,17 +90,24 @@ func (c *calibrateCmd) calibrate(ctx context.Context, env *Env) (result *calibra
 			return nil, nil, err
 		}
 		policy, opts.Policy = file.Policy, &file.Policy
+		opts.BehindGateway, byIdentity = file.BehindGateway(), len(file.Identity) > 0
 	}
 	limiter, err := weir.New(weir.Options{Policy: policy})
 	if err != nil {
 		return nil, nil, err
 	}
-	t, err := c.load(ctx, env, trace.Options{Policies: []*weir.Limiter{limiter}})
+	t, err := c.load(ctx, env, trace.Options{Policies: []*weir.Limiter{limiter}, ByIdentity: byIdentity})
 	if err != nil {
 		return nil, nil, err
 	}
-	result, err = calibrate.Run(ctx, t, opts)
-	return result, source, err
+	if result, err = calibrate.Run(ctx, t, opts); err != nil {
+		return nil, nil, err
+	}
+	if c.Out != "" && t.Identified() && !byIdentity {
+		warning := fmt.Sprintf("The logs name their callers, but %s has no identity section. Add one, or weir serve counts by address.", c.Out)
+		result.Warnings = slices.Insert(result.Warnings, 0, warning)
+	}
+	return result, source, nil
 }
 
 func (c *calibrateCmd) writeOutputs(source []byte, result *calibrate.Result) error {

@@ -14,7 +14,7 @@ import (
 )
 
 type explainCmd struct {
-	Policy      string `required:"" env:"WEIR_POLICY" placeholder:"POLICY" help:"The policy file."`
+	Policy      string `required:"" env:"WEIR_POLICY" placeholder:"FILE" help:"The policy file."`
 	Host        string `placeholder:"HOST" help:"The request's host, unless the path is a full URL."`
 	Tier        string `placeholder:"TIER" help:"The tier that the identity names."`
 	Application string `placeholder:"ID" help:"The application that the request is from."`
@@ -110,6 +110,16 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 	}
 	resource := cmp.Or(e.Resource, "default")
 	row("resource", resource)
+	guards := file.Resources[resource]
+	if guards.Timeout > 0 {
+		row("timeout", guards.Timeout.String())
+	}
+	if b := guards.Breaker; b != nil {
+		row("breaker", fmt.Sprintf("opens for %v after %s in a row", b.Cooldown, count(b.Failures, "failure", "failures")))
+	}
+	if guards.MaxInFlight > 0 {
+		row("in flight", fmt.Sprint("at most ", guards.MaxInFlight))
+	}
 	if p.Edge.Limit != "" {
 		row("edge", fmt.Sprintf("%s per address (%s)", p.Edge.Limit, cmp.Or(p.Edge.Mode, p.Mode, weir.Enforce)))
 	}

@@ -24,8 +24,8 @@ type logFlags struct {
 
 	Format    string   `group:"Reading logs" placeholder:"NAME" help:"The logs' format, if it is not recognised: ${formats}."`
 	LogFormat string   `group:"Reading logs" placeholder:"LAYOUT" help:"The layout of a line, as nginx's log_format string."`
-	Field     []string `group:"Reading logs" placeholder:"NAME=COLUMN" sep:"none" help:"Which column or JSON field holds a value, as in person=usr.id. May be repeated."`
-	Service   string   `group:"Reading logs" placeholder:"NAME" help:"Whose spans to read, when there are several services."`
+	Field     []string `group:"Reading logs" placeholder:"NAME=COLUMN" sep:"none" help:"Which column or JSON field holds the person, application, address, time, path and so on, as in person=usr.id. May be repeated."`
+	Service   string   `group:"Reading logs" placeholder:"NAME" help:"Which service to read, when the logs hold several."`
 	DateOrder string   `group:"Reading logs" placeholder:"dmy|mdy" help:"Whether 03/04/2026 starts with the day or the month."`
 	Timezone  string   `group:"Reading logs" placeholder:"ZONE" help:"The zone of times that name none, such as Europe/Berlin or +02:00 (default: UTC)."`
 }
@@ -87,6 +87,9 @@ func (f *logFlags) options() (logs.Options, error) {
 			o.Fields = map[string]string{}
 		}
 		o.Fields[name] = column
+	}
+	if err := logs.CheckFields(o.Fields); err != nil {
+		return o, err
 	}
 	var err error
 	o.Zone, err = parseZone(f.Timezone)

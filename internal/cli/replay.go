@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 
 	"github.com/weir/weir"
@@ -14,14 +15,15 @@ import (
 )
 
 type replayCmd struct {
-	Policy    string `group:"Limits" placeholder:"FILE" help:"The policy."`
+	Policy    string `group:"Limits" placeholder:"FILE" help:"The policy to replay."`
 	Limit     string `group:"Limits" placeholder:"60/minute" help:"One limit per principal, in place of a policy."`
 	Algorithm string `group:"Limits" placeholder:"NAME" help:"How --limit counts: sliding-window-counter (default), fixed-window, sliding-log or token-bucket."`
 	Against   string `group:"Limits" placeholder:"OLD.yaml" help:"An earlier policy: show who is newly refused and who is freed."`
 
-	JSON       bool        `group:"Output" name:"json" help:"Print the whole result as JSON."`
-	Decisions  string      `group:"Output" placeholder:"FILE" help:"Write each decision as a line of JSON; - is standard output."`
-	MaxRefused replay.Gate `group:"Output" placeholder:"0.1%" help:"Exit with status 1 if more than this percentage or count is refused."`
+	JSON            bool        `group:"Output" name:"json" help:"Print the whole result as JSON."`
+	Decisions       string      `group:"Output" placeholder:"FILE" help:"Write each decision as a line of JSON; - is standard output."`
+	MaxRefused      replay.Gate `group:"Output" placeholder:"0.1%" help:"Exit with status 1 if more than this percentage or count of requests is refused."`
+	MaxNewlyRefused replay.Gate `group:"Output" placeholder:"0" help:"Exit with status 1 if more than this percentage or count of principals is refused now, but never by the --against policy."`
 
 	logFlags
 }
@@ -33,18 +35,18 @@ Examples:
 
   weir replay --limit 60/minute /var/log/nginx/access.log*
   weir replay --policy policy.yaml --max-refused 0.1% logs/
-  weir replay --policy new.yaml --against policy.yaml decisions.jsonl`
+  weir replay --policy new.yaml --against policy.yaml --max-newly-refused 0 decisions.jsonl`
 }
 
 func (c *replayCmd) Run(ctx context.Context, env *Env) error {
 	if err := c.checkFlags(); err != nil {
 		return usageError(err)
 	}
-	opts, err := c.policies()
+	opts, byIdentity, err := c.policies()
 	if err != nil {
 		return err
 	}
-	reading := trace.Options{KeepPaths: c.Decisions != ""}
+	reading := trace.Options{KeepPaths: c.Decisions != "", ByIdentity: byIdentity}
 	for _, policy := range []*weir.Policy{&opts.Policy, opts.Against} {
 		if policy == nil {
 			continue
@@ -69,6 +71,9 @@ func (c *replayCmd) Run(ctx context.Context, env *Env) error {
 	if err := c.MaxRefused.Check(result); err != nil {
 		return fmt.Errorf("--max-refused: %w", err)
 	}
+	if err := c.MaxNewlyRefused.CheckNew(result); err != nil {
+		return fmt.Errorf("--max-newly-refused: %w", err)
+	}
 	return nil
 }
 
@@ -80,29 +85,31 @@ func (c *replayCmd) checkFlags() error {
 		return errors.New("give either --policy or --limit, not both")
 	case c.Policy != "" && c.Algorithm != "":
 		return errors.New("--algorithm goes with --limit; a policy sets its own")
+	case c.MaxNewlyRefused.IsSet() && c.Against == "":
+		return errors.New("--max-newly-refused needs --against, with the policy to compare to")
 	case c.JSON && c.Decisions == "-":
 		return errors.New("--json and --decisions - both write to standard output: give --decisions a file")
 	}
 	return nil
 }
 
-func (c *replayCmd) policies() (opts replay.Options, err error) {
+func (c *replayCmd) policies() (opts replay.Options, byIdentity bool, err error) {
 	var file *config.File
 	if c.Limit != "" {
 		if file, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm)); err != nil {
-			return opts, usageError(err)
+			return opts, false, usageError(err)
 		}
 	} else if file, err = config.Load(c.Policy); err != nil {
-		return opts, err
+		return opts, false, err
 	}
-	opts.Policy = file.Policy
+	opts.Policy, byIdentity = file.Policy, len(file.Identity) > 0
 	if c.Against != "" {
 		if file, err = config.Load(c.Against); err != nil {
-			return opts, err
+			return opts, false, err
 		}
 		opts.Against = &file.Policy
 	}
-	return opts, nil
+	return opts, byIdentity, nil
 }
 
 // replay opens --decisions only now, so that a failed read leaves it alone.
@@ -112,6 +119,8 @@ func (c *replayCmd) replay(ctx context.Context, env *Env, t *trace.Trace, opts r
 		opts.Decisions = env.Stdout
 	case c.isInput(c.Decisions, env, t):
 		return nil, usageError(fmt.Errorf("--decisions %s would overwrite an input: name another file", c.Decisions))
+	case isGatewayLog(c.Decisions):
+		return nil, usageError(fmt.Errorf("--decisions %s would overwrite a decision log of weir serve: name another file", c.Decisions))
 	case c.Decisions != "":
 		file, err := os.OpenFile(c.Decisions, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
@@ -142,6 +151,21 @@ func (c *replayCmd) isInput(path string, env *Env, t *trace.Trace) bool {
 	}
 	stdin, ok := env.Stdin.(*os.File)
 	return ok && same(stdin.Stat())
+}
+
+// isGatewayLog reports whether the file's first decision names a node, as none
+// of a replay's does. Such a log cannot be made again.
+func isGatewayLog(path string) bool {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return false
+	}
+	file, err := os.Open(path) //nolint:gosec // The operator names the file.
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	var first struct{ Outcome, Node string }
+	return json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&first) == nil && first.Outcome != "" && first.Node != ""
 }
 
 func (c *replayCmd) print(env *Env, r *replay.Result) error {

@@ -17,7 +17,11 @@ edge:
 # trusted_proxies: [10.0.0.0/8]
 
 # Whose budget a request spends. Without a valid credential, its address's.
+# Keep the sources that you have. They are tried in order.
 # identity:
+#   - header:
+#       person: X-User-Id
+#       from: [10.0.0.0/8] # the gateway that signs people in and sets it
 #   - jwt:
 #       jwks_url: https://auth.example.com/.well-known/jwks.json
 #       audience: https://api.example.com
@@ -37,6 +41,12 @@ categories:
 # assign:
 #   verified:
 #     - {application: acme}
+
+# Timeouts and breakers act in every mode, shadow included.
+# resources:
+#   default:
+#     timeout: 10s
+#     breaker: {failures: 5, cooldown: 30s}
 
 # The first match wins. * is one segment of the path, and ** any number.
 routes:

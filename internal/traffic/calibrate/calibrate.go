@@ -26,6 +26,9 @@ type Options struct {
 	// Sampled says that the logs hold only some requests, though their format
 	// does not show it.
 	Sampled bool
+	// BehindGateway says that weir will see a gateway's address in place of
+	// each caller's, whatever the logs have.
+	BehindGateway bool
 }
 
 // DefaultPolicy parts reads from writes by method, and limits neither. Requests
@@ -64,12 +67,14 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 		r.Warnings = append(r.Warnings, "The logs are sampled: real peaks and refusals may be far higher.")
 	}
 	if sorted.unrouted > 0 {
-		r.Warnings = append(r.Warnings, fmt.Sprintf("%d requests match no category and stay unlimited: add one named default to calibrate them.", sorted.unrouted))
+		r.Warnings = append(r.Warnings, fmt.Sprintf("Requests that match no category and stay unlimited: %d. Add one named default to calibrate them.", sorted.unrouted))
 	}
 
 	base := subject{headroom: headroom, sampled: opts.Sampled || t.Sampled(), steps: newSteps(t)}
 	var edge sync.WaitGroup
-	if t.HasAddresses() {
+	// An edge is added only on good evidence. One that the policy has is always judged.
+	doubtful := opts.BehindGateway || t.OneAddress() || given && base.sampled
+	if t.HasAddresses() && (policy.Edge.Limit != "" || !doubtful) {
 		s := base
 		s.edge, s.algorithm, s.current, s.leastCount = true, cmp.Or(policy.Edge.Algorithm, policy.Algorithm), policy.Edge.Limit, 1
 		edge.Go(func() { r.Edge = s.find(ctx, sorted.edge()) })

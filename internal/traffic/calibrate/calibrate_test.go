@@ -250,3 +250,30 @@ func TestPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestEdgeIsAddedOnlyOnGoodEvidence(t *testing.T) {
+	plain, edged := only(weir.Category{Limit: "60/minute"}), only(weir.Category{Limit: "60/minute"})
+	edged.Edge.Limit = "20/second"
+	for _, tt := range []struct {
+		name      string
+		addresses int
+		opts      calibrate.Options
+		want      bool
+	}{
+		{"many addresses", 50, calibrate.Options{Policy: plain}, true},
+		{"one address", 1, calibrate.Options{Policy: plain}, false},
+		{"behind a gateway", 50, calibrate.Options{Policy: plain, BehindGateway: true}, false},
+		{"sampled", 50, calibrate.Options{Policy: plain, Sampled: true}, false},
+		{"sampled, with no policy", 50, calibrate.Options{Sampled: true}, true},
+		{"the policy's own", 1, calibrate.Options{Policy: edged, Sampled: true, BehindGateway: true}, true},
+	} {
+		requests := crowd()
+		for i := range requests {
+			requests[i].Address = netip.AddrFrom4([4]byte{192, 0, 2, byte(i % tt.addresses)})
+		}
+		r := run(requests, tt.opts)
+		if got := r.Edge != nil; got != tt.want || r.Categories["default"].Sampled != tt.opts.Sampled {
+			t.Errorf("%s: edge %t, want %t; sampled %t", tt.name, got, tt.want, r.Categories["default"].Sampled)
+		}
+	}
+}

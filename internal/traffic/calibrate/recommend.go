@@ -44,7 +44,7 @@ type inquiry struct {
 }
 
 func (s subject) find(ctx context.Context, t *traffic) *Finding {
-	q := &inquiry{subject: s, traffic: t, Finding: &Finding{Algorithm: s.algorithm, Outliers: []Outlier{}, Prices: []Price{}}}
+	q := &inquiry{subject: s, traffic: t, Finding: &Finding{Algorithm: s.algorithm, Sampled: s.sampled, Outliers: []Outlier{}, Prices: []Price{}}}
 	if s.current != "" {
 		q.had, _ = weir.ParseLimits(s.current) // the policy has been checked
 		q.had = byPeriod(q.had)
@@ -54,8 +54,8 @@ func (s subject) find(ctx context.Context, t *traffic) *Finding {
 	busyMinutes := t.measure(q.Finding, s.edge).atLeast(busyMinute)
 	q.OrdinaryPeak = q.Peak
 
-	thin := fmt.Sprintf("Too little traffic to judge: %d requests and %d minutes in which a principal made %d or more, where %d and %d are needed.",
-		t.len(), busyMinutes, busyMinute, leastRequests, leastBusyMinutes)
+	thin := fmt.Sprintf("Too little traffic to judge: that takes %d requests and %d minutes in which a principal made %d or more, and there are %d and %d.",
+		leastRequests, leastBusyMinutes, busyMinute, t.len(), busyMinutes)
 	var refusals []refusal
 	switch enough := t.len() >= leastRequests && busyMinutes >= leastBusyMinutes; {
 	case s.pinned:

@@ -18,7 +18,7 @@ type Result struct {
 	// Warnings are sentences on how the data may mislead.
 	Warnings   []string             `json:"warnings"`
 	Categories map[string]*Category `json:"categories"`
-	// Edge is nil when the logs have no addresses.
+	// Edge is nil when the logs have no addresses, or give no reason to add one.
 	Edge *Finding `json:"edge,omitempty"`
 	// Published are other APIs' limits, by rising count, for comparison.
 	Published []Published `json:"published"`
@@ -62,6 +62,9 @@ type Finding struct {
 	Current     string `json:"current,omitempty"`
 	Recommended string `json:"recommended"`
 	Basis       Basis  `json:"basis"`
+	// Sampled is set when the logs hold only some requests, so that
+	// Recommended is no lower than Current.
+	Sampled bool `json:"sampled,omitempty"`
 	// Changed is set when Recommended is not the same limits as Current.
 	Changed bool `json:"changed"`
 	// Burst and Sustained are Recommended's counts per second and per minute,

@@ -142,12 +142,19 @@ type mapping struct {
 	matched      bool
 }
 
+// CheckFields returns the error that Read would for a key of Options.Fields
+// that no format has.
+func CheckFields(fields map[string]string) error {
+	_, err := parseMappings(fields)
+	return err
+}
+
 func parseMappings(fields map[string]string) ([]mapping, error) {
 	var mappings []mapping
 	for _, field := range slices.Sorted(maps.Keys(fields)) {
 		i := slices.IndexFunc(fieldNames, func(name string) bool { return fold(name) == fold(field) })
 		if i < 0 {
-			return nil, fmt.Errorf("--field %q is not one of %s", field, strings.Join(fieldNames, ", "))
+			return nil, fmt.Errorf("--field NAME=COLUMN: the name %q is not one of %s", field, strings.Join(fieldNames, ", "))
 		}
 		name := strings.TrimSpace(fields[field])
 		mappings = append(mappings, mapping{column: column(i), name: name, folded: fold(name)})

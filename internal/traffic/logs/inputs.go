@@ -43,7 +43,9 @@ func listInputs(paths []string) (inputs []string, size int64, err error) {
 	var visit func(path string, named bool) error
 	visit = func(path string, named bool) error {
 		info, err := os.Stat(path)
-		if err != nil {
+		if e, ok := errors.AsType[*fs.PathError](err); ok {
+			return fmt.Errorf("%s: cannot read the log: %w", printable(path), e.Err)
+		} else if err != nil {
 			return err
 		}
 		key := likeness{info.Size(), info.ModTime().UnixNano()}
@@ -150,6 +152,8 @@ func (in *input) decompress(stored *bufio.Reader) (io.Reader, error) {
 	case string(magic) == "\x28\xb5\x2f\xfd", string(magic) == "\x50\x2a\x4d\x18": // pzstd starts with a skippable frame
 		kind = "zstd"
 		plain, err = zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	case string(magic) == "PK\x03\x04", string(magic) == "\xd0\xcf\x11\xe0": // .xlsx and .ods are zip files; the second is .xls
+		return nil, errors.New("this is a workbook or a zip archive: save the sheet as CSV, or unpack the archive")
 	default:
 		return stored, nil
 	}

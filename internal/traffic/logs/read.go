@@ -121,6 +121,9 @@ func (r *reader) readFile(ctx context.Context, path string) error {
 	if len(src.lines) == 0 && len(src.head) < headSize {
 		return nil
 	}
+	if src.isPolicy() {
+		return errors.New("this is a policy, not a log: give it with --policy, and keep it out of a folder of logs")
+	}
 	f, ok := r.choose(src)
 	junk, top := &output{}, src
 	for tries := 0; !ok && tries < maxJunk/headSize && len(src.head) == headSize; tries++ {
@@ -251,6 +254,14 @@ func noRequest(src *source, file *File, ignored int, first *Broken) error {
 		message += fmt.Sprintf(" Line %d: %s.", first.Line, printable(first.Reason))
 	}
 	return errors.New(message + src.beginning())
+}
+
+// isPolicy spots a policy among the logs, which would otherwise pass for a table.
+func (s *source) isPolicy() bool {
+	has := func(prefix string) bool {
+		return slices.ContainsFunc(s.lines, func(line string) bool { return strings.HasPrefix(line, prefix) })
+	}
+	return has("version: ") && (has("categories:") || has("edge:"))
 }
 
 // beginning shows the first lines of the file, for an error.

@@ -9,7 +9,10 @@ import (
 	"strings"
 )
 
-const maxListed = 200 // names in an error
+const (
+	maxListed = 200 // names in an error
+	fewListed = 30  // past this many, they are shortened
+)
 
 // A record is the values of one row, object or span, by meaning.
 type record struct {
@@ -189,7 +192,7 @@ func (r *recordReader) finish(out *output) error {
 }
 
 func (r *recordReader) missingColumn() error {
-	have := "The columns are: " + sortedList(r.names)
+	have := "The columns are: " + sortedList(shortNames(r.names))
 	for _, m := range r.mappings {
 		if !m.matched {
 			return fmt.Errorf("--field %s=%s matches no column. %s", fieldNames[m.column], printable(m.name), have)
@@ -203,6 +206,25 @@ func (r *recordReader) missingColumn() error {
 			"Name one with --field person=NAME (or application=, or address=). %s", have)
 	}
 	return nil
+}
+
+// shortNames makes a long list readable. It drops Datadog's wrappers, which --field
+// does not need, and lets one name stand for all of a host's tags.
+func shortNames(names map[string]bool) map[string]bool {
+	if len(names) <= fewListed {
+		return names
+	}
+	short := map[string]bool{}
+	for name := range names {
+		if rest, wrapped := strings.CutPrefix(name, "attributes."); wrapped {
+			name = strings.TrimPrefix(strings.TrimPrefix(rest, "attributes."), "custom.")
+		}
+		if strings.HasPrefix(name, "tags.") {
+			name = "tags.NAME"
+		}
+		short[name] = true
+	}
+	return short
 }
 
 func sortedList(set map[string]bool) string {

@@ -164,6 +164,9 @@ func (t *table) isHeader(cells []string) bool {
 // In Datadog's exports, Host is the machine that served the request.
 var exportVocabulary = newVocabulary(usualNames, spellings{colHost: spanNames[colHost]})
 
+// totalNames, folded, mark an export of a chart or a pivot table.
+var totalNames = []string{"count", "hits", "requests", "requestcount", "numrequests", "totalrequests"}
+
 func (t *table) setHeader(cells []string) error {
 	has := func(name string) bool {
 		return slices.ContainsFunc(cells, func(cell string) bool { return fold(cell) == name })
@@ -178,6 +181,10 @@ func (t *table) setHeader(cells []string) error {
 	for i, cell := range cells {
 		folded := appendFolded(nil, cell)
 		t.columns[i] = t.meanings(nil, []byte(cell), folded, folded)
+		if len(t.columns[i]) == 0 && slices.Contains(totalNames, string(folded)) {
+			t.out.note(fmt.Sprintf("The column %q suggests that a row sums up several requests. weir takes each row for one, "+
+				"so the peaks would be far too low: export a row for each request.", excerpt(cell)))
+		}
 	}
 	if t.present[colMessage] && t.hasTime() && !t.hasIdentity() {
 		t.offered = true // the messages may yet hold addresses

@@ -86,7 +86,11 @@ var tableCases = map[string]readCase{
 	"Datadog traces": {text: datadogTraces, opts: Options{Service: "api"}, want: list("+0 GET /a/:id 200 person=ann sampled=true"), others: 2},
 	"Datadog hops":   {text: datadogTraces, err: "--service: api (1), edge (1)"},
 
-	"no time":        {text: lines("Zeit,user", at+",a"), err: "--field time=NAME. The columns are: Zeit, user"},
+	"no time":  {text: lines("Zeit,user", at+",a"), err: "--field time=NAME. The columns are: Zeit, user"},
+	"workbook": {text: "PK\x03\x04time,user", err: "save the sheet as CSV"},
+	"policy":   {text: lines("# Ours.", "version: 1", "categories:", "  default: {limit: 1/s, pinned: true}"), err: "this is a policy, not a log"},
+	"many columns": {text: lines("time,attributes.custom.who,attributes.tags."+strings.Join(strings.Split("abcdefghijklmnopqrstuvwxyz0123", ""), ",attributes.tags."), at),
+		err: "The columns are: tags.NAME, time, who"},
 	"no identity":    {text: lines("time,Wer", at+",a"), err: "--field person=NAME (or application=, or address=). The columns are: Wer, time"},
 	"only messages":  {text: lines("time,message", at+",hello"), err: "no column holds an identity"},
 	"unknown column": {text: lines("time,user", at+",a"), opts: fields("person=who"), err: "--field person=who matches no column"},

@@ -16,7 +16,7 @@ type Gate struct {
 
 var gateSyntax = regexp.MustCompile(`^(?:\d+|[1-9]\d{0,2}(?:,\d{3})+|(?:\d+|\d*\.\d+) ?%)$`)
 
-// UnmarshalText reads a percentage of the requests, or a count.
+// UnmarshalText reads a percentage or a count.
 func (g *Gate) UnmarshalText(text []byte) error {
 	s := strings.TrimSpace(string(text))
 	digits, percent := strings.CutSuffix(strings.NewReplacer(",", "", " ", "").Replace(s), "%")
@@ -25,21 +25,35 @@ func (g *Gate) UnmarshalText(text []byte) error {
 	}
 	most, ok := new(big.Rat).SetString(digits)
 	if !ok || percent && most.Cmp(big.NewRat(100, 1)) > 0 {
-		return fmt.Errorf("%q is more than all the requests", s)
+		return fmt.Errorf("%q is more than 100%%", s)
 	}
 	*g = Gate{s, most, percent}
 	return nil
 }
 
-// Check returns an error if r refuses more than g allows.
-func (g *Gate) Check(r *Result) error {
-	refused := big.NewRat(int64(r.Refused), 1)
+// IsSet reports whether g was given a value.
+func (g *Gate) IsSet() bool { return g.most != nil }
+
+// Check returns an error if r refuses more requests than g allows.
+func (g *Gate) Check(r *Result) error { return g.check(r.Refused, r.Requests, "request", "refused") }
+
+// CheckNew returns an error if r refuses more principals than g allows, of those
+// that the earlier policy never refused. Requests would be a poor measure: even
+// a looser limit changes which of a runaway's get through.
+func (g *Gate) CheckNew(r *Result) error {
+	if r.Against == nil {
+		return nil
+	}
+	return g.check(len(r.Against.NewlyRefused), r.Principals, "principal", "newly refused")
+}
+
+func (g *Gate) check(n, of int, noun, how string) error {
+	refused := big.NewRat(int64(n), 1)
 	if g.percent {
-		refused.Mul(refused, big.NewRat(100, int64(max(r.Requests, 1))))
+		refused.Mul(refused, big.NewRat(100, int64(max(of, 1))))
 	}
 	if g.most == nil || refused.Cmp(g.most) <= 0 {
 		return nil
 	}
-	return fmt.Errorf("%s of %s (%s) would be refused, which is more than %s",
-		number(r.Refused), count(r.Requests, "request"), share(r.Refused, r.Requests), g.text)
+	return fmt.Errorf("%s of %s (%s) would be %s, which is more than %s", number(n), count(of, noun), share(n, of), how, g.text)
 }

@@ -40,7 +40,10 @@ func proposeEdge(p *weir.Policy, f *calibrate.Finding) {
 	case f == nil:
 	case e.Limit == "" && e.Trial == "":
 		if f.Basis == calibrate.Measured {
-			e.Limit, e.Mode = f.Recommended, weir.Shadow
+			// With no mode of its own, it is enforced along with the policy.
+			if e.Limit = f.Recommended; mode != weir.Shadow {
+				e.Mode = weir.Shadow
+			}
 		}
 	case !proposesChange(f):
 	case mode == weir.Enforce:
@@ -96,6 +99,11 @@ mode: shadow
 #   - header:
 #       person: X-User-Id
 #       from: [10.0.0.0/8]  # the gateway that sets the header
+#
+# Behind a gateway or a load balancer, list it too, or the edge takes all of its
+# callers for one:
+#
+# trusted_proxies: [10.0.0.0/8]
 
 # Each principal has its own budget in each category.
 categories:

@@ -44,6 +44,7 @@ func TestPolicyProposesInShadow(t *testing.T) {
 		{"edge that is off", calibrate.Result{Edge: changed}, "edge: {limit: 1/s, mode: off}", "edge: {limit: 9/s, mode: shadow}"},
 		{"unchanged edge", calibrate.Result{Edge: unchanged}, "edge: {limit: 9/second}", ""},
 		{"new edge", calibrate.Result{Edge: changed}, "\n# Ours.\ncategories: {}", "\nedge:\n  limit: 9/s\n  mode: shadow\n\n# Ours.\ncategories: {}"},
+		{"new edge in a shadow policy", calibrate.Result{Edge: changed}, "mode: shadow\n\ncategories: {}", "mode: shadow\n\nedge:\n  limit: 9/s\n\ncategories: {}"},
 		{"no edge from little traffic", calibrate.Result{Edge: found(calibrate.Rough, true)}, "categories: {}", ""},
 	} {
 		if tt.want == "" {
@@ -67,8 +68,8 @@ func TestPolicyWithoutASource(t *testing.T) {
 	if f, err := config.Parse("p.yaml", out); err != nil || !reflect.DeepEqual(f.Policy, want) {
 		t.Fatalf("got %v and\n%s\nwant %+v", err, out, want)
 	}
-	hinted := strings.NewReplacer("# identity:", "identity:", "#   ", "  ").Replace(string(out))
-	if f, err := config.Parse("p.yaml", []byte(hinted)); err != nil || len(f.Identity) != 1 {
+	hinted := strings.NewReplacer("# identity:", "identity:", "# trusted_", "trusted_", "#   ", "  ").Replace(string(out))
+	if f, err := config.Parse("p.yaml", []byte(hinted)); err != nil || len(f.Identity) != 1 || f.BehindGateway() {
 		t.Errorf("the identity hint does not work: %v\n%s", err, hinted)
 	}
 }

@@ -152,18 +152,23 @@ func evidence(e entry) []string {
 // periods are those that a recommendation can have a count for.
 var periods = []string{"minute", "second"}
 
-// priceTable sets each candidate count above its price.
+// priceTable sets each candidate count above its price, and leaves out the
+// tightest ones that do not fit on a line.
 func priceTable(e entry, period string) []string {
-	prices := e.PricesPer(period)
-	if len(prices) == 0 {
-		return nil
+	for prices := e.PricesPer(period); len(prices) > 0; prices = prices[1:] {
+		if lines := priceRows(e, period, prices); len(lines[0]) <= screenColumns && len(lines[1]) <= screenColumns || prices[0].Recommended {
+			return lines
+		}
 	}
+	return nil
+}
+
+func priceRows(e entry, period string, prices []calibrate.Price) []string {
 	who := "principals"
 	if e.Edge {
 		who = "addresses"
 	}
 	counts, costs := margin("Limit per "+period), margin("  refused ("+who+")")
-	var lines []string
 	for _, p := range prices {
 		limit, cost := number(p.Count), number(p.Refused)
 		if p.Recommended {
@@ -173,18 +178,10 @@ func priceTable(e entry, period string) []string {
 			cost += " (" + number(p.PrincipalsRefused) + ")"
 		}
 		width := max(len(limit), len(cost))
-		if len(counts)+width > screenColumns {
-			lines = append(lines, counts, costs)
-			counts, costs = margin(""), margin("")
-		}
 		counts += fmt.Sprintf("%-*s", width+2, limit)
 		costs += fmt.Sprintf("%-*s", width+2, cost)
 	}
-	lines = append(lines, counts, costs)
-	for i := range lines {
-		lines[i] = strings.TrimRight(lines[i], " ")
-	}
-	return lines
+	return []string{strings.TrimRight(counts, " "), strings.TrimRight(costs, " ")}
 }
 
 func margin(label string) string { return fmt.Sprintf("  %-24s", label) }

@@ -113,6 +113,7 @@ func TestSummaryOfManyHostileCategories(t *testing.T) {
 func TestVerdict(t *testing.T) {
 	for want, change := range map[string]func(*calibrate.Result, *calibrate.Category){
 		"calls for no change":    func(_ *calibrate.Result, c *calibrate.Category) { c.Changed = false },
+		"sampled traffic cannot": func(_ *calibrate.Result, c *calibrate.Category) { c.Changed, c.Sampled = false, true },
 		"none could be measured": func(_ *calibrate.Result, c *calibrate.Category) { c.Changed, c.Basis = false, calibrate.Pinned },
 		"as rough":               func(_ *calibrate.Result, c *calibrate.Category) { c.Basis = calibrate.Rough },
 		"refuse none of":         func(_ *calibrate.Result, c *calibrate.Category) { c.Refused = 0 },

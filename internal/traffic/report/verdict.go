@@ -57,6 +57,8 @@ func (e entry) Status() string {
 		return "kept: little traffic"
 	case e.Basis == calibrate.Rough:
 		return "rough: little traffic"
+	case !e.Changed && e.Sampled:
+		return "kept: sampled"
 	case !e.Changed:
 		return "confirmed"
 	case e.Limited():
@@ -133,6 +135,8 @@ func judge(r *calibrate.Result, all []entry) verdict {
 		v.Headline = "Keep your limits: none could be measured from this traffic."
 	case measured == 0:
 		v.Headline = "Too little traffic to judge: treat these limits as rough."
+	case changed == 0 && slices.ContainsFunc(all, func(e entry) bool { return e.Sampled }):
+		v.Headline = "Keep your limits: sampled traffic cannot show that they are too high."
 	case changed == 0:
 		v.Headline = "Keep your limits: this traffic calls for no change."
 	default:

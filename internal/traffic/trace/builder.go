@@ -48,6 +48,7 @@ func newBuilder(opts Options) *builder {
 		targetIDs:   map[target]uint32{},
 		classIDs:    map[string]uint32{},
 	}
+	b.byIdentity = opts.ByIdentity
 	if len(opts.Policies) > 0 {
 		b.trusted = opts.Policies[0].Policy().TrustedProxies
 	}

@@ -12,12 +12,14 @@ import (
 type quality struct {
 	sampled, wholeSeconds, tooMany int
 	nameless, unknownCategories    int
+	identified, byIdentity         bool
 
 	addressed, busiestCount int
 	busiest                 netip.Addr
 }
 
 func (q *quality) note(r *logs.Request) {
+	q.identified = q.identified || r.Application != "" || r.Person != ""
 	if r.Sampled {
 		q.sampled++
 	}
@@ -32,6 +34,13 @@ func (q *quality) note(r *logs.Request) {
 // Sampled reports whether any request comes from a source that keeps only some.
 func (t *Trace) Sampled() bool { return t.sampled > 0 }
 
+// Identified reports whether any request names a person or an application.
+func (t *Trace) Identified() bool { return t.identified }
+
+// OneAddress reports whether nearly all addresses are the same one, as they are
+// behind a load balancer.
+func (t *Trace) OneAddress() bool { return t.addressed >= 20 && 10*t.busiestCount >= 9*t.addressed }
+
 // Warnings returns a sentence for each way in which the Trace may mislead.
 func (t *Trace) Warnings() []string {
 	warnings := []string{}
@@ -40,10 +49,12 @@ func (t *Trace) Warnings() []string {
 			warnings = append(warnings, fmt.Sprintf(format, args...))
 		}
 	}
+	warn(t.byIdentity && !t.identified, "The policy counts by identity, but the logs name nobody, so these results are by address. "+
+		"Say where the caller is with --field person=COLUMN or application=COLUMN.")
 	warn(t.sampled > 0, "These are APM spans, which are usually sampled: real peaks and refusals may be far higher.")
 	warn(2*t.wholeSeconds > t.Len(), "The times are whole seconds, so a burst across two seconds is split, and peaks per second may be up to twice as high.")
 	warn(t.tooMany > 0, "Requests already answered 429: %d. Their retries inflate the peaks, and callers who gave up are missing.", t.tooMany)
-	warn(t.addressed >= 20 && 10*t.busiestCount >= 9*t.addressed,
+	warn(t.OneAddress(),
 		"%d%% of requests come from the one address %v. If that is a load balancer, results by address mean nothing: "+
 			"log the client's address, or list the balancer in trusted_proxies.", 100*t.busiestCount/max(t.addressed, 1), t.busiest)
 	warn(t.nameless > 0, "Requests skipped for having no identity and no valid address: %d.", t.nameless)

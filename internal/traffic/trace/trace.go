@@ -23,6 +23,9 @@ type Options struct {
 	Policies []*weir.Limiter
 	// KeepPaths keeps each request's own method, host and path.
 	KeepPaths bool
+	// ByIdentity says that the policy counts by identity, so that logs with
+	// none deserve a warning.
+	ByIdentity bool
 }
 
 // A Trace is requests sorted by time and then Seq, with ties in input order.
