@@ -20,6 +20,7 @@ categories:
   default:
     limit: 1000/minute
 
+# These act in shadow too, but only on requests that weir relays itself.
 resources:
   default:
     timeout: 10s
