@@ -14,6 +14,7 @@ import (
 type requestBody struct {
 	io.ReadCloser
 	finished, broken atomic.Bool
+	reading          sync.Mutex // held through each read
 
 	mu     sync.Mutex
 	waited time.Duration // in earlier reads
@@ -21,6 +22,8 @@ type requestBody struct {
 }
 
 func (b *requestBody) Read(p []byte) (int, error) {
+	b.reading.Lock()
+	defer b.reading.Unlock()
 	b.mu.Lock()
 	b.since = time.Now()
 	b.mu.Unlock()
@@ -66,4 +69,16 @@ func (x *exchange) closeIfUnread() {
 	if x.r.ProtoMajor == 1 && x.body != nil && !x.body.finished.Load() {
 		x.w.Header().Set("Connection", "close")
 	}
+}
+
+// endUpload abandons a body that has outlasted its answer. The transport's read
+// has to end first, since net/http clears the deadline if it finds one going on.
+func (x *exchange) endUpload() {
+	if x.r.ProtoMajor != 1 || x.body == nil || x.body.finished.Load() {
+		return
+	}
+	_ = http.NewResponseController(x.w).SetReadDeadline(time.Now()) // fails only once the caller has gone
+	x.body.reading.Lock()
+	defer x.body.reading.Unlock()
+	x.abandonBody()
 }

@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/serve/guard"
@@ -18,8 +20,8 @@ import (
 )
 
 const (
-	// discardTimeout is how long a caller whom weir answers itself has to
-	// finish sending a body that nobody will read.
+	// discardTimeout is how long a caller has to finish sending a body that
+	// nobody will read.
 	discardTimeout = 5 * time.Second
 	// stallTimeout is how long a caller may pause in an upload or a download.
 	// It is nginx's default for both.
@@ -100,6 +102,10 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		// Servers disagree on which path such a target names, so the upstream
 		// could serve another route than the one that was charged.
 		x.problem(http.StatusBadRequest, "The request target is not a valid path.")
+	case !httpguts.ValidHeaderFieldName(r.Method) || !httpguts.ValidHostHeader(r.Host):
+		// net/http checks neither in HTTP/2, and both can end up in the
+		// upstream's request line. A method is a token, as a header's name is.
+		x.problem(http.StatusBadRequest, "The method or the host is not valid.")
 	default:
 		g.guarded(x)
 	}
@@ -122,7 +128,7 @@ func (x *exchange) problem(status int, detail string) {
 // answer, for ever: net/http reads an HTTP/1 body to its end before it answers.
 func (x *exchange) abandonBody() {
 	if x.r.ProtoMajor == 1 && x.r.ContentLength != 0 {
-		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(discardTimeout)) // fails only once the caller has gone
+		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(min(discardTimeout, x.stallTimeout))) // fails only once the caller has gone
 		x.closeIfUnread()
 	}
 }

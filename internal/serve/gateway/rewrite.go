@@ -26,7 +26,8 @@ func (x *exchange) rewrite(out *http.Request) {
 	x.setForwarded(out.Header)
 	dropSession(out.Header)
 
-	if carriesHTTP(out.Header.Get("Upgrade")) {
+	// HTTP/2 has no upgrades, and a server is free to ignore an offer.
+	if x.target.H2C || carriesHTTP(out.Header.Get("Upgrade")) {
 		out.Header.Del("Upgrade")
 		out.Header.Del("Connection")
 	}

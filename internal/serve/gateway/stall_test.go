@@ -87,3 +87,17 @@ func TestASlowUpstreamAndAQuietStreamAreNoStall(t *testing.T) {
 		}
 	})
 }
+
+func TestAnUploadThatStallsAfterAnEarlyAnswerIsEnded(t *testing.T) {
+	f, _ := impatient(t, false, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Connection", "close") // or net/http would wait for the body
+		w.WriteHeader(http.StatusForbidden)
+	})
+	conn, in := f.send(t, "POST /", "Content-Length: 100000")
+	defer conn.Close()
+	write(t, conn, strings.Repeat("x", 10_000))
+	must(t, conn.SetDeadline(time.Now().Add(testenv.Patience)))
+	if got, err := io.ReadAll(in); err != nil || !strings.HasPrefix(string(got), "HTTP/1.1 403") {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -35,6 +35,7 @@ type transport interface {
 // An upstream carries allowed requests to their servers, over pooled connections.
 type upstream struct {
 	transport, h2c transport
+	tlsUpgrades    *http.Transport // never agrees on HTTP/2, which has no upgrades
 	failures       *failures
 	errorLog       *log.Logger
 	buffers        bufferPool
@@ -42,12 +43,15 @@ type upstream struct {
 }
 
 func newUpstream(f *failures, logger *slog.Logger) *upstream {
+	tlsUpgrades := newTransport(false)
+	tlsUpgrades.Protocols.SetHTTP2(false)
 	return &upstream{
-		transport: direct.New(newTransport(false)),
-		h2c:       newTransport(true),
-		shortcut:  direct.Supported,
-		failures:  f,
-		errorLog:  slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
+		tlsUpgrades: tlsUpgrades,
+		transport:   direct.New(newTransport(false)),
+		h2c:         newTransport(true),
+		shortcut:    direct.Supported,
+		failures:    f,
+		errorLog:    slog.NewLogLogger(logger.Handler(), slog.LevelDebug),
 	}
 }
 
@@ -72,6 +76,7 @@ func newTransport(h2c bool) *http.Transport {
 func (u *upstream) close() {
 	u.transport.CloseIdleConnections()
 	u.h2c.CloseIdleConnections()
+	u.tlsUpgrades.CloseIdleConnections()
 }
 
 // forward sends x upstream and streams the answer back.
@@ -91,6 +96,8 @@ func (u *upstream) forward(x *exchange) {
 	switch {
 	case x.target.H2C:
 		via = u.h2c
+	case x.target.Scheme == "https" && r.Header["Upgrade"] != nil:
+		via = u.tlsUpgrades
 	case u.plainRequest(x):
 		res, err := u.sendPlain(x, r)
 		if late := clock.stop(); err != nil || late != nil {
@@ -125,6 +132,7 @@ func (u *upstream) forward(x *exchange) {
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { u.fail(x, cmp.Or(clock.stop(), err)) },
 	}
 	proxy.ServeHTTP(x.w, r)
+	x.endUpload()
 }
 
 // answered takes note of the upstream's answer, and readies it for the caller.

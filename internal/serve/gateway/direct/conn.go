@@ -14,6 +14,8 @@ import (
 	"net/textproto"
 	"syscall"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 )
 
 var (
@@ -30,11 +32,16 @@ type conn struct {
 	limit     io.LimitedReader // between socket and in
 	in        *bufio.Reader
 	out       *bufio.Writer
+	broken    bool // a write has failed
 	idleSince time.Time
 }
 
 func (t *Transport) dial(r *http.Request) (*conn, error) {
-	socket, err := t.general.DialContext(r.Context(), "tcp", net.JoinHostPort(r.URL.Hostname(), cmp.Or(r.URL.Port(), "80")))
+	address, err := httpguts.PunycodeHostPort(net.JoinHostPort(r.URL.Hostname(), cmp.Or(r.URL.Port(), "80")))
+	if err != nil {
+		return nil, err
+	}
+	socket, err := t.general.DialContext(r.Context(), "tcp", address)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +75,7 @@ func (c *conn) exchange(r *http.Request, reused bool) (*http.Response, error) {
 		return nil, cmp.Or(context.Cause(b.ctx), err)
 	}
 
-	b.reusable = !res.Close && res.StatusCode >= http.StatusOK
+	b.reusable = !c.broken && !res.Close && res.StatusCode >= http.StatusOK
 	if res.Body == http.NoBody {
 		b.release(b.reusable)
 	} else {
@@ -77,10 +84,12 @@ func (c *conn) exchange(r *http.Request, reused bool) (*http.Response, error) {
 	return res, nil
 }
 
+// send leaves a broken connection for receive to report: a server that finds
+// the headers too long answers, and hangs up, before they have all been sent.
 func (c *conn) send(r *http.Request) error {
 	err := r.Write(c.out)
-	if broken := c.out.Flush(); broken != nil { // a failed write fails here again
-		return fmt.Errorf("%w: %w", errNoAnswer, broken)
+	if c.broken = c.out.Flush() != nil; c.broken { // a failed write fails here again
+		return nil
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package direct
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -47,4 +48,18 @@ func TestCancelledCallersNeverMixAnswers(t *testing.T) {
 		})
 	}
 	callers.Wait()
+}
+
+func TestDialsWhatNetHTTPDials(t *testing.T) {
+	for _, host := range []string{"api.test", "api.test:", "api.test:81", "[::1]", "[fe80::1%25eth0]:81", "bücher.test"} {
+		general := &http.Transport{DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
+			return nil, errors.New(address)
+		}}
+		r := httptest.NewRequest(http.MethodGet, "http://"+host, nil)
+		r.Body = nil
+		_, got := New(general).RoundTrip(r)
+		if _, want := general.RoundTrip(r); got.Error() != want.Error() {
+			t.Errorf("%s: dialled %v, and net/http %v", host, got, want)
+		}
+	}
 }

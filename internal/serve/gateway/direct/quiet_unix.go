@@ -29,7 +29,7 @@ func (c *conn) sendIfQuiet(r *http.Request) (err error) {
 			return true
 		}
 		sent, err = true, c.send(r)
-		return err != nil
+		return err != nil || c.broken
 	})
 	if waitErr != nil {
 		return fmt.Errorf("%w: %w", errNoAnswer, waitErr)
