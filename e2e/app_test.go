@@ -93,6 +93,13 @@ func TestAppSaysWhatIsWrong(t *testing.T) {
 	g := start(t, setup{policy: verifying, upstream: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "{}") })})
 	g.register("acme", `{}`)
 	wantFailure(t, g.appAs("", "", "list"), 2, "WEIR_ADMIN_TOKEN")
+	wantFailure(t, g.appAs(g.admin+"/sign-in?token=x", "", "list"), 2, "what follows token=")
+	wantText(t, g.appAs(adminToken, "", "key", "issue", "acme").stderr, "lists api_key")
+	for _, command := range []string{"budgets", "reset"} {
+		wantText(t, g.appAs(adminToken, "", command, "--application", "acme").stderr, "add --person")
+	}
+	wantStatus(t, g.send(http.MethodGet, g.url+ownersPath("acme"), "", "X-User", "u1"), http.StatusNotFound)
+	g.WaitFor("verification denied", "has no owner")
 	for _, c := range []struct {
 		args   []string
 		status int
@@ -102,6 +109,8 @@ func TestAppSaysWhatIsWrong(t *testing.T) {
 		// The API's address is an easy mistake, and the API may answer anything with 200.
 		{[]string{"delete", "acme", "--admin", g.url}, 1, "admin listener"},
 		{[]string{"list", "--admin", g.url}, 1, "admin listener"},
+		{[]string{"list", "--admin", g.admin + "/v1/"}, 2, "address alone"},
+		{[]string{"list", "--admin", g.admin + "/sign-in?token=x"}, 2, "address alone"},
 		{[]string{"show", ""}, 1, "cannot be"},
 		{[]string{"key", "revoke", "acme", ".."}, 1, "cannot be"},
 		{[]string{"set", "acme", "--name", "\xff"}, 2, "UTF-8"},

@@ -80,8 +80,11 @@ func (c *appCmd) ProvideSession(ctx context.Context, env *Env, command *kong.Con
 	if !strings.Contains(s.URL, "://") {
 		s.URL = "http://" + s.URL
 	}
-	if s.Token == "" {
-		return nil, usageError(errors.New("set " + adminTokenVariable + " to the admin's token, or a moderator's"))
+	switch {
+	case strings.Contains(s.URL, "?") || strings.HasSuffix(strings.TrimSuffix(s.URL, "/"), "/v1"):
+		return nil, usageError(errors.New("--admin (WEIR_ADMIN_URL) is the listener's address alone, such as http://127.0.0.1:9090"))
+	case s.Token == "" || strings.Contains(s.Token, "/sign-in?token="):
+		return nil, usageError(errors.New("set " + adminTokenVariable + " to the admin's token, or a moderator's; in a sign-in link, it is what follows token="))
 	}
 	return s, nil
 }

@@ -15,12 +15,20 @@ type principalFlags struct {
 	Address     string `json:"address" placeholder:"IP" help:"An address, in place of both."`
 }
 
+// note keeps an application's own budget from passing for that of its people.
+func (p principalFlags) note(s *session) {
+	if p.Application != "" && p.Person == "" && !s.json {
+		fmt.Fprintln(s.env.Stderr, "This is the application acting for itself. Each person who uses it has other budgets: add --person.")
+	}
+}
+
 type appBudgetsCmd struct {
 	principalFlags
 	Tier string `placeholder:"TIER" help:"The tier, if the caller's own credentials give one."`
 }
 
 func (c *appBudgetsCmd) Run(s *session) error {
+	c.note(s)
 	query := url.Values{"application": {c.Application}, "person": {c.Person}, "address": {c.Address}, "tier": {c.Tier}}
 	return printer[admin.Budget]{"CATEGORY\tMODE\tLIMIT\tREMAINING\tRESET", func(b admin.Budget) []any {
 		if b.Trial {
@@ -43,5 +51,6 @@ type appResetCmd struct {
 }
 
 func (c *appResetCmd) Run(s *session) error {
+	c.note(s)
 	return s.do(http.MethodPost, client.Path("budgets", "reset"), c, nil)
 }

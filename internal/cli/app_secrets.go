@@ -32,6 +32,9 @@ func (c *keyIssueCmd) Run(s *session) error {
 	if err := s.do(http.MethodPost, c.path("keys"), c, &k); err != nil {
 		return err
 	}
+	if !s.json {
+		fmt.Fprintln(s.env.Stderr, "The key has an effect only if the policy's identity lists api_key.")
+	}
 	return s.reveal(k.Key, k)
 }
 

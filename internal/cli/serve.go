@@ -8,9 +8,13 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"net/netip"
+	"net/url"
 	"os"
 	"os/signal"
 	"runtime"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -18,6 +22,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/admin"
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/instance"
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/node"
@@ -103,6 +108,7 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 	if err != nil {
 		return err
 	}
+	c.logStorage(log)
 	if madeToken && server.AdminAddr() != "" {
 		// Whatever --log-level says: there is no other way in.
 		c.logger(env.Stderr, slog.LevelInfo).Info("sign in to the dashboard; set "+adminTokenVariable+" for a token that lasts",
@@ -134,6 +140,21 @@ func (c *serveCmd) logger(w io.Writer, level slog.Level) *slog.Logger {
 	return slog.New(slog.NewTextHandler(w, options))
 }
 
+// logStorage shows a node that was meant for a fleet, and lacks a variable.
+func (c *serveCmd) logStorage(log *slog.Logger) {
+	budgets, db := "memory", c.Database
+	if c.Redis != "" {
+		budgets = "redis"
+	}
+	if database.IsPostgres(db) {
+		db = "postgres" // the URL may hold a password
+	}
+	log.Info("storage", "budgets", budgets, "database", db)
+}
+
+// meansOff are guesses at "off", each of which would name a SQLite file.
+var meansOff = []string{"off", "none", "no", "false", "disabled"}
+
 func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 	o := node.Options{
 		PolicyFile:    c.Policy,
@@ -158,6 +179,10 @@ func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 		err = errors.New("--max-principals must be at least 1")
 	case c.HistoryDays < 1 || c.HistoryDays > 366:
 		err = errors.New("--history-days is from 1 to 366")
+	case c.Database == "":
+		err = errors.New("--database (WEIR_DATABASE) is empty: give a file's name, a postgres:// URL or off")
+	case c.Database != "off" && slices.Contains(meansOff, strings.ToLower(c.Database)):
+		err = fmt.Errorf("--database %s: write off for no database, or ./%[1]s for a file of that name", c.Database)
 	case c.Limit != "":
 		o.Policy, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm))
 	}
@@ -203,5 +228,23 @@ func (c *serveCmd) serveOptions() (serve.Options, error) {
 	if o.Upstream, err = config.ParseUpstream(c.Upstream); err != nil {
 		return o, fmt.Errorf("--upstream: %w", err)
 	}
+	if reaches(o.Upstream, o.Listen) {
+		return o, fmt.Errorf("--upstream %s is where weir itself would listen (%s): give --listen another port", c.Upstream, o.Listen)
+	}
 	return o, nil
+}
+
+// reaches reports whether upstream is plainly the address listen, so that each
+// request would go round in a loop. It resolves no name but localhost.
+func reaches(upstream config.Upstream, listen string) bool {
+	to := url.URL{Host: upstream.Host}
+	host, port, _ := net.SplitHostPort(listen) // the caller has checked it
+	if port != cmp.Or(to.Port(), map[string]string{"http": "80", "https": "443"}[upstream.Scheme]) {
+		return false
+	}
+	plain := strings.NewReplacer("localhost", "127.0.0.1")
+	host, target := plain.Replace(cmp.Or(host, "::")), plain.Replace(to.Hostname())
+	bound, _ := netip.ParseAddr(host) // a name is neither of the kinds below
+	dialled, _ := netip.ParseAddr(target)
+	return host == target || bound.IsUnspecified() && (dialled.IsLoopback() || dialled.IsUnspecified())
 }

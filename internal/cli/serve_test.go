@@ -1,10 +1,13 @@
 package cli
 
 import (
+	"log/slog"
 	"os"
 	"reflect"
 	"strings"
 	"testing"
+
+	"github.com/weir/weir/internal/config"
 )
 
 func TestServeFlagsAreVariablesAndDocumented(t *testing.T) {
@@ -32,6 +35,44 @@ func TestServeFlagsAreVariablesAndDocumented(t *testing.T) {
 	}
 }
 
+func TestUpstreamThatIsWeirItself(t *testing.T) {
+	for _, c := range []struct {
+		upstream, listen string
+		want             bool
+	}{
+		{"http://localhost:8080", ":8080", true},
+		{"h2c://[::1]:8080", "0.0.0.0:8080", true},
+		{"http://0.0.0.0:8080", ":8080", true},
+		{"http://127.0.0.1:8080", "localhost:8080", true},
+		{"http://localhost", ":80", true},
+		{"https://192.0.2.1", "192.0.2.1:443", true},
+		{"http://localhost:3000", ":8080", false},
+		{"https://localhost", ":80", false},
+		{"http://api:8080", ":8080", false},
+		{"http://192.0.2.1:8080", ":8080", false},
+		{"http://127.0.0.1:8080", "192.0.2.1:8080", false},
+		{"http://127.0.0.2:8080", "127.0.0.1:8080", false},
+	} {
+		upstream, err := config.ParseUpstream(c.upstream)
+		if got := reaches(upstream, c.listen); err != nil || got != c.want {
+			t.Errorf("%s from %s: got %v, %v", c.upstream, c.listen, got, err)
+		}
+	}
+}
+
+func TestStorageIsLoggedWithoutPasswords(t *testing.T) {
+	for want, c := range map[string]serveCmd{
+		"budgets=memory database=weir.db\n": {Database: "weir.db"},
+		"budgets=redis database=postgres\n": {Redis: "redis://:hunter2@r", Database: "postgresql://u:hunter2@p/weir"},
+	} {
+		var log strings.Builder
+		c.logStorage(c.logger(&log, slog.LevelInfo))
+		if !strings.HasSuffix(log.String(), "msg=storage "+want) {
+			t.Errorf("got %q, want %q", log.String(), want)
+		}
+	}
+}
+
 func TestServeRefusesToStart(t *testing.T) {
 	const limit, upstream = "--limit 1/s ", "--upstream http://127.0.0.1:3000 "
 	missing := t.TempDir() + "/missing/"
@@ -48,6 +89,10 @@ func TestServeRefusesToStart(t *testing.T) {
 		{limit + upstream + "--algorithm leaky", exitUsage, "leaky"},
 		{limit + "--upstream localhost:3000", exitUsage, "http://"},
 		{limit + upstream + "--listen 8080", exitUsage, ":8080"},
+		{limit + upstream + "--listen 127.0.0.1:3000", exitUsage, "weir itself"},
+		{limit + upstream + "--database=", exitUsage, "is empty"},
+		{limit + upstream + "--database none", exitUsage, "./none"},
+		{limit + upstream + "--database OFF", exitUsage, "write off"},
 		{limit + upstream + "--tls-cert c.pem", exitUsage, "--tls-key"},
 		{limit + upstream + "--max-principals 0", exitUsage, "at least 1"},
 		{limit + upstream + "--drain-delay=-1s", exitUsage, "negative"},

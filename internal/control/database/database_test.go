@@ -183,12 +183,15 @@ func startsWhileDown(t *testing.T, server *pgtest.Server) {
 }
 
 func refusalStopsTheStart(t *testing.T, server *pgtest.Server) {
+	owned := server.Database()
+	raw(t, owned, `CREATE ROLE guest LOGIN`, `REVOKE CREATE ON SCHEMA public FROM PUBLIC`)
 	for name, want := range map[string]string{
-		"postgres://weir:hunter2@" + server.Addr + "/missing":               `database "missing" does not exist`,
+		owned + "&user=guest": "OWNER TO",
+		"postgres://weir:hunter2@" + server.Addr + "/missing":               `database "missing" does not exist (SQLSTATE 3D000)` + "\ncreate it",
 		"postgresql://nobody@" + server.Addr + "/postgres?password=hunter2": `role "nobody" does not exist`,
 	} {
-		if got := refused(t, name, want); strings.Contains(got, "hunter2") {
-			t.Errorf("the password is in %q", got)
+		if got := refused(t, name, want); strings.Contains(got, "hunter2") || strings.Contains(got, "TLS") {
+			t.Errorf("the password, or the attempt with TLS, is in %q", got)
 		}
 	}
 }

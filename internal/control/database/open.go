@@ -28,10 +28,15 @@ const maxConns = 8
 // each would part a node from its fleet, and could put a password on show.
 var notAFile = regexp.MustCompile(`(?i)://|^\W*postgres(ql)?:|:[^/\\]*@|\b(host|dbname|password)\s*=`)
 
+// IsPostgres reports whether Open takes name for a PostgreSQL URL.
+func IsPostgres(name string) bool {
+	return strings.HasPrefix(name, "postgres://") || strings.HasPrefix(name, "postgresql://")
+}
+
 // Open opens a postgres:// URL, or else a SQLite file, which it creates if need
 // be. A PostgreSQL that cannot be reached is no error: every use tries again.
 func Open(ctx context.Context, name string) (*DB, error) {
-	db := &DB{postgres: strings.HasPrefix(name, "postgres://") || strings.HasPrefix(name, "postgresql://")}
+	db := &DB{postgres: IsPostgres(name)}
 	var err error
 	switch {
 	case db.postgres:
@@ -47,12 +52,31 @@ func Open(ctx context.Context, name string) (*DB, error) {
 		return nil, err
 	}
 	if err := db.migrate(ctx); err != nil && !db.unreachable(err) {
-		if !db.postgres {
+		if db.postgres {
+			err = withFix(err)
+		} else {
 			err = fmt.Errorf("%s: %w", name, err)
 		}
 		return nil, errors.Join(err, db.Close())
 	}
 	return db, nil
+}
+
+// fixes are for the refusals that a first start meets, by SQLSTATE.
+var fixes = map[string]string{
+	"3D000": "create it, with weir's user as its owner: createdb --owner USER NAME",
+	"28000": "check the URL's user, and the server's pg_hba.conf",
+	"28P01": "check the URL's user, and the password in PGPASSWORD",
+	"42501": "weir creates its own tables, so make its user the owner: ALTER DATABASE name OWNER TO user",
+}
+
+// withFix reduces a known refusal to the server's words and what to do. pgx
+// lists its attempt with TLS first, whose failure reads as the cause.
+func withFix(err error) error {
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok && fixes[answer.Code] != "" {
+		return fmt.Errorf("%w\n%s", answer, fixes[answer.Code])
+	}
+	return err
 }
 
 func openPostgres(name string) (*sql.DB, error) {

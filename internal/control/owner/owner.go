@@ -110,7 +110,10 @@ func (o Routes) owned(r *http.Request, id string, who weir.Principal, via []stri
 	case who.Application != "" && who.Application != id && !slices.Contains(via, who.Application):
 		return deny("the caller comes through another application, which is not in verification.via")
 	}
-	if a, err = o.Registry.Application(r.Context(), id); err == nil && a.Owner != who.Person {
+	switch a, err = o.Registry.Application(r.Context(), id); {
+	case err == nil && a.Owner == "":
+		return deny("the application has no owner: give it one with weir app set --owner")
+	case err == nil && a.Owner != who.Person:
 		return deny("the caller is not the owner")
 	}
 	return a, err

@@ -2,8 +2,10 @@ package identity
 
 import (
 	"encoding/json"
+	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -52,9 +54,30 @@ func newIdentity(application, person, tier string) (weir.Identity, bool) {
 	return weir.Identity{Application: application, Person: person, Tier: tier}, true
 }
 
-// identityIn reads an identity from claims whose numbers are json.Numbers.
-func identityIn(claims map[string]any, names config.Names) (weir.Identity, bool) {
-	return newIdentity(claim(claims, names.Application), claim(claims, names.Person), claim(claims, names.Tier))
+// A claimReader takes identities from the claims of one source's valid tokens.
+type claimReader struct {
+	names  config.Names
+	logger *slog.Logger
+	// A token may rightly lack either part, so each is noted only once. If all
+	// lack it the name is wrong, and nothing else would show that.
+	noApplication, noPerson sync.Once
+}
+
+// identity reads claims whose numbers are json.Numbers.
+func (r *claimReader) identity(claims map[string]any) (weir.Identity, bool) {
+	application, person := claim(claims, r.names.Application), claim(claims, r.names.Person)
+	id, ok := newIdentity(application, person, claim(claims, r.names.Tier))
+	switch {
+	case ok && application == "" && r.names.Application != "":
+		r.noApplication.Do(func() {
+			r.logger.Info("a valid token has no application, so it is counted by its person alone", "claim", r.names.Application)
+		})
+	case ok && person == "" && r.names.Person != "":
+		r.noPerson.Do(func() {
+			r.logger.Info("a valid token has no person, so it is counted by its application alone", "claim", r.names.Person)
+		})
+	}
+	return id, ok
 }
 
 // claim returns the text of the named claim, or "". A dot steps into an object,

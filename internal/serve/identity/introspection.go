@@ -60,6 +60,7 @@ func loadIntrospectionSettings(c config.Introspection, getenv func(string) strin
 type introspector struct {
 	*lifetime
 	settings introspectionSettings
+	claims   claimReader
 	client   *http.Client
 	cache    *tokenCache[introspected]
 	slots    chan struct{} // one element for each request in flight
@@ -91,6 +92,7 @@ type lookup struct {
 func newIntrospector(settings introspectionSettings, opts Options, counters *counters) *introspector {
 	s := &introspector{
 		settings: settings,
+		claims:   claimReader{names: settings.Names, logger: opts.Logger},
 		client:   newProviderClient(opts.transport),
 		cache:    newTokenCache[introspected](),
 		slots:    make(chan struct{}, maxInFlight),
@@ -219,7 +221,7 @@ func (s *introspector) remember(d digest, claims map[string]any) weir.Identity {
 		expires = time.Unix(int64(min(max(exp, 0), float64(now.Add(maxLifetime).Unix()))), 0)
 	}
 	if claims["active"] == true && now.Before(expires) {
-		if id, ok := identityIn(claims, s.settings.Names); ok {
+		if id, ok := s.claims.identity(claims); ok {
 			known := introspected{id, new(atomic.Int64)}
 			known.refresh.Store(due.UnixNano())
 			s.cache.accept(d, known, expires)

@@ -67,7 +67,7 @@ func loadJWTSettings(c config.JWT, getenv func(string) string) (jwtSettings, *ke
 // A jwtSource takes identities from signed tokens.
 type jwtSource struct {
 	*lifetime
-	names    config.Names
+	claims   claimReader
 	parser   *jwt.Parser
 	keys     atomic.Pointer[keySet]
 	jwks     *jwks // nil when the keys are fixed
@@ -92,7 +92,7 @@ func newJWTSource(c config.JWT, keys *keySet, opts Options, counters *counters) 
 		checks = append(checks, jwt.WithAudience(c.Audience))
 	}
 	s := &jwtSource{
-		names:    c.Names,
+		claims:   claimReader{names: c.Names, logger: opts.Logger},
 		parser:   jwt.NewParser(checks...),
 		cache:    newTokenCache[checkedJWT](),
 		logger:   opts.Logger,
@@ -175,7 +175,7 @@ func (s *jwtSource) check(token string, keys *keySet) (weir.Identity, time.Time,
 	if err != nil || !time.Now().Before(expires.Time) {
 		return weir.Identity{}, time.Time{}, jwt.ErrTokenExpired
 	}
-	id, ok := identityIn(claims, s.names)
+	id, ok := s.claims.identity(claims)
 	if !ok {
 		return weir.Identity{}, time.Time{}, errNoPrincipal
 	}

@@ -42,6 +42,26 @@ func annWith(name string, value any) identitytest.Claims {
 	return claims
 }
 
+func TestAMissingClaimIsNotedOnce(t *testing.T) {
+	var log bytes.Buffer
+	r := open(t, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))}, secretSource())
+	sign := func(claims identitytest.Claims) string { return identitytest.HS256(t, secret, claims) }
+	expect(t, r, "both", sign(annClaims), ann)
+	expect(t, r, "for itself", sign(identitytest.Claims{"client_id": "acme", "sub": "acme"}), weir.Identity{Application: "acme"})
+	if log.Len() > 0 {
+		t.Errorf("no claim was missing: %s", &log)
+	}
+	for _, id := range []string{"one", "two"} {
+		expect(t, r, "another name", sign(identitytest.Claims{"azp": "acme", "sub": id}), weir.Identity{Person: id})
+		expect(t, r, "no person", sign(identitytest.Claims{"client_id": id}), weir.Identity{Application: id})
+	}
+	for _, want := range []string{`by its person alone" claim=client_id`, `by its application alone" claim=sub`} {
+		if strings.Count(log.String(), want) != 1 {
+			t.Errorf("want %s once in: %s", want, &log)
+		}
+	}
+}
+
 func TestJWTChecks(t *testing.T) {
 	var log bytes.Buffer
 	r := open(t, Options{Logger: slog.New(slog.NewTextHandler(&log, nil))},
