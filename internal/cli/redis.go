@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 
@@ -16,7 +17,11 @@ func (c *serveCmd) openRedis(log *slog.Logger) (*redisstore.Store, error) {
 		return nil, errors.New("--redis-timeout must be more than 0")
 	}
 	redis.SetLogger(redisLog{log})
-	return redisstore.Open(c.Redis, redisstore.Options{Prefix: c.RedisPrefix, Timeout: c.RedisTimeout, Logger: log})
+	store, err := redisstore.Open(c.Redis, redisstore.Options{Prefix: c.RedisPrefix, Timeout: c.RedisTimeout, Logger: log})
+	if err != nil {
+		return nil, fmt.Errorf("--redis: %s", strings.TrimPrefix(err.Error(), "redisstore: "))
+	}
+	return store, nil
 }
 
 // redisLog demotes go-redis's line for each failed dial. The store logs an

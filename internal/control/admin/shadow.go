@@ -40,6 +40,9 @@ type edit struct {
 // Name returns the last part of the field, as the file has it.
 func (e edit) Name() string { return e.Field[strings.LastIndexByte(e.Field, '.')+1:] }
 
+// IsEdge reports whether the review is of the edge, which has no tiers.
+func (r review) IsEdge() bool { return r.Category == history.Edge }
+
 // Watched returns the time from the first request to the latest.
 func (r review) Watched() time.Duration { return r.Last.Sub(r.First) + time.Minute }
 
