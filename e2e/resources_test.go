@@ -57,6 +57,8 @@ func TestHangingWarehouse(t *testing.T) {
 	}
 	g.wantMetric(1, "weir_breaker_open", "resource", "warehouse")
 	g.wantMetric(5, "weir_resource_timeouts_total", "resource", "warehouse")
+	g.wantMetric(0, "weir_upstream_errors_total")
+	g.WaitFor("upstream did not answer", warehouse.Listener.Addr().String(), "the resource's timeout")
 
 	// A reload keeps the breaker open, and guards act in shadow too.
 	hanging.Store(false)

@@ -54,7 +54,7 @@ func Limit(limit string) func(http.Handler) http.Handler {
 // New returns middleware that puts every request to l, and calls the next
 // handler for those that may go ahead.
 func New(l *weir.Limiter, opts Options) func(http.Handler) http.Handler {
-	m := &middleware{l, opts, wire.NewReporter(opts.Logger)}
+	m := newMiddleware(l, opts)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.serve(w, r, next) })
 	}
@@ -65,7 +65,7 @@ func New(l *weir.Limiter, opts Options) func(http.Handler) http.Handler {
 // charged once. Only OnDecision and Logger are used of opts, for the requests
 // that never reach New.
 func Edge(l *weir.Limiter, opts Options) func(http.Handler) http.Handler {
-	m := &middleware{l, opts, wire.NewReporter(opts.Logger)}
+	m := newMiddleware(l, opts)
 	return func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { m.serveEdge(w, r, next) })
 	}
@@ -83,6 +83,13 @@ type middleware struct {
 	limiter *weir.Limiter
 	Options
 	reporter *wire.Reporter
+}
+
+func newMiddleware(l *weir.Limiter, opts Options) *middleware {
+	if l == nil {
+		panic("weirhttp: the Limiter is nil")
+	}
+	return &middleware{l, opts, wire.NewReporter(opts.Logger)}
 }
 
 func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -293,6 +293,19 @@ func TestShadowShowsOnlyToTheOperator(t *testing.T) {
 	}
 }
 
+func TestAShadowEdgeLogsTheAddress(t *testing.T) {
+	var log bytes.Buffer
+	h := weirhttp.New(limiter(t, "60/minute", weir.Policy{Edge: weir.Edge{Limit: "1/second", Mode: weir.Shadow}}), weirhttp.Options{
+		Logger:   slog.New(slog.NewTextHandler(&log, nil)),
+		Identify: func(*http.Request) weir.Identity { return weir.Identity{Person: "u1"} },
+	})(ok)
+	send(h, "GET /", peer)
+	send(h, "GET /", peer)
+	if !strings.Contains(log.String(), "by=edge") || !strings.Contains(log.String(), " address=192.0.2.1 ") {
+		t.Errorf("logged: %s", &log)
+	}
+}
+
 func TestEdge(t *testing.T) {
 	policy := weir.Policy{Algorithm: weir.FixedWindow, Edge: weir.Edge{Limit: "4/second"}}
 	for _, alone := range []bool{false, true} {
@@ -328,15 +341,20 @@ func TestEdgeCountsWhatAuthenticationTurnsAway(t *testing.T) {
 	}
 }
 
-func TestLimitPanicsOnABadLimit(t *testing.T) {
-	for _, limit := range []string{"", "60/month"} {
+func TestMistakesPanicBeforeTheFirstRequest(t *testing.T) {
+	for name, mistake := range map[string]func(){
+		"no limit":          func() { weirhttp.Limit("") },
+		"a bad limit":       func() { weirhttp.Limit("60/month") },
+		"New of no Limiter": func() { weirhttp.New(nil, weirhttp.Options{}) },
+		"Edge of none":      func() { weirhttp.Edge(nil, weirhttp.Options{}) },
+	} {
 		func() {
 			defer func() {
 				if recover() == nil {
-					t.Errorf("Limit(%q) did not panic", limit)
+					t.Errorf("%s did not panic", name)
 				}
 			}()
-			weirhttp.Limit(limit)
+			mistake()
 		}()
 	}
 }

@@ -74,6 +74,7 @@ func (rep *Reporter) Decision(r *weir.Request, d *weir.Decision) {
 		slog.String("category", d.Category),
 		slog.String("limit", d.Limit.String()),
 		slog.String("principal", d.Principal.String()),
+		slog.Any("address", r.Address), // whom the edge counts, when the principal is someone else
 		slog.String("method", r.Method),
 		slog.String("path", r.Path[:min(len(r.Path), maxPath)]),
 		slog.Duration("retry_after", d.RetryAfter),

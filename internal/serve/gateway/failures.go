@@ -11,7 +11,7 @@ import (
 	"github.com/weir/weir/internal/config"
 )
 
-// failures counts every request that the upstream did not answer, and logs a
+// failures reports requests that the upstream did not answer. It logs only a
 // few: a dead upstream fails them all for one reason.
 type failures struct {
 	total     prometheus.Counter
@@ -32,5 +32,10 @@ func newFailures(reg prometheus.Registerer, log *slog.Logger) *failures {
 
 func (f *failures) record(target config.Upstream, err error) {
 	f.total.Inc()
+	f.mention(target, err)
+}
+
+// mention logs without counting, since each resource counts its own timeouts.
+func (f *failures) mention(target config.Upstream, err error) {
 	f.sometimes.Do(func() { f.log.Error("upstream did not answer", "upstream", target.Host, "error", err) })
 }

@@ -164,6 +164,7 @@ func (u *upstream) fail(x *exchange, err error) {
 	switch {
 	case errors.Is(err, errTimeout):
 		x.settle(guard.Failed, true)
+		u.failures.mention(x.target, err)
 		x.problem(http.StatusGatewayTimeout, "The upstream did not answer in time.")
 	case errors.Is(err, errStalled):
 		x.problem(http.StatusRequestTimeout, "The request body stopped arriving.")
