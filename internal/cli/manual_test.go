@@ -30,7 +30,7 @@ func snippets(t *testing.T, language string, check func(page, snippet string)) {
 }
 
 func TestManualsCommandsParse(t *testing.T) {
-	command := regexp.MustCompile(`(?m)(?:^|\| |=\S+ |cmd/)weir ((?:'[^']*'|"[^"]*"|[^#|<>\n])+)`)
+	command := regexp.MustCompile(`(?m)(?:^|\| |=\S+ |run \./cmd/)weir ((?:'[^']*'|"[^"]*"|[^#|<>\n])+)`)
 	word := regexp.MustCompile(`'[^']*'|"[^"]*"|\S+`)
 	snippets(t, "sh", func(page, snippet string) {
 		for _, m := range command.FindAllStringSubmatch(strings.ReplaceAll(snippet, "\\\n", ""), -1) {
