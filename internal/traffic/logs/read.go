@@ -105,6 +105,8 @@ type reader struct {
 	summary Summary
 	all     output // the notes and services of every file
 	idle    error  // about the first file whose records were sound, but no requests
+
+	errorLog string // the first that was left out
 }
 
 func (r *reader) readFile(ctx context.Context, path string) error {
@@ -117,6 +119,21 @@ func (r *reader) readFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
+	before := r.summary
+	err = r.readText(ctx, in, src)
+	// Servers keep their error logs beside their access logs. A container's
+	// output holds both, and so is only left out if it has no request.
+	if err != nil && ctx.Err() == nil && r.summary.Requests == before.Requests && src.isErrorLog() {
+		r.summary = before
+		r.all.note("The server's error logs were left out.")
+		r.errorLog = cmp.Or(r.errorLog, src.path)
+		return nil
+	}
+	return err
+}
+
+// readText reads an open file, of which src is the start.
+func (r *reader) readText(ctx context.Context, in *input, src *source) (err error) {
 	r.summary.Files = append(r.summary.Files, File{Path: src.path})
 	if len(src.lines) == 0 && len(src.head) < headSize {
 		return nil
@@ -239,6 +256,8 @@ func (r *reader) finish() error {
 		return fmt.Errorf("--service %q matches no request. The logs hold: %s", want, strings.Join(list, ", "))
 	case r.idle != nil:
 		return r.idle
+	case r.errorLog != "":
+		return fmt.Errorf("%s: no usable request: this is the server's error log, so give its access log", printable(r.errorLog))
 	case len(r.summary.Files) == 1:
 		return fmt.Errorf("%s: no usable request: it is empty", printable(r.summary.Files[0].Path))
 	}
@@ -254,14 +273,6 @@ func noRequest(src *source, file *File, ignored int, first *Broken) error {
 		message += fmt.Sprintf(" Line %d: %s.", first.Line, printable(first.Reason))
 	}
 	return errors.New(message + src.beginning())
-}
-
-// isPolicy spots a policy among the logs, which would otherwise pass for a table.
-func (s *source) isPolicy() bool {
-	has := func(prefix string) bool {
-		return slices.ContainsFunc(s.lines, func(line string) bool { return strings.HasPrefix(line, prefix) })
-	}
-	return has("version: ") && (has("categories:") || has("edge:"))
 }
 
 // beginning shows the first lines of the file, for an error.

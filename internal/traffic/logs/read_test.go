@@ -63,6 +63,30 @@ func TestFolders(t *testing.T) {
 	}
 }
 
+func TestErrorLogsAreLeftOut(t *testing.T) {
+	const (
+		nginx  = `2025/03/09 14:02:11 [error] 7#7: *1 open() "/x" failed, client: 203.0.113.7, server: _, request: "GET /x HTTP/1.1", host: "a"` + "\n"
+		apache = "[Sun Mar 09 14:02:11.250000 2025] [mpm_event:notice] [pid 7] AH00489: resuming normal operations\n"
+	)
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"access.log": plainLine, "container.log": nginx + plainLine, "error.log": nginx + nginx, "error.log.2.gz": gzipText(nginx), "error_log": apache,
+	} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for _, opts := range []Options{{}, {Format: "combined"}} {
+		got, summary, err := readPaths(opts, dir)
+		if err != nil || len(got) != 2 || summary.Skipped != 1 || len(summary.Broken) != 1 || len(summary.Files) != 2 || len(summary.Notes) != 1 {
+			t.Errorf("got %d requests, %+v, %v", len(got), summary, err)
+		}
+	}
+	if _, _, err := readPiped(nginx, Options{}); err == nil || !strings.Contains(err.Error(), "give its access log") {
+		t.Errorf("an error log alone: got %v", err)
+	}
+}
+
 func TestOrderAndLineNumbers(t *testing.T) {
 	const junk, n = 30_000, 20_000
 	for _, top := range []int{1, junk} {
