@@ -39,6 +39,18 @@ type segments struct {
 	ends []int
 }
 
+// beforeDots returns the segments ahead of the first "..", if one was kept.
+func (s segments) beforeDots() (_ segments, found bool) {
+	start := 0
+	for i, end := range s.ends {
+		if string(s.text[start:end]) == ".." {
+			return segments{s.text, s.ends[:i]}, true
+		}
+		start = end
+	}
+	return s, false
+}
+
 // split appends the segments of path to the empty s. It also returns the steps
 // that this path gave it cause to take.
 func (r reading) split(s segments, path string) (segments, reading) {

@@ -101,6 +101,9 @@ func TestAmbiguousPaths(t *testing.T) {
 		{"/a%5cexport", 0, []int{-1}},
 		{"/files/x%2Fy", -1, []int{2}},
 		{"/health#/../a/export", 3, []int{0}},
+		// A route without ** is reached by a path that climbs out of it.
+		{"/health/../other", -1, []int{3}},
+		{"/files/x/%2e%2e/../other", -1, []int{2}},
 		// Cleaned and untouched agree on these, and a half-cleaned reading does not.
 		{"/cheap/../a/export/%2e%2e/%2e%2e/cheap", 1, []int{0}},
 		{"/cheap/../a/export/..;/..;/cheap", 1, []int{0}},

@@ -87,7 +87,8 @@ func (t *Table) child(n *node, s segment) *node {
 //
 // other equals index unless the path is ambiguous: it has a "..", an encoded
 // slash or a backslash, and a server that cleans less would reach another
-// pattern, or none. other is then the first of [Table.Others].
+// pattern, or none, or what precedes the ".." matches another pattern. other is
+// then the first of [Table.Others].
 //
 // Match does not allocate for a path of up to 256 bytes and 24 segments that
 // is not ambiguous.
@@ -128,13 +129,22 @@ func (t *Table) match(method, host, target string) (index int, others []int) {
 		return index, nil
 	}
 
+	reach := func(i int) {
+		if i != index && !slices.Contains(others, i) {
+			others = append(others, i)
+		}
+	}
 	try := func(r reading, path string) {
 		s, steps := r.split(room, path)
 		if r == 0 && steps&doubtful == 0 {
 			return
 		}
-		if i := t.walk(roots, method, s); i != index && !slices.Contains(others, i) {
-			others = append(others, i)
+		reach(t.walk(roots, method, s))
+		// A handler that is mounted at a prefix gets whatever follows it.
+		if above, climbs := s.beforeDots(); climbs {
+			if i := t.walk(roots, method, above); i >= 0 {
+				reach(i)
+			}
 		}
 	}
 	if steps&doubtful != 0 {
