@@ -151,6 +151,40 @@ func TestReplayGivesEachNodeItsOwnEdge(t *testing.T) {
 	replayLiveRun(t, 2, shadowRun+"edge: {limit: 100/second burst 50;150/hour, algorithm: token-bucket}\n", "edge")
 }
 
+func TestReplayKnowsOwnersAndRequestsThatNameNobody(t *testing.T) {
+	t.Parallel()
+	log, out := filepath.Join(t.TempDir(), "live.jsonl"), filepath.Join(t.TempDir(), "replayed.jsonl")
+	g := start(t, setup{args: append(checkArgs, "--decision-log", log), policy: shadowRun + `
+algorithm: fixed-window
+edge: {limit: 4/hour}
+categories: {default: {limit: 1/hour, tiers: {verified: 9/hour}}}
+verification: {tier: verified}
+`})
+	for _, path := range []string{ownersPath("a"), ownersPath("a"), "/1", "/2", "/3", ownersPath("a")} {
+		g.get(path, "X-Person", "u1")
+	}
+	g.decide(`{"category":"default"}`)
+	g.decide(`{"category":"default"}`)
+	g.stop()
+
+	live := loggedDecisions(t, log)
+	var causes []string
+	for _, d := range live {
+		causes = append(causes, d.By)
+	}
+	if want := []string{"", "", "", "limit", "edge", "edge", "", "limit"}; !slices.Equal(causes, want) {
+		t.Fatalf("the live run refused by %q, want %q", causes, want)
+	}
+	totals, text := replayJSON(t, "--policy", g.policyFile, "--decisions", out, log)
+	if want := (replayTotals{Requests: 8, Refused: 4, Principals: 2}); totals != want || strings.Contains(text, "policy lacks") {
+		t.Errorf("got %s, want %+v", text, want)
+	}
+	replayed := loggedDecisions(t, out)
+	if len(replayed) != len(live) || slices.ContainsFunc(live, func(d loggedDecision) bool { return !slices.Contains(replayed, d) }) {
+		t.Errorf("replayed %+v\n    live %+v", replayed, live)
+	}
+}
+
 func TestReplayOfRealLogs(t *testing.T) {
 	t.Parallel()
 	algorithms := [...]string{"sliding-window-counter", "fixed-window", "sliding-log", "token-bucket"}

@@ -7,6 +7,10 @@ import (
 	"time"
 )
 
+// OwnCategory marks a request to a route that weir serves itself. Its line says
+// what the edge made of it, and no category of the policy is charged.
+const OwnCategory = "weir:own"
+
 // A Record is one line. The format only ever gains fields.
 type Record struct {
 	Time        Time       `json:"time"`

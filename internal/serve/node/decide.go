@@ -7,6 +7,7 @@ import (
 	"net/netip"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/decisionlog"
 	"github.com/weir/weir/internal/wire"
 )
 
@@ -47,16 +48,17 @@ func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer n
 	if d.By == weir.ByStore && !d.Fallback {
 		return d // the caller hung up while Redis decided: nobody was refused
 	}
-	n.record(s, &req, &d)
+	n.count(s, &req, &d)
+	if n.decisions != nil {
+		n.decisions.Record(req, d)
+	}
 	return d
 }
 
-func (n *Node) record(s *Snapshot, req *weir.Request, d *weir.Decision) {
+// count adds a decision to the metrics, the log and the history.
+func (n *Node) count(s *Snapshot, req *weir.Request, d *weir.Decision) {
 	s.counters.count(d)
 	n.reporter.Decision(req, d)
-	if n.decisions != nil {
-		n.decisions.Record(*req, *d)
-	}
 	if s.observe == nil {
 		return
 	}
@@ -73,24 +75,28 @@ func (n *Node) record(s *Snapshot, req *weir.Request, d *weir.Decision) {
 // and it is enforced whatever the mode, since they reach the database.
 func ownPolicy(p *weir.Policy) weir.Policy {
 	return weir.Policy{
-		Categories: map[string]weir.Category{ownCategory: {Limit: "60/minute", Algorithm: weir.FixedWindow}},
+		Categories: map[string]weir.Category{decisionlog.OwnCategory: {Limit: "60/minute", Algorithm: weir.FixedWindow}},
 		IPv6Prefix: p.IPv6Prefix, Refusal: p.Refusal, Headers: p.Headers,
 	}
 }
 
-const ownCategory = "weir:own"
-
 // DecideOwn is Decide for a route that weir serves itself. It is no request to
-// the API, so only a refusal by the edge is recorded.
+// the API, so only a refusal by the edge is counted. The decision log gets every
+// answer of the edge, or a replay would find the edge emptier than it was.
 func (n *Node) DecideOwn(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
-	if d := s.Limiter.DecideEdge(req); !d.Allowed {
-		n.record(s, &req, &d)
-		return d
+	edge := s.Limiter.DecideEdge(req)
+	d := edge
+	if req.Category = decisionlog.OwnCategory; edge.Allowed {
+		req.Identify = func(ctx context.Context) weir.Identity { return n.identify(ctx, s, weir.Identity{}, peer, h) }
+		d, _ = s.own.Decide(ctx, req) // d says all that the error does
+		n.reporter.Decision(&req, &d)
+	} else {
+		n.count(s, &req, &d)
 	}
-	req.Category = ownCategory
-	req.Identify = func(ctx context.Context) weir.Identity { return n.identify(ctx, s, weir.Identity{}, peer, h) }
-	d, _ := s.own.Decide(ctx, req) // d says all that the error does
-	n.reporter.Decision(&req, &d)
+	if n.decisions != nil {
+		edge.Category, edge.Cost, edge.Principal = req.Category, 1, d.Principal
+		n.decisions.Record(req, edge)
+	}
 	return d
 }
 

@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/decisionlog"
 	"github.com/weir/weir/internal/traffic/calibrate"
 	"github.com/weir/weir/internal/traffic/logs"
 	"github.com/weir/weir/internal/traffic/synthetic"
@@ -153,6 +154,15 @@ func TestPeaksAreOverTruePeriods(t *testing.T) {
 	f := run(requests, calibrate.Options{}).Categories["default"]
 	if want := (calibrate.Distribution{Count: 3, Median: 10, P90: 20, P99: 20, P999: 20, Max: 20}); f.Peak != (calibrate.Peak{Second: 20, Minute: 20}) || f.ActiveMinutes != want {
 		t.Errorf("peaks %+v, active minutes %+v", f.Peak, f.ActiveMinutes)
+	}
+}
+
+func TestDecisionsWithNoCallerOrNoCategory(t *testing.T) {
+	nobody := logs.Request{Time: start, Decided: true}
+	owner := logs.Request{Time: start, Decided: true, Address: netip.MustParseAddr("203.0.113.7"), Category: decisionlog.OwnCategory}
+	r := run([]logs.Request{nobody, owner, nobody, owner, owner}, calibrate.Options{Policy: only(weir.Category{Limit: "1/minute"})})
+	if c := r.Categories["default"]; c.Requests != 2 || c.Refused != 1 || r.Edge.Requests != 3 || r.Skipped != 0 {
+		t.Errorf("default has %+v, and the edge %+v", c, r.Edge)
 	}
 }
 

@@ -85,9 +85,9 @@ func sortOut(t *trace.Trace, limiter *weir.Limiter) *sorting {
 		target := t.Keys(i).Target
 		if s.routings[target] == nil {
 			r := t.Request(i)
-			e, _ := limiter.Explain(r) // the trace names no category that the policy lacks
+			e, err := limiter.Explain(r) // it fails only for an owner's request, which has no category
 			s.routings[target], plain[target] = &e, list(group{category: e.Category})
-			skips[target] = e.Exempt || e.Ambiguous || r.Preflight && hasEdge
+			skips[target] = err != nil || e.Exempt || e.Ambiguous || r.Preflight && hasEdge
 		}
 		switch to := plain[target]; {
 		case skips[target]:
@@ -115,10 +115,13 @@ func (s *sorting) principal(i int) (int32, string) {
 		r := s.trace.Request(i)
 		*k = s.ask(weir.Request{Application: r.Application, Person: r.Person, Tier: r.Tier})
 	}
-	if k.principal < 0 {
-		return s.network(i), k.tier
+	if k.principal >= 0 {
+		return k.principal, k.tier
 	}
-	return k.principal, k.tier
+	if n := s.network(i); n >= 0 {
+		return n, k.tier
+	}
+	return s.number(weir.Principal{}), k.tier // all who name nobody share a budget
 }
 
 // network returns the number of the principal that request i's address is, or -1.
@@ -135,13 +138,17 @@ func (s *sorting) ask(r weir.Request) known {
 	if e.Principal == (weir.Principal{}) {
 		return known{true, -1, e.Tier}
 	}
-	n, ok := s.numbers[e.Principal]
+	return known{true, s.number(e.Principal), e.Tier}
+}
+
+func (s *sorting) number(p weir.Principal) int32 {
+	n, ok := s.numbers[p]
 	if !ok {
 		n = int32(len(s.principals))
-		s.numbers[e.Principal] = n
-		s.principals = append(s.principals, e.Principal)
+		s.numbers[p] = n
+		s.principals = append(s.principals, p)
 	}
-	return known{true, n, e.Tier}
+	return n
 }
 
 func (s *sorting) category(name, tier string) *traffic {

@@ -26,6 +26,7 @@ type Request struct {
 	Cost     int
 
 	// The rest of a decision log's line. EdgeTime is 0 when it equals Time.
+	Decided      bool // weir wrote the line, so it was limited even if it names nobody
 	Preflight    bool
 	Node         string
 	EdgeTime     int64

@@ -128,7 +128,7 @@ func (r *recordReader) setDecision(req *Request, out *output) error {
 			out.note("Some costs are not whole numbers, and were left out. Whole ones count against the limit: if the cost column means something else, rename it.")
 		}
 	}
-	req.Node, req.Preflight = v[colNode], is(colPreflight)
+	req.Node, req.Preflight, req.Decided = v[colNode], is(colPreflight), v[colSeq] != ""
 	if v[colSeq] != "" || v[colEdgeSeq] != "" {
 		seq, err := strconv.ParseUint(cmp.Or(v[colSeq], "0"), 10, 32)
 		edgeSeq, edgeErr := strconv.ParseUint(cmp.Or(v[colEdgeSeq], "0"), 10, 32)

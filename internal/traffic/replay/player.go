@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/decisionlog"
 	"github.com/weir/weir/internal/engine/memstore"
 	"github.com/weir/weir/internal/traffic/trace"
 )
@@ -31,6 +32,10 @@ type player struct {
 func newPlayer(ctx context.Context, t *trace.Trace, policy weir.Policy) (p *player, err error) {
 	p = &player{trace: t}
 	p.policy, p.wasOff = switchOn(policy)
+	// Owners' requests face the edge alone.
+	categories := map[string]weir.Category{decisionlog.OwnCategory: {Limit: "unlimited"}}
+	maps.Copy(categories, p.policy.Categories)
+	p.policy.Categories = categories
 	if p.limiter, err = p.newLimiter(); err != nil {
 		return nil, err
 	}

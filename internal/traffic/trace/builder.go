@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/decisionlog"
 	"github.com/weir/weir/internal/traffic/logs"
 	"github.com/weir/weir/internal/wire"
 )
@@ -82,7 +83,7 @@ func (b *builder) add(r *logs.Request) error {
 	if r.ForwardedFor != "" && (!address.IsValid() || wire.Contains(b.trusted, address)) {
 		address = wire.LastUntrusted(b.trusted, address, []string{r.ForwardedFor})
 	}
-	if r.Application == "" && r.Person == "" && !address.IsValid() {
+	if r.Application == "" && r.Person == "" && !address.IsValid() && !r.Decided {
 		b.nameless++
 		return nil
 	}
@@ -119,14 +120,15 @@ func (b *builder) add(r *logs.Request) error {
 // target returns the number of r's target, or of one that is routed alike.
 func (b *builder) target(r *logs.Request) uint32 {
 	to := target{r.Method, r.Host, r.Path, r.Category, r.Cost, r.Preflight}
-	exact := b.opts.KeepPaths || len(b.opts.Policies) == 0
+	own := r.Category == decisionlog.OwnCategory
+	exact := b.opts.KeepPaths || len(b.opts.Policies) == 0 || own
 	if b.byMethod {
 		// Few requests then differ, so each is looked up and not routed.
 		to.host, to.path, exact = "", "", true
 	}
 	b.class = b.class[:0]
 	for _, l := range b.opts.Policies {
-		if exact && to.category == "" {
+		if exact && to.category == "" || own {
 			break
 		}
 		e, err := l.Explain(weir.Request{Method: r.Method, Host: r.Host, Path: r.Path, Category: r.Category})
