@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -68,12 +69,18 @@ refusal: {body: '{"message":"common.tooOften"}'}
 func TestShippedProxyConfigurations(t *testing.T) {
 	t.Parallel()
 	const secret = "a-secret-of-thirty-two-characters"
+	threeHeaders := []string{"X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset"}
 	for proxy, whenDown := range map[string]int{"nginx": 200, "caddy": 200, "traefik": 500} {
 		t.Run(proxy, func(t *testing.T) {
 			t.Parallel()
 			testenv.Program(t, proxy)
 			g := start(t, setup{policy: proxiedPolicy, args: checkArgs, env: []string{"JWT_SECRET=" + secret},
 				upstream: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+					if r.URL.Query().Has("own") {
+						for _, name := range threeHeaders {
+							w.Header().Set(name, "777")
+						}
+					}
 					if r.URL.Path == "/forbidden" {
 						http.Error(w, "the app's own", http.StatusForbidden)
 					}
@@ -109,6 +116,15 @@ func TestShippedProxyConfigurations(t *testing.T) {
 			passed(g.do(http.MethodGet, url, "/items", token...), 3, 2)
 			if a := g.do(http.MethodGet, url, "/forbidden", token...); a.status != http.StatusForbidden || a.body != "the app's own\n" {
 				t.Errorf("got %v, want the app's own 403", a)
+			}
+			if proxy != "traefik" {
+				limited, exempt := g.do(http.MethodGet, url, "/items?own", token...), g.do(http.MethodGet, url, "/health?own")
+				wantAllowed(t, limited, 3, 0)
+				for _, name := range threeHeaders {
+					if ours, theirs := limited.header.Values(name), exempt.header.Values(name); len(ours) != 1 || ours[0] == "777" || !slices.Equal(theirs, []string{"777"}) {
+						t.Errorf("%s is %q when limited and %q when exempt, want weir's alone and the app's alone", name, ours, theirs)
+					}
+				}
 			}
 			// Traefik cleans a path itself, for weir and the app alike.
 			if a := g.do(http.MethodPost, url, "/health/../items", token...); a.status != http.StatusBadRequest && proxy != "traefik" {
