@@ -100,6 +100,13 @@ func TestServerSentEvents(t *testing.T) {
 	}
 }
 
+func TestOptionsAboutTheServerAreLimited(t *testing.T) {
+	t.Parallel()
+	g := start(t, setup{policy: limited("1/hour")})
+	wantAllowed(t, g.do(http.MethodOptions, g.url, "*"), 1, 0)
+	wantRefused(t, g.do(http.MethodOptions, g.url, "*"), 1)
+}
+
 func TestDeadUpstreamStillShowsTheLimit(t *testing.T) {
 	t.Parallel()
 	g := start(t, setup{policy: limited("5/hour"), upstream: http.HandlerFunc(func(http.ResponseWriter, *http.Request) {

@@ -86,6 +86,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 		s.gateway = gateway.New(n, opts.Upstream, s.log)
 		s.gateway.Owners = opts.Owners
 		s.api = newListener("api", socket, s.gateway, tlsConfig, opts)
+		s.api.server.DisableGeneralOptionsHandler = true // "OPTIONS *" is limited too
 	}
 	if socket := sockets["--admin-listen"]; socket != nil {
 		s.admin = newListener("admin", socket, s.adminHandler(), nil, opts)

@@ -96,6 +96,9 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case own:
 		x.abandonBody() // the time limit suits a note too
 		g.Owners.Serve(w, r, x.snapshot.File, &x.decision)
+	case r.Method == http.MethodOptions && x.path == "*":
+		x.abandonBody()
+		x.decision.SetHeaders(w.Header()) // it asks about this server, not the upstream
 	case r.Method == http.MethodConnect:
 		x.problem(http.StatusNotImplemented, "CONNECT is not supported.")
 	case r.URL.Opaque != "" || !strings.HasPrefix(x.path, "/") || strings.ContainsAny(x.path, "# ") || strings.Contains(r.URL.RawQuery, " "):
