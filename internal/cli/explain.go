@@ -11,6 +11,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/control/owner"
+	"github.com/weir/weir/internal/serve/node"
 )
 
 type explainCmd struct {
@@ -82,7 +84,16 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 			fmt.Fprintf(table, "%s:\t%s\n", name, value)
 		}
 	}
-	p := &file.Policy
+	p, edge := &file.Policy, ""
+	if p.Edge.Limit != "" {
+		edge = fmt.Sprintf("%s per address (%s)", p.Edge.Limit, cmp.Or(p.Edge.Mode, p.Mode, weir.Enforce))
+	}
+	if file.Verification != nil && (owner.Routes{}).Matches(request.Path) {
+		row("route", "weir's own, at which an owner asks for verification")
+		row("limits", node.OwnLimit+", in every mode")
+		row("edge", edge)
+		return table.Flush()
+	}
 	if e.Route < 0 {
 		row("route", "none matches")
 	} else {
@@ -120,9 +131,7 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 	if guards.MaxInFlight > 0 {
 		row("in flight", fmt.Sprint("at most ", guards.MaxInFlight))
 	}
-	if p.Edge.Limit != "" {
-		row("edge", fmt.Sprintf("%s per address (%s)", p.Edge.Limit, cmp.Or(p.Edge.Mode, p.Mode, weir.Enforce)))
-	}
+	row("edge", edge)
 	if e.Ambiguous {
 		row("ambiguous", "uncleaned, the path hits another route: it gets 400 if either route's category is enforced")
 	}

@@ -70,12 +70,15 @@ func (n *Node) count(s *Snapshot, req *weir.Request, d *weir.Decision) {
 	s.observe(*d, atEdge)
 }
 
+// OwnLimit is a principal's limit on the routes that weir serves itself.
+const OwnLimit = "60/minute"
+
 // ownPolicy limits the routes that weir serves itself. They have a budget of
 // their own, so that an owner who has spent the API's can still ask for more,
 // and it is enforced whatever the mode, since they reach the database.
 func ownPolicy(p *weir.Policy) weir.Policy {
 	return weir.Policy{
-		Categories: map[string]weir.Category{decisionlog.OwnCategory: {Limit: "60/minute", Algorithm: weir.FixedWindow}},
+		Categories: map[string]weir.Category{decisionlog.OwnCategory: {Limit: OwnLimit, Algorithm: weir.FixedWindow}},
 		IPv6Prefix: p.IPv6Prefix, Refusal: p.Refusal, Headers: p.Headers,
 	}
 }
