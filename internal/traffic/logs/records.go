@@ -162,6 +162,9 @@ func (r *recordReader) emit(out *output) error {
 	if !r.verbatim {
 		r.tidyTarget(&req)
 		req.Application, req.Person = tidyID(req.Application, out), tidyID(req.Person, out)
+		if r.rank[colApplication] == keyRank {
+			req.Application = hideKey(req.Application, out)
+		}
 	}
 	r.setAddress(&req, out)
 	if err := r.setDecision(&req, out); err != nil {

@@ -156,3 +156,13 @@ func FuzzRows(f *testing.F) {
 		}
 	})
 }
+
+func TestAPIKeysAreHidden(t *testing.T) {
+	const hidden = "+0 app=key-ba7816bf8f01cfea" // SHA-256 of "abc"
+	table := lines("time,API Key,app", "2025-03-09 13:02:11,abc,", "2025-03-09 13:02:11,abc,maps")
+	runReadCases(t, map[string]readCase{
+		"table": {text: table, want: list(hidden, "+0 app=maps"), note: "SHA-256"},
+		"JSON":  {text: `{"time":"2025-03-09T13:02:11Z","apiKey":"abc"}`, want: list(hidden), note: "SHA-256"},
+		"named": {text: table, opts: fields("application=api_key"), want: list("+0 app=abc", "+0 app=abc")},
+	})
+}

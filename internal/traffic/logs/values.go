@@ -2,6 +2,8 @@ package logs
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"regexp"
@@ -41,6 +43,16 @@ func tidyID(id string, out *output) string {
 		return whole
 	}
 	return id
+}
+
+// keyRank tells an application that was found in a column named api_key.
+var keyRank = usualVocabulary[fold("api_key")].rank
+
+// hideKey keeps what may be a credential out of reports and decision logs.
+func hideKey(key string, out *output) string {
+	out.note("API keys are shown as the start of their SHA-256. If the api_key column holds no secret, give --field application=api_key.")
+	sum := sha256.Sum256([]byte(key))
+	return "key-" + hex.EncodeToString(sum[:8])
 }
 
 // tidyTarget finds the method, host and path in whichever column has them.
