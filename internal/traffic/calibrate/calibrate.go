@@ -6,6 +6,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -79,8 +81,8 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 		s.edge, s.algorithm, s.current, s.leastCount = true, cmp.Or(policy.Edge.Algorithm, policy.Algorithm), policy.Edge.Limit, 1
 		edge.Go(func() { r.Edge = s.find(ctx, sorted.edge()) })
 	}
-	for name, c := range policy.Categories {
-		s := base
+	for _, name := range slices.Sorted(maps.Keys(policy.Categories)) {
+		s, c := base, policy.Categories[name]
 		s.algorithm, s.pinned, s.leastCount = cmp.Or(c.Algorithm, policy.Algorithm), c.Pinned, highestCost(&policy, name)
 		if given {
 			s.current = c.Limit
@@ -90,12 +92,17 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 			continue
 		}
 		found := &Category{Finding: *s.find(ctx, own)}
-		for tier, limit := range c.Tiers {
+		s.category = newOrdinary(&found.Finding)
+		for _, tier := range slices.Sorted(maps.Keys(c.Tiers)) {
 			if found.Tiers == nil {
 				found.Tiers = map[string]*Finding{}
 			}
-			s.current = limit
-			found.Tiers[tier] = s.find(ctx, sorted.category(name, tier))
+			s.current = c.Tiers[tier]
+			f := s.find(ctx, sorted.category(name, tier))
+			if found.Tiers[tier] = f; s.category.overtakes(f) {
+				r.Warnings = append(r.Warnings, fmt.Sprintf("In %s, the tier %s keeps %s, which is below the %s that others get. Raise it.",
+					name, tier, f.Recommended, found.Recommended))
+			}
 		}
 		r.Categories[name] = found
 	}

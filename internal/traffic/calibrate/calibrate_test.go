@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -174,6 +175,33 @@ func TestTiersAreCalibratedApart(t *testing.T) {
 	c := run(requests, calibrate.Options{Policy: policy}).Categories["default"]
 	if gold := c.Tiers["gold"]; c.Recommended != "30/minute" || c.Requests != 2000 || gold.Recommended != "150/minute" || gold.Requests != 3000 {
 		t.Errorf("got %s for %d and %s for %d", c.Recommended, c.Requests, gold.Recommended, gold.Requests)
+	}
+}
+
+func TestTiersKeepTheirPlace(t *testing.T) {
+	policy := only(weir.Category{Limit: "10/minute", Tiers: map[string]string{
+		"gold": "100/minute", "free": "5/minute", "staff": "unlimited", "idle": "20/minute",
+	}})
+	requests := crowd()
+	for i := range int64(100) { // ordinary callers are the busiest, and the only ones with bursts
+		requests = append(requests, spread(fmt.Sprint("b", i), 10, i*minute, 100)...)
+		requests = append(requests, spread(fmt.Sprint("b", i), 90, i*minute+5000, 45_000)...)
+	}
+	for _, tier := range []string{"gold", "free", "staff"} {
+		for _, r := range crowd() {
+			r.Person, r.Tier = tier+r.Person, tier
+			requests = append(requests, r)
+		}
+	}
+	r := run(requests, calibrate.Options{Policy: policy})
+	c := r.Categories["default"]
+	got := map[string]string{"": c.Recommended}
+	for tier, f := range c.Tiers {
+		got[tier] = f.Recommended
+	}
+	want := map[string]string{"": "15/second;150/minute", "gold": "15/second;150/minute", "free": "2/second;30/minute", "staff": "unlimited", "idle": "20/minute"}
+	if !maps.Equal(got, want) || len(r.Warnings) != 1 || !strings.Contains(r.Warnings[0], "the tier idle keeps 20/minute") {
+		t.Errorf("got %v and %q, want %v and a warning about idle", got, r.Warnings, want)
 	}
 }
 

@@ -30,6 +30,7 @@ type subject struct {
 	sampled    bool
 	headroom   float64
 	steps      steps
+	category   *ordinary // set for a tier
 }
 
 // An inquiry is a Finding in the making.
@@ -46,8 +47,7 @@ type inquiry struct {
 func (s subject) find(ctx context.Context, t *traffic) *Finding {
 	q := &inquiry{subject: s, traffic: t, Finding: &Finding{Algorithm: s.algorithm, Sampled: s.sampled, Outliers: []Outlier{}, Prices: []Price{}}}
 	if s.current != "" {
-		q.had, _ = weir.ParseLimits(s.current) // the policy has been checked
-		q.had = byPeriod(q.had)
+		q.had = parse(s.current)
 		q.Current = join(q.had)
 	}
 	q.limits, q.prover = q.had, newProver(ctx, t, s.algorithm, q.had)
@@ -62,6 +62,8 @@ func (s subject) find(ctx context.Context, t *traffic) *Finding {
 		refusals = q.keep(Pinned, "The category is pinned, so its limit is kept whatever the demand.")
 	case len(q.had) > 0 && slices.ContainsFunc(q.had, func(l weir.Limit) bool { return l.Count == 0 }):
 		refusals = q.keep(Pinned, "A count of 0 closes it on purpose, so that is kept.")
+	case s.category.exempts(q.had):
+		refusals = q.keep(Pinned, "The tier is unlimited on purpose, so that is kept.")
 	case enough:
 		q.Basis, refusals = Measured, q.recommend()
 	case s.current != "" || t.len() == 0:
@@ -100,7 +102,14 @@ func (q *inquiry) recommend() []refusal {
 	}
 	peak, outliers := q.traffic.ordinaryPeak(burst, q.outliers, q.countFor)
 	perMinute, _ := countIn(q.limits, sustained)
+	follows, hasBurst := q.category.setsPeriods(q.had)
 	switch q.OrdinaryPeak.Second = peak; {
+	case follows && !hasBurst:
+		q.limits = without(q.limits, burst)
+		q.say("No limit per second, since the category has none.")
+	case follows:
+		q.outliers = append(q.outliers, outliers...)
+		q.derive(burst, peak)
 	case !q.edge && peak < leastBurst:
 		q.limits = without(q.limits, burst)
 		q.say("No limit per second: ordinary callers send at most %d in one, so there are no bursts to cap.", peak)
@@ -136,6 +145,8 @@ func (q *inquiry) derive(p *period, peak int) {
 	count := q.countFor(peak)
 	how := "rounded up"
 	switch {
+	case count < q.category.floor(q.had, p):
+		count, how = q.category.floor(q.had, p), "raised to the category's own count"
 	case q.Basis == Rough && count < p.leastRough:
 		count, how = p.leastRough, "raised to the least that is proposed on so little traffic"
 	case count > roundUp(q.withHeadroom(peak)):
