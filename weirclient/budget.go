@@ -81,7 +81,7 @@ func (b *budget) answer(mark int, r *reading, wait time.Duration, now time.Time)
 		if r.Remaining == 0 && !r.refused {
 			b.emptyUntil = latest(b.emptyUntil, now.Add(cmp.Or(r.Reset, time.Second)))
 		}
-	case r.answered && !r.refused:
+	case r.silent && !r.refused:
 		b.silent++
 	}
 	if !r.refused {

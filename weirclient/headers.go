@@ -13,11 +13,11 @@ import (
 // A reading is what one answer says of its limit.
 type reading struct {
 	Pace
-	answered bool // by the API itself, with a status below 500
-	paced    bool // it says what remains
-	refused  bool
-	closed   bool          // the limit is 0, so no wait will help
-	wait     time.Duration // 0 if it gives none
+	silent  bool // it has no rate limit headers, and a status below 500
+	paced   bool // it says what remains
+	refused bool
+	closed  bool          // the limit is 0, so no wait will help
+	wait    time.Duration // 0 if it gives none
 }
 
 const (
@@ -55,13 +55,13 @@ func read(status int, h http.Header, now time.Time) reading {
 	}
 	var r reading
 	var resetIsTime bool
-	if cached := number(h.Get("Age")) > 0 || h.Get("X-From-Cache") != ""; !cached {
-		r.answered = status < http.StatusInternalServerError
-		if f := dialect(h); number(f.remaining) >= 0 {
-			r.paced, r.closed = true, number(f.limit) == 0
-			r.Limit, r.Remaining = whole(number(f.limit)), whole(number(f.remaining))
-			r.Reset, resetIsTime = reset(f.reset, now)
-		}
+	cached := number(h.Get("Age")) > 0 || h.Get("X-From-Cache") != ""
+	if f := dialect(h); number(f.remaining) < 0 {
+		r.silent = status < http.StatusInternalServerError
+	} else if !cached {
+		r.paced, r.closed = true, number(f.limit) == 0
+		r.Limit, r.Remaining = whole(number(f.limit)), whole(number(f.remaining))
+		r.Reset, resetIsTime = reset(f.reset, now)
 	}
 
 	var told bool

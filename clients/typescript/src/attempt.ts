@@ -1,3 +1,4 @@
+import { watchRedirects } from "./redirects.js";
 import { after } from "./time.js";
 
 // A discarded body is read this far and for this long, so that its connection
@@ -6,20 +7,31 @@ const drainBytes = 64 << 10;
 const drainTime = 1000;
 
 /** One sending of a request. */
-export type Attempt = { response: Response } | { response?: undefined; error: unknown; timedOut: boolean };
+export type Attempt = { response: Response } | { response?: undefined; error: unknown; timedOut: boolean; maybeRedirected: boolean };
 
 /** Sends a request, and gives up if it has no response headers after timeout. */
 export async function attempt(send: (signal: AbortSignal) => Promise<Response>, timeout: number, signal: AbortSignal | undefined): Promise<Attempt> {
   const silence = new AbortController();
   const cancel = after(timeout, () => silence.abort(new DOMException(`no answer in ${timeout} ms`, "TimeoutError")));
+  const maybeRedirected = watchRedirects();
   try {
     // The caller's signal goes on to cover the body.
     return { response: await send(signal ? AbortSignal.any([signal, silence.signal]) : silence.signal) };
   } catch (error) {
-    return { error, timedOut: silence.signal.aborted };
+    return { error, timedOut: silence.signal.aborted, maybeRedirected: maybeRedirected() };
   } finally {
     cancel();
   }
+}
+
+const keptAlive = new WeakMap<ReadableStream, unknown[]>();
+
+/**
+ * Node links one signal to the next weakly, so an AbortSignal.timeout that is
+ * collected never fires. This holds a signal's owners for as long as the body.
+ */
+export function keepAlive(response: Response | undefined, ...owners: unknown[]): void {
+  if (response?.body) keptAlive.set(response.body, owners);
 }
 
 export async function drain(response: Response | undefined): Promise<void> {
@@ -54,12 +66,12 @@ export function worthRetrying(a: Attempt, request: Request, repeatable: boolean)
   if (a.response) return repeatable && a.response.status >= 500;
   if (a.timedOut) return repeatable;
   // fetch reports every network failure as a TypeError.
-  return a.error instanceof TypeError && (repeatable || neverConnected(a.error.cause, new URL(request.url)));
+  return a.error instanceof TypeError && (repeatable || (!a.maybeRedirected && neverConnected(a.error.cause, new URL(request.url))));
 }
 
 /**
  * Node says why a fetch failed; browsers do not. A failure to reach some other
- * host or port came after a redirect, when the request had been delivered.
+ * host or port says nothing of this request.
  */
 function neverConnected(cause: unknown, url: URL): boolean {
   if (cause instanceof AggregateError) return cause.errors.every((each) => neverConnected(each, url));

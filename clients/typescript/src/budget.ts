@@ -74,7 +74,7 @@ export class Budget {
       this.limit = r.limit;
       this.#resetAt = now + r.reset;
       if (r.remaining === 0 && !r.refused) this.#emptyUntil = Math.max(this.#emptyUntil, now + (r.reset || 1000));
-    } else if (r.answered && !r.refused) {
+    } else if (r.silent && !r.refused) {
       this.#silent++;
     }
     if (!r.refused) return;

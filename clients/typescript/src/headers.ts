@@ -3,8 +3,8 @@ export interface Reading {
   limit: number;
   remaining: number;
   reset: number;
-  /** By the API itself, with a status below 500. */
-  answered: boolean;
+  /** It has no rate limit headers, and a status below 500. */
+  silent: boolean;
   /** It says what remains. */
   paced: boolean;
   refused: boolean;
@@ -15,7 +15,7 @@ export interface Reading {
 }
 
 export const noAnswer: Readonly<Reading> = {
-  limit: 0, remaining: 0, reset: 0, answered: false, paced: false, refused: false, closed: false, wait: 0,
+  limit: 0, remaining: 0, reset: 0, silent: false, paced: false, refused: false, closed: false, wait: 0,
 };
 
 // A Reset from here up is a time and not a wait. No window is three years long.
@@ -30,6 +30,8 @@ const parameterSyntax = /(?:^|[,;])\s*([a-z]+)=(\d+(?:\.\d+)?)/g;
 const durationSyntax = /^(?:([\d.]+)h)?(?:([\d.]+)m)?(?:([\d.]+)s)?(?:([\d.]+)ms)?$/;
 // Date.parse makes a date of almost anything, even "-1".
 const dateSyntax = /^[A-Z][a-z]+, .* GMT$|^\d{4}-\d\d-\d\dT.*(?:Z|[+-]\d\d:\d\d)$/;
+// HTTP's oldest form of date names no zone, and means GMT.
+const asctimeSyntax = /^[A-Z][a-z]{2} [A-Z][a-z]{2} [ \d]\d \d\d:\d\d:\d\d \d{4}$/;
 // A real field is under a tenth of this, and the patterns stay quick on it.
 const longestField = 4096;
 
@@ -47,6 +49,7 @@ function number(text: Text): number {
 }
 
 function date(text: Text): number | undefined {
+  if (text && asctimeSyntax.test(text)) return Date.parse(`${text} GMT`) || undefined;
   const time = text && dateSyntax.test(text) ? Date.parse(text) : NaN;
   return Number.isNaN(time) ? undefined : time;
 }
@@ -60,16 +63,15 @@ export function read(status: number, headers: Headers, ourNow: number): Reading 
   const r = { ...noAnswer };
   let resetIsTime = false;
   const cached = number(headers.get("Age")) > 0 || headers.has("X-From-Cache");
-  if (!cached) {
-    r.answered = status < 500;
-    const f = dialect(headers);
-    if (number(f.remaining) >= 0) {
-      r.paced = true;
-      r.closed = number(f.limit) === 0;
-      r.limit = whole(number(f.limit));
-      r.remaining = whole(number(f.remaining));
-      [r.reset, resetIsTime] = reset(f.reset, now);
-    }
+  const f = dialect(headers);
+  if (number(f.remaining) < 0) {
+    r.silent = status < 500;
+  } else if (!cached) {
+    r.paced = true;
+    r.closed = number(f.limit) === 0;
+    r.limit = whole(number(f.limit));
+    r.remaining = whole(number(f.remaining));
+    [r.reset, resetIsTime] = reset(f.reset, now);
   }
 
   const told = retryAfter(headers, now);

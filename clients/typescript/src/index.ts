@@ -1,4 +1,4 @@
-import { attempt, drain, isStream, repeatable, worthRetrying } from "./attempt.js";
+import { attempt, drain, isStream, keepAlive, repeatable, worthRetrying } from "./attempt.js";
 import { noAnswer, read } from "./headers.js";
 import { Queues } from "./queue.js";
 import { type Pace, RateLimited } from "./rate-limited.js";
@@ -72,6 +72,7 @@ export function createFetch(options: Options = {}): Fetch {
         await ticket?.turn(patience(), signal);
         const spare = rewindable && n < retries;
         const a = await attempt((signal) => base(spare ? request.clone() : request, { ...rest, signal }), attemptTimeout, signal);
+        keepAlive(a.response, signal, input);
         const r = a.response ? read(a.response.status, a.response.headers, Date.now()) : noAnswer;
         const wait = r.wait || Math.min(backoff(n), maxWait);
         ticket?.report(r, wait);

@@ -4,6 +4,9 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { test } from "node:test";
+import { setTimeout as sleep } from "node:timers/promises";
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 
 import { createFetch, RateLimited } from "../dist/index.js";
 
@@ -58,6 +61,28 @@ test("a POST that was delivered is not, whatever follows", async (t) => {
     await assert.rejects(client.fetch(url + path, { method: "POST", body: "x" }), error);
     assert.equal(client.attempts, 1, path);
   }
+});
+
+test("nor is a POST whose redirect finds the same server gone", async (t) => {
+  const { server, url } = await serve(t, (request, response) => {
+    server.close();
+    response.writeHead(303, { Location: "/done", Connection: "close" }).end();
+  });
+  const client = counting();
+  await assert.rejects(client.fetch(url, { method: "POST", body: "x" }), (error) => error.cause.syscall === "connect");
+  assert.equal(client.attempts, 1);
+});
+
+test("a timeout that only the call holds still ends the body", async (t) => {
+  setFlagsFromString("--expose-gc");
+  const collecting = setInterval(runInNewContext("gc"), 100);
+  t.after(() => clearInterval(collecting));
+  const { url } = await serve(t, (request, response) => response.write("a"));
+  const bodies = [
+    createFetch()(url, { signal: AbortSignal.timeout(1500) }),
+    createFetch()(new Request(url, { signal: AbortSignal.timeout(1500) })),
+  ].map((call) => call.then((response) => response.text()).catch((error) => error.name));
+  for (const body of bodies) assert.match(await Promise.race([body, sleep(10_000, "still open", { ref: false })]), /^(Timeout|Abort)Error$/);
 });
 
 test("attemptTimeout spares a slow body, and the caller's signal does not", async (t) => {
