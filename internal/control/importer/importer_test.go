@@ -40,6 +40,8 @@ var sameAsClean = map[string]string{
 	"semicolons":         separated(";"),
 	"tabs":               separated("\t"),
 	"bars":               separated("|"),
+	"Markdown":           "| id | name | owner | tier |\n|---|:-:| --- |--:|\n| acme | Acme, Inc. | u1 | verified |\n| 0042 | Café | 12345678901234567890 | |\n",
+	"ruled":              strings.Replace(separated(" | "), "\n", "\n-----+------+-------+-----\n", 1),
 	"padded":             separated(" ; "),
 	"declared separator": "sep=;\n" + separated(";"),
 	"BOM":                "\ufeff" + clean,

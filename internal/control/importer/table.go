@@ -70,7 +70,7 @@ func (l *List) readTable(text string) {
 		}
 		line, _ := r.FieldPos(0)
 		switch line += skipped; {
-		case !slices.ContainsFunc(cells, filled):
+		case !slices.ContainsFunc(cells, filled), rule.MatchString(strings.Join(cells, "")):
 		case len(cells) > 1 && len(cells) == len(header) && slices.Equal(folded(cells), names): // exports were joined
 			columns, _ = l.columns(cells) // the header had no fault
 		case len(cells) > len(header) && slices.ContainsFunc(cells[len(header):], filled):
@@ -97,7 +97,9 @@ var (
 	// mangled matches what a spreadsheet makes of a number or a formula:
 	// 1.2E+15, 12.0, 1,234 and #REF!.
 	mangled = regexp.MustCompile(`^(\d([.,]\d+)?E\+\d+|\d[.,]\d+e\+\d+|\d+[.,]0+|[1-9]\d{0,2}([.,'’\p{Zs}]\d{3})+([.,]0+)?|#[A-Z/0]+[!?]|#N/A|###+)$`)
-	total   = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum):?$`)
+	// rule matches a line drawn across a table, as in Markdown or by psql.
+	rule  = regexp.MustCompile(`^[\s:+]*[-=][-=:+\s]*$`)
+	total = regexp.MustCompile(`(?i)^((grand |sub)?totals?|sum):?$`)
 )
 
 // addRow is add, for a record that may have been through a spreadsheet.
