@@ -2,6 +2,7 @@ package redisstore
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -209,6 +210,10 @@ func (l *lane) trip(cause error) {
 func (l *lane) failure() error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	// The script never answers nil. A sentinel does, and go-redis calls it unreachable.
+	if errors.Is(l.cause, redis.Nil) {
+		return errors.New("the sentinels know no master of that name")
+	}
 	if l.cause == nil || l.name == "" {
 		return l.cause
 	}

@@ -137,6 +137,13 @@ func TestRedisThatCannotChargeIsOneOutage(t *testing.T) {
 	}
 }
 
+func TestMisspeltMasterIsNamedAsTheCause(t *testing.T) {
+	t.Parallel()
+	log := new(journal)
+	open(t, strings.Replace(redistest.Sentinel(t).URL, "/main", "/mian", 1), redisstore.Options{Logger: log.logger()})
+	log.want(t, "no master of that name")
+}
+
 func TestSlowRedisIsLeftAloneUntilItIsQuick(t *testing.T) {
 	t.Parallel()
 	server, log := redistest.Single(t), new(journal)
