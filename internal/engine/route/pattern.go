@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -89,6 +90,11 @@ func parseMethods(s string) ([]string, error) {
 	return slices.Compact(methods), nil
 }
 
+// hostShape is a name or a bracketed IPv6 address, either with an optional
+// port, or a bare IPv6 address. Clients send no zone. Anything else would lose
+// text to appendHost and leave a route that matches nothing.
+var hostShape = regexp.MustCompile(`^(([^:\[\]]+|\[[[:xdigit:]:.]+\])(:\d+)?|[[:xdigit:]]*:[[:xdigit:]]*:[[:xdigit:]:.]*)$`)
+
 func parseHost(s string) (string, error) {
 	if s == "" {
 		return "", nil
@@ -98,6 +104,9 @@ func parseHost(s string) (string, error) {
 	}
 	if strings.Contains(s, "|") || slices.Contains([]string{"GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"}, strings.ToUpper(s)) {
 		return "", fmt.Errorf(`%q is not a host: put a space between the methods and the path, as in "GET /v1/**"`, s)
+	}
+	if !hostShape.MatchString(s) {
+		return "", fmt.Errorf(`%q is not a host: write "api.example.com:8080" or "[::1]", with or without a port, or methods and a space, as in "GET /v1/**"`, s)
 	}
 	host := string(appendHost(nil, s))
 	if _, err := netip.ParseAddr(host); err == nil {
