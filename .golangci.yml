@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [soak]
+  build-tags: [soak, lint] # lint: tests that never run under the race detector
 
 linters:
   default: standard
