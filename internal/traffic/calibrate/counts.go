@@ -72,6 +72,12 @@ func byPeriod(limits []weir.Limit) []weir.Limit {
 	return limits
 }
 
+// parse reads limits that have been checked, or none.
+func parse(text string) []weir.Limit {
+	limits, _ := weir.ParseLimits(text)
+	return byPeriod(limits)
+}
+
 func join(limits []weir.Limit) string {
 	parts := make([]string, len(limits))
 	for i, l := range limits {

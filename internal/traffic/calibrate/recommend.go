@@ -144,9 +144,9 @@ func (q *inquiry) derive(p *period, peak int) {
 	}
 	count := q.countFor(peak)
 	how := "rounded up"
-	switch {
-	case count < q.category.floor(q.had, p):
-		count, how = q.category.floor(q.had, p), "raised to the category's own count"
+	switch floor := q.category.floor(q.had, p); {
+	case count < floor:
+		count, how = floor, "raised to the category's own count"
 	case q.Basis == Rough && count < p.leastRough:
 		count, how = p.leastRough, "raised to the least that is proposed on so little traffic"
 	case count > roundUp(q.withHeadroom(peak)):

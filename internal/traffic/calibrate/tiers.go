@@ -14,12 +14,6 @@ func newOrdinary(f *Finding) *ordinary {
 	return &ordinary{parse(f.Current), parse(f.Recommended)}
 }
 
-// parse reads limits that have been checked, or none.
-func parse(text string) []weir.Limit {
-	limits, _ := weir.ParseLimits(text)
-	return byPeriod(limits)
-}
-
 // setsPeriods reports whether the tier had the category's periods. It then keeps
 // to them, since only so does a change of tier keep what was spent.
 func (o *ordinary) setsPeriods(tier []weir.Limit) (follows, hasBurst bool) {

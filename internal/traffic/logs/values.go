@@ -126,13 +126,14 @@ func (r *recordReader) setAddress(req *Request, out *output) {
 func (r *recordReader) setDecision(req *Request, out *output) error {
 	v := &r.value
 	is := func(col column) bool { return strings.EqualFold(v[col], "true") }
+	req.Node, req.Preflight, req.Decided = v[colNode], is(colPreflight), v[colSeq] != ""
 	if !is(colTierAssigned) {
 		req.Tier = v[colTier]
 	}
 	if is(colCategoryGiven) || req.Path == "" || r.mapped(colCategory) {
 		req.Category = v[colCategory]
 	}
-	if meant := is(colCostGiven) || r.mapped(colCost); v[colCost] != "" && (meant || v[colSeq] == "") {
+	if meant := is(colCostGiven) || r.mapped(colCost); v[colCost] != "" && (meant || !req.Decided) {
 		var ok bool
 		if req.Cost, ok = wholeNumber(v[colCost]); !ok && meant {
 			return fmt.Errorf("the cost %.40q is not a whole number", v[colCost])
@@ -140,8 +141,7 @@ func (r *recordReader) setDecision(req *Request, out *output) error {
 			out.note("Some costs are not whole numbers, and were left out. Whole ones count against the limit: if the cost column means something else, rename it.")
 		}
 	}
-	req.Node, req.Preflight, req.Decided = v[colNode], is(colPreflight), v[colSeq] != ""
-	if v[colSeq] != "" || v[colEdgeSeq] != "" {
+	if req.Decided || v[colEdgeSeq] != "" {
 		seq, err := strconv.ParseUint(cmp.Or(v[colSeq], "0"), 10, 32)
 		edgeSeq, edgeErr := strconv.ParseUint(cmp.Or(v[colEdgeSeq], "0"), 10, 32)
 		if err != nil || edgeErr != nil {
