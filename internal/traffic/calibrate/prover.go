@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/private"
-	"github.com/weir/weir/internal/traffic/ends"
+	"github.com/weir/weir/internal/traffic/replay"
 )
 
 // A runner puts stretches to some limits, through the real Limiter.
@@ -18,7 +18,7 @@ type runner struct {
 	traffic *traffic
 	limiter *weir.Limiter
 	now     int64
-	ends    ends.Queue
+	ends    replay.Ends
 }
 
 func (t *traffic) runner(limits []weir.Limit) *runner {

@@ -3,7 +3,6 @@ package calibrate
 import (
 	"time"
 
-	"github.com/weir/weir/internal/traffic/minheap"
 	"github.com/weir/weir/internal/traffic/spill"
 )
 
@@ -84,7 +83,7 @@ func (s *stretch) keepOnly(keep func(i int) bool) {
 // first request of that period came. With a length of 0 it tells how many were in flight.
 func (s *stretch) scan(length time.Duration, visit func(i, spent int, since int64)) {
 	if length == 0 {
-		open := minheap.Heap[int64]{Less: func(a, b *int64) bool { return *a < *b }}
+		open := spill.Heap[int64]{Less: func(a, b *int64) bool { return *a < *b }}
 		for i, at := range s.times {
 			for len(open.Items) > 0 && open.Items[0] <= at {
 				open.Pop()

@@ -4,7 +4,7 @@ import (
 	"cmp"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/traffic/minheap"
+	"github.com/weir/weir/internal/traffic/spill"
 	"github.com/weir/weir/internal/traffic/trace"
 )
 
@@ -20,7 +20,7 @@ type edges struct {
 	time  int64 // the last one's
 	lead  int64 // see trace.Trace.EdgeOrder
 
-	waiting minheap.Heap[arrival]
+	waiting spill.Heap[arrival]
 	answers map[int]weir.Decision // by event
 }
 

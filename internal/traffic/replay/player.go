@@ -12,7 +12,6 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/memstore"
 	"github.com/weir/weir/internal/private"
-	"github.com/weir/weir/internal/traffic/ends"
 	"github.com/weir/weir/internal/traffic/trace"
 )
 
@@ -24,7 +23,7 @@ type player struct {
 	now     int64  // the clock of every Limiter that the player makes
 	edge    *edges // nil when the edge is decided along with the rest
 
-	ends ends.Queue
+	ends Ends
 	// unended counts the requests that had something to finish, and no duration.
 	unended int
 

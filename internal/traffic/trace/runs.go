@@ -6,7 +6,6 @@ import (
 	"iter"
 	"slices"
 
-	"github.com/weir/weir/internal/traffic/minheap"
 	"github.com/weir/weir/internal/traffic/spill"
 )
 
@@ -65,7 +64,7 @@ func (w *runWriter) flush(t *Trace) {
 // A Cursor reads a Trace's events in order.
 type Cursor struct {
 	trace   *Trace
-	readers minheap.Heap[*runReader]
+	readers spill.Heap[*runReader]
 	started bool
 }
 

@@ -1,4 +1,4 @@
-package minheap
+package spill
 
 import (
 	"math/rand/v2"

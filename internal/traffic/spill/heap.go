@@ -1,8 +1,7 @@
-// Package minheap is a binary heap of any type. Unlike container/heap it does not
-// allocate for each item, which matters with one for each request in a log.
-package minheap
+package spill
 
-// A Heap has its least item first. Set Less before use.
+// A Heap has its least item first. Set Less before use. Unlike container/heap it does
+// not allocate for each item, which matters with one for each request in a log.
 type Heap[T any] struct {
 	Items []T
 	Less  func(a, b *T) bool
