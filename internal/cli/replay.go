@@ -23,7 +23,7 @@ type replayCmd struct {
 	JSON            bool        `group:"Output" name:"json" help:"Print the whole result as JSON."`
 	Decisions       string      `group:"Output" placeholder:"FILE" help:"Write each decision as a line of JSON; - is standard output."`
 	MaxRefused      replay.Gate `group:"Output" placeholder:"0.1%" help:"Exit with status 1 if more than this percentage or count of requests is refused."`
-	MaxNewlyRefused replay.Gate `group:"Output" placeholder:"0" help:"Exit with status 1 if more than this percentage or count of principals is refused now, but never by the --against policy."`
+	MaxNewlyRefused replay.Gate `group:"Output" placeholder:"0" help:"Exit with status 1 if more than this percentage or count of principals is refused only now, or over twice as often as by the --against policy."`
 
 	logFlags
 }

@@ -37,14 +37,25 @@ func (g *Gate) IsSet() bool { return g.most != nil }
 // Check returns an error if r refuses more requests than g allows.
 func (g *Gate) Check(r *Result) error { return g.check(r.Refused, r.Requests, "request", "refused") }
 
-// CheckNew returns an error if r refuses more principals than g allows, of those
-// that the earlier policy never refused. Requests would be a poor measure: even
-// a looser limit changes which of a runaway's get through.
+// leastRise is how many more refusals make a principal clearly worse off. A few more
+// may come of no more than where a window falls.
+const leastRise = 10
+
+// CheckNew returns an error if r refuses more principals than g allows, of those that
+// the earlier policy never refused, or refused under half as often. Requests would be
+// a poor measure: even a looser limit changes which of a runaway's get through.
 func (g *Gate) CheckNew(r *Result) error {
 	if r.Against == nil {
 		return nil
 	}
-	return g.check(len(r.Against.NewlyRefused), r.Principals, "principal", "newly refused")
+	n, how := len(r.Against.NewlyRefused), "newly refused"
+	for _, c := range r.Against.StillRefused {
+		if c.Refused > 2*c.RefusedBefore && c.Refused-c.RefusedBefore >= leastRise {
+			n++
+			how = "newly refused, or refused over twice as often"
+		}
+	}
+	return g.check(n, r.Principals, "principal", how)
 }
 
 func (g *Gate) check(n, of int, noun, how string) error {

@@ -245,6 +245,20 @@ func TestGate(t *testing.T) {
 	}
 }
 
+func TestGateCountsPrincipalsWhoAreRefusedFarMore(t *testing.T) {
+	var g Gate
+	must(0, g.UnmarshalText([]byte("0")))
+	for _, c := range []struct {
+		before, now int
+		fails       bool
+	}{{1, 10, false}, {1, 11, true}, {10, 20, false}, {10, 21, true}, {500, 1000, false}, {500, 1, false}} {
+		against := &Comparison{StillRefused: []Change{{Refused: c.now, RefusedBefore: c.before}}}
+		if err := g.CheckNew(&Result{Principals: 1, Against: against}); (err != nil) != c.fails {
+			t.Errorf("from %d refusals to %d: got %v", c.before, c.now, err)
+		}
+	}
+}
+
 func FuzzGate(f *testing.F) {
 	f.Add("0.1%")
 	f.Add("1,000")

@@ -272,5 +272,5 @@ func (b *builder) check(ctx context.Context) error {
 	t.doubts = append(t.doubts, b.excluded.unused(&b.opts.Filter)...)
 	b.doubtCrowd(ctx)
 	b.doubtProxies(t)
-	return b.checkRoutes(t)
+	return b.checkRoutes()
 }
