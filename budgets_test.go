@@ -11,8 +11,7 @@ import (
 	"testing"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/engine/store"
-	"github.com/weir/weir/internal/private"
+	"github.com/weir/weir/internal/engine/stores"
 )
 
 type budgets = map[string]weir.Budget
@@ -157,7 +156,7 @@ func TestEachBudgetHasItsOwnWayToFail(t *testing.T) {
 		{weir.FailAllow, weir.FailRefuse, weir.Enforce, "503 503 503 "},
 		{weir.FailAllow, weir.FailRefuse, weir.Shadow, "200 200 200 "},
 	} {
-		g, got := newRig(t, weir.Options{Store: store.Wrap(downStore{}), Policy: weir.Policy{
+		g, got := newRig(t, weir.Options{Store: stores.NewRemote(downStore{}), Policy: weir.Policy{
 			Categories: categories{"default": {Limit: "1/hour", OnStoreFailure: c.category}},
 			Budgets:    budgets{"all": {Per: per("everyone"), Limit: "2/hour", OnStoreFailure: c.budget, Mode: c.mode}},
 		}}), ""
@@ -196,7 +195,7 @@ func TestWhatAClusterSpreadsBudgetsBy(t *testing.T) {
 	}
 	var got string
 	for _, b := range rigOf(t, p).Budgets() {
-		got += fmt.Sprint(b.Name, private.SpreadBy(b), " ")
+		got += fmt.Sprint(b.Name, b.SpreadBy, " ")
 	}
 	expect(t, "parts", got, "a[application] b[application] c[] d[principal] all[] app[application] org[value.org] orgKey[value.org] pair[application] ")
 }

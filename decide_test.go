@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/stores"
 )
 
 var fromAddress = weir.Request{Address: netip.MustParseAddr("203.0.113.7")}
@@ -246,7 +247,7 @@ func TestOnStoreFailure(t *testing.T) {
 		{weir.FailRefuse, weir.Enforce, weir.Refused, weir.ErrStoreUnavailable},
 		{weir.FailRefuse, weir.Shadow, weir.Allowed, nil},
 	} {
-		g := newRig(t, weir.Options{Limit: "1/minute", Store: store.Wrap(downStore{}), Policy: weir.Policy{Mode: c.mode, OnStoreFailure: c.onFailure}})
+		g := newRig(t, weir.Options{Limit: "1/minute", Store: stores.NewRemote(downStore{}), Policy: weir.Policy{Mode: c.mode, OnStoreFailure: c.onFailure}})
 		for _, want := range []weir.Outcome{weir.Allowed, c.second} {
 			if c.err != nil {
 				want = weir.Refused
@@ -262,6 +263,6 @@ func TestOnStoreFailure(t *testing.T) {
 func TestCancelledCallIsNotAStoreFailure(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	d, err := newRig(t, weir.Options{Limit: "1/minute", Store: store.Wrap(downStore{})}).Decide(ctx, u1)
+	d, err := newRig(t, weir.Options{Limit: "1/minute", Store: stores.NewRemote(downStore{})}).Decide(ctx, u1)
 	expect(t, "allowed, fallback, cancelled", [3]bool{d.Allowed, d.Fallback, errors.Is(err, context.Canceled)}, [3]bool{false, false, true})
 }

@@ -2,10 +2,16 @@ package weir
 
 import (
 	"errors"
+	"fmt"
 	"iter"
+	"net/http"
+	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/engine/answer"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/stores"
 )
 
 // The errors that say why a [Limiter] could not decide. Test for them with
@@ -22,10 +28,10 @@ var (
 	// that was not charged for.
 	ErrAmbiguousPath = errors.New("weir: the path is ambiguous: send it without dot segments, encoded slashes or backslashes")
 	// ErrUnknownCategory means that Request.Category is not in the policy.
-	ErrUnknownCategory = errors.New("weir: the policy has no such category")
+	ErrUnknownCategory = plan.ErrUnknownCategory
 	// ErrStoreUnavailable means that the shared store did not answer, and the
 	// policy says FailRefuse.
-	ErrStoreUnavailable = errors.New("weir: the store is unavailable")
+	ErrStoreUnavailable = stores.ErrUnavailable
 )
 
 // ErrNoSuchKey means that there is nothing of that name to reset.
@@ -42,11 +48,16 @@ const (
 	WouldRefuse         // in shadow or by a trial, and so let through
 )
 
+var outcomeNames = []string{"", "allowed", "refused", "would_refuse"}
+
 // String returns "allowed", "refused" or "would_refuse".
-func (o Outcome) String() string { return name(o, "allowed", "refused", "would_refuse") }
+func (o Outcome) String() string { return nameOf(o, outcomeNames) }
 
 // MarshalText returns what String does.
 func (o Outcome) MarshalText() ([]byte, error) { return []byte(o.String()), nil }
+
+// UnmarshalText reads what String returns.
+func (o *Outcome) UnmarshalText(text []byte) error { return parseName(o, text, outcomeNames) }
 
 // A Cause is what refused a request, or would have. It is zero for one that
 // was allowed.
@@ -63,19 +74,28 @@ const (
 	ByKey         // see ErrKeyTooLong
 )
 
+var causeNames = []string{"", "edge", "limit", "trial", "path", "store", "block", "key"}
+
 // String returns "edge", "limit", "trial", "path", "store", "block" or "key".
-func (c Cause) String() string {
-	return name(c, "edge", "limit", "trial", "path", "store", "block", "key")
-}
+func (c Cause) String() string { return nameOf(c, causeNames) }
 
 // MarshalText returns what String does.
 func (c Cause) MarshalText() ([]byte, error) { return []byte(c.String()), nil }
 
-func name[T ~uint8](v T, names ...string) string {
-	if v == 0 || int(v) > len(names) {
+func nameOf[T ~uint8](v T, names []string) string {
+	if int(v) >= len(names) {
 		return ""
 	}
-	return names[v-1]
+	return names[v]
+}
+
+func parseName[T ~uint8](v *T, text []byte, names []string) error {
+	i := slices.Index(names, string(text))
+	if i < 0 {
+		return fmt.Errorf("weir: %.64q is not one of %q", text, names[1:])
+	}
+	*v = T(i)
+	return nil
 }
 
 // Checks holds what each set of limits made of a request on its own: the
@@ -113,7 +133,8 @@ type Decision struct {
 
 	Principal Principal
 	// Tier is the principal's, whether or not the category lists it.
-	Tier string
+	Tier   string
+	Values Values
 	// Category is empty for an exempt request, and for one that matches no
 	// route when there is no default category.
 	Category string
@@ -123,26 +144,18 @@ type Decision struct {
 	Resource string
 	Cost     int
 
-	// shown is what the caller is told. It differs from the deciding limit
-	// when that is in shadow.
-	shown struct {
-		limit     *limit // nil for no headers
-		remaining int64
-		reset     int32 // seconds
-	}
+	// answer differs from the deciding limit when that is in shadow.
+	answer  answer.Answer
+	pending *Pending
+	plan    *plan.Plan
 	// What each of the target's budgets made of the request, by its group.
-	target          *target
+	target          *plan.Target
 	checked, failed store.Groups
-	pending         *Pending
-	// For the decision log.
-	plan   *plan
-	values Values
-	// When the budgets' and the edge's store decided, for an exact replay.
+	lackKey         uint16
+
+	// The rest is for an exact replay: when the budgets' store and the edge's decided.
 	at, edgeAt   int64
 	seq, edgeSeq uint32
-	skipped      uint16 // the budgets whose key the request lacks a part of
-	fault        fault
-	addedCost    bool // by addCost, which decides nothing
 	tierAssigned bool
 	begun        bool // by Begin, under budgets that need a finish
 }
@@ -150,29 +163,30 @@ type Decision struct {
 // Time returns when the decision was made, by the store's clock.
 func (d *Decision) Time() time.Time { return time.UnixMilli(d.at) }
 
-// A BudgetCheck is what one named budget made of a request on its own.
+// A BudgetCheck is what one budget made of a request on its own.
 type BudgetCheck struct {
-	Budget string
+	Budget string `json:"budget"`
 	// Limit and Trial are zero for a check that was not made.
-	Limit, Trial Outcome
+	Limit Outcome `json:"limit,omitempty"`
+	Trial Outcome `json:"trial,omitempty"`
 	// LacksKey is set if the budget did not apply, for want of a part of its key.
-	LacksKey bool
+	LacksKey bool `json:"lacks_key,omitempty"`
 }
 
 // Budgets yields a check for each named budget that the request met, by name.
 func (d *Decision) Budgets() iter.Seq[BudgetCheck] {
 	return func(yield func(BudgetCheck) bool) {
-		if d.target == nil {
-			return
-		}
-		for i, b := range d.target.budgets {
-			if b.Kind == NamedBudget && !yield(BudgetCheck{
-				b.Name, outcomeOf(i, d.target, d.checked, d.failed), outcomeOf(maxBudgets+i, d.target, d.checked, d.failed), d.skipped&(1<<i) != 0,
-			}) {
+		for i := 0; d.target != nil && i < len(d.target.Budgets); i++ {
+			if d.target.Budgets[i].Kind == NamedBudget && !yield(d.checkOf(i)) {
 				return
 			}
 		}
 	}
+}
+
+func (d *Decision) checkOf(i int) BudgetCheck {
+	limit, trial := outcomesOf(i, d.target, d.checked, d.failed)
+	return BudgetCheck{d.target.Budgets[i].Name, limit, trial, d.lackKey&(1<<i) != 0}
 }
 
 // Shown returns the limit that the caller may be told of, with what remains of
@@ -180,23 +194,32 @@ func (d *Decision) Budgets() iter.Seq[BudgetCheck] {
 // from the deciding limit's when that is in shadow. With no headers, the Limit
 // is zero.
 func (d *Decision) Shown() (limit Limit, remaining int, reset time.Duration) {
-	if d.shown.limit == nil {
+	if d.answer.Limit == nil {
 		return Limit{}, 0, 0
 	}
-	return d.shown.limit.Limit, int(d.shown.remaining), time.Duration(d.shown.reset) * time.Second
+	return d.answer.Limit.Limit, int(d.answer.Remaining), time.Duration(d.answer.Reset) * time.Second
 }
 
-// A fault is why a request that no limit refused may not go ahead.
-type fault uint8
+// Status returns the HTTP status of the decision: 200 if it is allowed, 429
+// for a refusal and 403 for a block. After an error it is 400 for
+// [ErrCostTooHigh], [ErrAmbiguousPath] and [ErrKeyTooLong], 503 for
+// [ErrStoreUnavailable], and otherwise 500.
+func (d *Decision) Status() int { return d.told().Status() }
 
-const (
-	faultCost fault = iota + 1
-	faultPath
-	faultKey
-	faultBlocked
-	faultStore
-	faultOther
-)
+// Body returns the body that goes with Status, or "" if the request is allowed.
+func (d *Decision) Body() string { return d.told().Body() }
 
-// seconds rounds up, so that waiting that long is always enough.
-func seconds(milliseconds int64) int64 { return (milliseconds + 999) / 1000 }
+// SetHeaders sets the rate limit headers in h, replacing any that are there,
+// and merges their names into Access-Control-Expose-Headers.
+// If the request is not allowed it also sets Retry-After, Cache-Control and
+// the Content-Type of Body. It sets nothing for a request that is exempt,
+// unlimited or in shadow.
+func (d *Decision) SetHeaders(h http.Header) { d.told().SetHeaders(h) }
+
+// told makes an error of a Decision that no limiter has made, such as the zero one.
+func (d *Decision) told() answer.Answer {
+	if !d.Allowed && d.answer.Objection == answer.None {
+		return answer.Answer{Objection: answer.Undecided}
+	}
+	return d.answer
+}

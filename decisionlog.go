@@ -6,17 +6,20 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/decisionlog"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/answer"
+	"github.com/weir/weir/internal/engine/keypart"
+	"github.com/weir/weir/internal/engine/plan"
+	"github.com/weir/weir/internal/linequeue"
 )
+
+// maxQueuedLines, in bytes, rides out a writer that stalls for two seconds at 50,000 decisions a second.
+const maxQueuedLines = 32 << 20
 
 // DecisionLogOptions configure a [DecisionLog].
 type DecisionLogOptions struct {
 	// Node names this process in every line. Each node has an edge of its
 	// own, so a replay has to tell them apart.
 	Node string
-	// Wait makes Record wait for a slow writer rather than drop the line. It
-	// suits batch work, not serving.
-	Wait bool
 }
 
 // A DecisionLog writes decisions as JSON Lines, which "weir replay" and "weir
@@ -24,81 +27,85 @@ type DecisionLogOptions struct {
 // that a budget takes from a header or a query is there only as a hash. It is
 // safe for concurrent use.
 type DecisionLog struct {
-	node    string
-	w       *decisionlog.Writer
-	tickets *awaitedTickets
-	amender decisionlog.Amender // nil but in a replay
+	node  string
+	queue *linequeue.Queue
 }
 
 // NewDecisionLog returns a DecisionLog that writes to w in the background,
 // whole lines at a time. Close it when done.
 func NewDecisionLog(w io.Writer, opts DecisionLogOptions) *DecisionLog {
-	amender, _ := w.(decisionlog.Amender)
-	return &DecisionLog{amender: amender, node: opts.Node, w: decisionlog.NewWriter(w, opts.Wait), tickets: &awaitedTickets{byPlace: map[uint64]awaited{}}}
+	return &DecisionLog{opts.Node, linequeue.New(w, maxQueuedLines)}
 }
 
-// Record queues the line for one decision. It never blocks: when the writer is
-// 16,384 lines or 32 MiB behind, the line is dropped and counted. The line of a
-// request that has something to finish waits until it has finished.
+// Record is [DecisionLog.Add] for those who have a decision. The line of a request
+// that has something to finish waits until it has finished.
 func (l *DecisionLog) Record(r Request, d Decision) {
-	if i := strings.IndexAny(r.Path, "?#"); i >= 0 {
-		r.Path = r.Path[:i]
-	}
-	rec := decisionlog.Record{
-		Time: decisionlog.Time(d.at), Method: r.Method, Host: r.Host, Path: r.Path, Address: r.Address,
-		Application: d.Principal.Application, Person: d.Principal.Person, Tier: d.Tier,
-		Category: d.Category, Budget: d.Budget, Cost: d.Cost, Outcome: d.Outcome.String(), By: d.By.String(),
-		RetryAfter: seconds(d.RetryAfter.Milliseconds()), Trial: d.Checks.Trial.String(), EdgeTrial: d.Checks.EdgeTrial.String(),
-		Fallback: d.Fallback, Node: l.node, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: r.Preflight,
-		CategoryGiven: r.Category != "", CostGiven: r.Cost != 0, TierAssigned: d.tierAssigned, Begun: d.begun, AddedCost: d.addedCost,
-	}
-	rec.Values, rec.Hashes = d.loggedValues(&r)
-	if d.Limit != (Limit{}) {
-		rec.Limit, rec.Remaining = d.Limit.String(), new(d.Remaining)
-	}
-	if (d.Checks.Edge != 0 || d.Checks.EdgeTrial != 0) && d.edgeAt != d.at {
-		rec.EdgeTime = decisionlog.Time(d.edgeAt)
-	}
-	switch {
-	case l.amender != nil:
-		l.amender.Amend(&rec)
-		l.w.Write(&rec)
-	case d.pending != nil:
-		d.pending.holdLine(l, &rec)
-	default:
-		l.w.Write(&rec)
+	if d.pending != nil {
+		d.pending.whenFinished(NewRecord(r, d), l.Add)
+	} else {
+		l.Add(NewRecord(r, d))
 	}
 }
 
-// loggedValues returns what a replay needs of r to make its keys again.
-func (d *Decision) loggedValues(r *Request) (values, hashes map[string]string) {
-	r.Values = cmp.Or(d.values, r.Values)
-	for name, text := range r.Values.All() {
-		if values == nil {
-			values = map[string]string{}
-		}
-		if !strings.Contains(name, ".") {
-			values[name] = text[:min(len(text), keypart.MaxValue+1)]
-		}
+// Add queues a request's line, and fits Options.OnFinish. It never blocks: when the
+// writer is 32 MiB behind, the line is dropped and counted.
+func (l *DecisionLog) Add(r *Record) {
+	if r.Kind != Corrected {
+		line := r.LogLine()
+		line.Node = cmp.Or(line.Node, l.node)
+		_ = line.Write(l.queue) // a Line always encodes, and a Queue never fails
 	}
-	if d.plan == nil || len(d.plan.hashed) == 0 {
-		return values, nil
-	}
-	hashes, c := map[string]string{}, caller{plan: d.plan, request: r}
-	for i, part := range d.plan.hashed {
-		if hash := c.appendValue(nil, &d.plan.hashed[i]); len(hash) > 0 {
-			hashes[part.inValues] = string(hash)
-		}
-	}
-	return values, hashes
 }
 
 // Dropped returns how many lines were lost to a slow or failing writer.
-func (l *DecisionLog) Dropped() int64 { return l.w.Dropped() }
+func (l *DecisionLog) Dropped() int64 { return l.queue.Dropped() }
 
 // Close writes the lines that are queued, and returns the writer's first
 // error. It does not close the writer. Later records are dropped.
-func (l *DecisionLog) Close() error {
-	l.tickets.close()
-	return l.w.Close()
+func (l *DecisionLog) Close() error { return l.queue.Close() }
+
+// A LogLine is a line of the decision log, which encoding/json reads and writes.
+type LogLine = decisionlog.Line
+
+// LogLine returns the record as the decision log has it.
+func (r *Record) LogLine() *LogLine {
+	if r.line != nil {
+		line := *r.line
+		line.End = r.end
+		return &line
+	}
+	req, d := &r.Request, &r.Decision
+	line := &LogLine{
+		Time: decisionlog.Time(r.Time.UnixMilli()), Method: req.Method, Host: req.Host, Path: req.Path, Address: req.Address,
+		Application: d.Principal.Application, Person: d.Principal.Person, Tier: d.Tier,
+		Category: d.Category, Budget: d.Budget, Cost: d.Cost, Outcome: d.Outcome.String(), By: d.By.String(),
+		RetryAfter: answer.Seconds(d.RetryAfter.Milliseconds()), Trial: d.Checks.Trial.String(), EdgeTrial: d.Checks.EdgeTrial.String(),
+		Fallback: d.Fallback, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: req.Preflight,
+		CategoryGiven: req.Category != "", CostGiven: req.Cost != 0, TierAssigned: d.tierAssigned,
+		Begun: d.begun, AddedCost: r.Kind == AddedCost, EnvoyRules: r.Kind == EnvoyCall, End: r.end,
+	}
+	if i := strings.IndexAny(line.Path, "?#"); i >= 0 {
+		line.Path = line.Path[:i]
+	}
+	if d.Limit != (Limit{}) {
+		line.Limit, line.Remaining = d.Limit.String(), new(d.Remaining)
+	}
+	if (d.Checks.Edge != 0 || d.Checks.EdgeTrial != 0) && d.edgeAt != d.at {
+		line.EdgeTime = decisionlog.Time(d.edgeAt)
+	}
+
+	// These are what a replay needs to make the request's keys again.
+	values := cmp.Or(d.Values, req.Values)
+	for name, text := range values.All() {
+		if line.Values == nil {
+			line.Values = map[string]string{}
+		}
+		if !strings.Contains(name, ".") {
+			line.Values[name] = text[:min(len(text), keypart.MaxValue+1)]
+		}
+	}
+	if d.plan != nil {
+		line.Hashes = (&plan.Caller{Plan: d.plan, Values: values, Host: req.Host, Query: req.Query, Header: req.Header}).Hashes()
+	}
+	return line
 }

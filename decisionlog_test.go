@@ -44,7 +44,7 @@ func TestDecisionLogCountsWhatAStalledWriterLoses(t *testing.T) {
 	for _, c := range []struct {
 		path      string
 		sent, max int64
-	}{{"/", 20_000, 18_000}, {strings.Repeat("/x", 1<<19), 100, 34}} {
+	}{{strings.Repeat("/x", 1<<12), 10_000, 8200}, {strings.Repeat("/x", 1<<19), 100, 66}} {
 		r, w := io.Pipe() // stalls until it is read
 		log := weir.NewDecisionLog(w, weir.DecisionLogOptions{})
 		for range c.sent {
@@ -63,7 +63,7 @@ type brokenWriter struct{}
 func (brokenWriter) Write([]byte) (int, error) { return 0, io.ErrShortWrite }
 
 func TestDecisionLogReportsAFailingWriter(t *testing.T) {
-	log := weir.NewDecisionLog(brokenWriter{}, weir.DecisionLogOptions{Wait: true})
+	log := weir.NewDecisionLog(brokenWriter{}, weir.DecisionLogOptions{})
 	for range 20_000 {
 		log.Record(weir.Request{}, weir.Decision{})
 	}

@@ -40,20 +40,15 @@ type BudgetExplanation struct {
 // Explain says which route, budgets and limits apply to r. It touches no store,
 // and does not call r.Identify.
 func (l *Limiter) Explain(r Request) (Explanation, error) {
-	p := l.plan.Load()
-	to, ambiguous, err := p.route(&r)
+	var d Decision
+	c, to, ambiguous, err := l.route(&r, &d)
 	if err != nil {
 		return Explanation{}, err
 	}
-	var d Decision
-	if p.overrides != nil {
-		d.at = l.clock.Now()
-	}
-	d.setRoute(to, &r)
-	overrides := p.identify(&d, &r, nil)
+	overrides := d.identify(&c, &r, r.Tier, nil)
 	e := Explanation{
-		Route:     to.route,
-		Exempt:    to.route >= 0 && p.policy.Routes[to.route].Exempt,
+		Route:     to.Route,
+		Exempt:    to.Route >= 0 && c.Plan.Policy.Routes[to.Route].Exempt,
 		Ambiguous: ambiguous != "",
 		Resource:  d.Resource,
 		Cost:      d.Cost,
@@ -61,20 +56,23 @@ func (l *Limiter) Explain(r Request) (Explanation, error) {
 		Tier:      d.Tier,
 	}
 	for _, o := range overrides {
-		e.Overrides = append(e.Overrides, o.index)
+		e.Overrides = append(e.Overrides, o.Index)
 	}
-	if b := to.category; b != nil {
-		limits := b.limitsFor(d.Tier, overrides)
+	if b := to.Category; b != nil {
+		limits := b.LimitsFor(d.Tier, overrides)
 		e.Category, e.Mode, e.Algorithm = b.Name, b.Mode, b.Algorithm
-		e.Limits, e.Trial = limits.live.list(), limits.trial.list()
+		e.Limits, e.Trial = limits.Live.List(), limits.Trial.List()
 	}
-	c := caller{p, &r, &d.Principal, to.route}
-	for _, b := range to.budgets {
-		if b.Kind == NamedBudget {
-			key, applies := c.key(&b.key)
-			limits := b.limitsFor(d.Tier, overrides)
-			e.Budgets = append(e.Budgets, BudgetExplanation{b.Name, applies, key, limits.live.list(), limits.trial.list()})
+	for _, b := range to.Budgets {
+		if b.Kind != NamedBudget {
+			continue
 		}
+		limits := b.LimitsFor(d.Tier, overrides)
+		explained := BudgetExplanation{Name: b.Name, Limits: limits.Live.List(), Trial: limits.Trial.List()}
+		if key, ok := c.Key(b); ok {
+			explained.Key, explained.Applies = b.ReadKey(key)
+		}
+		e.Budgets = append(e.Budgets, explained)
 	}
 	return e, nil
 }

@@ -3,18 +3,20 @@ package weir
 import (
 	"errors"
 	"fmt"
+	"maps"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/engine/fallback"
-	"github.com/weir/weir/internal/engine/inside"
 	"github.com/weir/weir/internal/engine/memstore"
-	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/plan"
+	"github.com/weir/weir/internal/engine/stores"
+	"github.com/weir/weir/policy"
 )
 
-// A Store keeps budgets that several processes share. It is an opaque handle,
-// which only weir's own packages can make: see package redisstore.
-type Store interface{ store.Opaque }
+// A Store keeps budgets that several processes share. Only weir's own packages
+// can make one: see package redisstore.
+type Store interface{ stores.Source }
 
 // Options configure a [Limiter]. Give a Limit or a Policy.
 type Options struct {
@@ -32,13 +34,20 @@ type Options struct {
 	//
 	// At the cap the expired are forgotten first, then those who have spent the
 	// smallest share of their limit, with quotas last, and never one who is being
-	// refused or holds a place in flight. If all are, a budget's newcomers share one key. An eighth of the room is kept
-	// for the budgets in equal shares, so that no flood in one takes it all.
+	// refused or holds a place in flight. If no key can be evicted, new keys share one
+	// counter. An eighth of the room is kept for the budgets in equal shares, so that
+	// no flood in one takes it all.
 	MaxPrincipals int
 	// MaxLogEntries caps the charges that SlidingLog remembers, over all
 	// principals. Past it, a charge is merged with its principal's previous
 	// one, which then counts for longer. The default is 8 million.
 	MaxLogEntries int
+
+	// TierOf gives the tier of an application whose request names none, or "". It
+	// beats the policy's Assign, and must not block. Explain and UsageOf do not call it.
+	TierOf func(application string) string
+	// OnFinish is given the [Record] of each request, once. It must not block.
+	OnFinish func(*Record)
 
 	// Now replaces the clock of the memory store, for tests and simulations.
 	Now func() time.Time
@@ -50,50 +59,29 @@ type Options struct {
 // A request is charged to all of the budgets that it meets or to none, so a
 // refusal costs nothing. The wait and the remainder in a [Decision] are exact.
 type Limiter struct {
-	plan atomic.Pointer[plan]
-	state
+	plan     atomic.Pointer[plan.Plan]
+	stores   *stores.Stores
+	tierOf   func(string) string // may be nil
+	onFinish func(*Record)       // may be nil
+	firstUse sync.Once
 }
-
-// state is what outlives a policy.
-type state struct {
-	handle
-	clock  *memstore.Clock
-	edge   *memstore.Store
-	local  *memstore.Store
-	shared *fallback.Store // nil on one node
-
-	onQuota func(quotaCharge)
-	tickets *store.Budget // see ticket.go
-}
-
-type handle = inside.Handle
 
 // New returns a Limiter. A fault in the policy is a [*PolicyError].
 func New(opts Options) (*Limiter, error) {
-	policy := opts.Policy
+	p := opts.Policy
 	if opts.Limit != "" {
-		if _, ok := policy.Categories[defaultCategory]; ok {
+		if _, ok := p.Categories[plan.DefaultCategory]; ok {
 			return nil, errors.New("weir: Options.Limit and the policy's default category are both set: keep one")
 		}
-		if policy = policy.clone(); policy.Categories == nil {
-			policy.Categories = map[string]Category{}
-		}
-		policy.Categories[defaultCategory] = Category{Limit: opts.Limit}
+		p.Categories = map[string]Category{plan.DefaultCategory: {Limit: opts.Limit}}
+		maps.Copy(p.Categories, opts.Policy.Categories)
 	}
 	if opts.MaxPrincipals < 0 || opts.MaxPrincipals > memstore.MaxPrincipals || opts.MaxLogEntries < 0 {
 		return nil, fmt.Errorf("weir: MaxPrincipals is from 0 to %d, and MaxLogEntries is not negative", memstore.MaxPrincipals)
 	}
-
-	caps := memstore.Options{Principals: opts.MaxPrincipals, LogEntries: opts.MaxLogEntries, Clock: memstore.NewClock(opts.Now)}
-	l := &Limiter{state: state{clock: caps.Clock, edge: memstore.New(caps), tickets: newTicketBudget()}}
-	if opts.Store != nil {
-		caps.Clock = memstore.NewClock(opts.Now) // which follows the store's
-	}
-	if l.local = memstore.New(caps); opts.Store != nil {
-		l.shared = fallback.New(store.Unwrap(opts.Store), l.local)
-	}
-	l.handle = inside.Wrap(&inside.Stores{Edge: l.edge, Local: l.local, Shared: l.shared, Clock: l.clock})
-	if err := l.SetPolicy(policy); err != nil {
+	l := &Limiter{tierOf: opts.TierOf, onFinish: opts.OnFinish}
+	l.stores = stores.Open(opts.Store, stores.Options{Principals: opts.MaxPrincipals, LogEntries: opts.MaxLogEntries, Now: opts.Now})
+	if err := l.SetPolicy(p); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -102,30 +90,49 @@ func New(opts Options) (*Limiter, error) {
 // SetPolicy swaps the policy in one step, or leaves it and returns an error.
 // What was spent stays spent wherever the budget, key, algorithm and period are
 // the same: 60 used and then lifted to 600 leaves 540.
-func (l *Limiter) SetPolicy(policy Policy) error {
-	p, err := compile(policy)
+func (l *Limiter) SetPolicy(p Policy) error {
+	compiled, err := plan.Compile(policy.Policy(p))
 	if err != nil {
 		return err
 	}
-	p.sole = p.soleLimits()
-	l.plan.Store(p)
+	l.plan.Store(compiled)
+	l.keepRoom()
 	return nil
+}
+
+// keepRoom tells memory which budgets are in force.
+func (l *Limiter) keepRoom() {
+	p := l.plan.Load()
+	l.stores.Edge.KeepRoomFor(p.StoredAtEdge)
+	l.stores.Local.KeepRoomFor(p.Stored)
 }
 
 // WithPolicy returns a second Limiter that spends the same budgets under
 // another policy, and leaves l's alone. It is for swapping a policy together
 // with other settings; otherwise use SetPolicy.
-func (l *Limiter) WithPolicy(policy Policy) (*Limiter, error) {
-	next := &Limiter{state: l.state}
-	if err := next.SetPolicy(policy); err != nil {
+func (l *Limiter) WithPolicy(p Policy) (*Limiter, error) {
+	compiled, err := plan.Compile(policy.Policy(p))
+	if err != nil {
 		return nil, err
 	}
+	next := &Limiter{stores: l.stores, tierOf: l.tierOf, onFinish: l.onFinish}
+	next.plan.Store(compiled)
 	return next, nil
 }
 
 // Policy returns the policy in force, with its defaults filled in. Its maps
 // and slices are the Limiter's own: replace them rather than modify them.
-func (l *Limiter) Policy() Policy { return l.plan.Load().policy }
+func (l *Limiter) Policy() Policy { return Policy(l.plan.Load().Policy) }
+
+// Budgets lists the edge if there is one, then the categories and then the
+// named budgets, each by name. Those whose mode is Off are among them.
+func (l *Limiter) Budgets() []BudgetInfo {
+	var all []BudgetInfo
+	for _, b := range l.plan.Load().Budgets {
+		all = append(all, b.BudgetInfo)
+	}
+	return all
+}
 
 // Stats describe a Limiter's memory, edge included. While Forgotten,
 // Overflowed and LogEntriesMerged stay at 0, no cap has changed a decision.
@@ -146,7 +153,7 @@ type Stats struct {
 
 // Stats returns the Limiter's Stats.
 func (l *Limiter) Stats() Stats {
-	a, b := l.edge.Stats(), l.local.Stats()
+	a, b := l.stores.Edge.Stats(), l.stores.Local.Stats()
 	s := Stats{
 		Principals:       a.Principals + b.Principals,
 		LogEntries:       a.LogEntries + b.LogEntries,
@@ -155,8 +162,6 @@ func (l *Limiter) Stats() Stats {
 		Overflowed:       a.Overflowed + b.Overflowed,
 		LogEntriesMerged: a.Merged + b.Merged,
 	}
-	if l.shared != nil {
-		s.Backlog, s.BacklogLost = l.shared.Stats()
-	}
+	s.Backlog, s.BacklogLost = l.stores.Backlog()
 	return s
 }

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/algorithm"
+	"github.com/weir/weir/internal/engine/answer"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/engine/store"
 )
 
@@ -26,126 +28,68 @@ import (
 // and places in flight count other things than requests, so they decide only
 // when they object.
 
-// A tightest is the item that decides among those of one row.
-type tightest struct {
-	verdict   algorithm.Verdict // with the least Remaining of them all
-	group     *limitGroup       // nil if there were none
-	remaining int64             // of the item itself
-}
-
-func (t *tightest) add(it *store.Item) {
-	v, best := &it.Verdict, &t.verdict
-	least := v.Remaining
-	if t.group != nil {
-		least = min(least, best.Remaining)
-		var tighter bool
+// outcomesOf returns what a target's budget i made of the request on its own, and what its trial did.
+func outcomesOf(i int, to *plan.Target, checked, failed store.Groups) (limit, trial Outcome) {
+	of := func(group store.Groups) Outcome {
 		switch {
-		case v.Result != best.Result:
-			tighter = v.Result > best.Result
-		case v.Result != algorithm.Wait && v.Remaining != t.remaining:
-			tighter = v.Remaining < t.remaining
+		case checked&group == 0:
+			return 0
+		case failed&group == 0:
+			return Allowed
+		case to.Enforced&group != 0:
+			return Refused
 		default:
-			tighter = v.Reset > best.Reset
-		}
-		if !tighter {
-			if t.group.countsRequests {
-				best.Remaining = least
-			}
-			return
+			return WouldRefuse
 		}
 	}
-	if t.group, t.remaining = groupOf(it), v.Remaining; !t.group.countsRequests {
-		least = v.Remaining
-	}
-	best.Result, best.Rule, best.Remaining, best.Reset = v.Result, v.Rule, least, v.Reset
-}
-
-func (t *tightest) fails() bool { return t.verdict.Result > algorithm.Pass }
-
-// verdicts sums up the items of one query.
-type verdicts struct {
-	enforced, shadow, trial tightest
-	checked, failed         store.Groups
-}
-
-func (v *verdicts) add(to *target, items []store.Item) {
-	for i := range items {
-		it := &items[i]
-		group := store.Groups(1) << it.Group
-		if v.checked |= group; it.Verdict.Result != algorithm.Pass {
-			v.failed |= group
-		} else if to.needsFinish && !groupOf(it).countsRequests {
-			continue
-		}
-		switch {
-		case to.enforced&group != 0:
-			v.enforced.add(it)
-		case to.shadow&group != 0:
-			v.shadow.add(it)
-		default:
-			v.trial.add(it)
-		}
-	}
-}
-
-// outcomeOf returns what one group made of the request on its own.
-func outcomeOf(group int, to *target, checked, failed store.Groups) Outcome {
-	switch bit := store.Groups(1) << group; {
-	case checked&bit == 0:
-		return 0
-	case failed&bit == 0:
-		return Allowed
-	case to.enforced&bit != 0:
-		return Refused
-	default:
-		return WouldRefuse
-	}
+	return of(1 << i), of(1 << (plan.MaxBudgets + i))
 }
 
 // applyEdge records the edge's verdicts, which show only when they object.
-func (d *Decision) applyEdge(edge *target, items []store.Item) {
-	var v verdicts
-	v.add(edge, items)
-	d.Checks.Edge, d.Checks.EdgeTrial = outcomeOf(0, edge, v.checked, v.failed), outcomeOf(maxBudgets, edge, v.checked, v.failed)
-	if v.failed != 0 {
-		d.applyObjections(&v, ByEdge)
-	}
+func (d *Decision) applyEdge(edge *plan.Target, items []store.Item) {
+	var v plan.Verdicts
+	v.Add(edge, items)
+	d.Checks.Edge, d.Checks.EdgeTrial = outcomesOf(0, edge, v.Checked, v.Failed)
+	d.applyObjections(&v, ByEdge)
 }
 
 // apply records the verdicts of the budgets.
-func (d *Decision) apply(to *target, items []store.Item) error {
-	var v verdicts
-	v.add(to, items)
-	if d.checked, d.failed = v.checked, v.failed; to.budgets[0] == to.category {
-		d.Checks.Limit, d.Checks.Trial = outcomeOf(0, to, v.checked, v.failed), outcomeOf(maxBudgets, to, v.checked, v.failed)
+func (d *Decision) apply(to *plan.Target, items []store.Item) error {
+	var v plan.Verdicts
+	v.Add(to, items)
+	d.checked, d.failed = v.Checked, v.Failed
+	if to.Budgets[0] == to.Category {
+		d.Checks.Limit, d.Checks.Trial = outcomesOf(0, to, v.Checked, v.Failed)
 	}
-	if v.failed != 0 {
-		d.applyObjections(&v, ByLimit)
+	d.applyObjections(&v, ByLimit)
+	deciding := &v.Shadow
+	if v.Enforced.Group != nil {
+		deciding = &v.Enforced
+		d.setHeaderLimit(deciding)
 	}
-	deciding := &v.shadow
-	if v.enforced.group != nil {
-		deciding = &v.enforced
-		d.setHeaderLimit(deciding.group, &deciding.verdict)
+	if d.Outcome == Allowed && deciding.Group != nil {
+		d.setDecidingLimit(deciding)
 	}
-	if d.Outcome == Allowed && deciding.group != nil {
-		d.setDecidingLimit(deciding.group, &deciding.verdict)
-	}
-	if v.enforced.verdict.Result == algorithm.TooMuch {
-		return d.fail(faultCost, ByLimit, ErrCostTooHigh)
+	if v.Enforced.Result == algorithm.TooMuch {
+		return d.fail(answer.CostTooHigh, ByLimit, ErrCostTooHigh)
 	}
 	return nil
 }
 
-func (d *Decision) applyObjections(v *verdicts, by Cause) {
+func (d *Decision) applyObjections(v *plan.Verdicts, by Cause) {
 	switch {
-	case v.enforced.fails():
-		d.Allowed, d.Outcome, d.By = false, Refused, by
-		d.setDecidingLimit(v.enforced.group, &v.enforced.verdict)
-		d.setHeaderLimit(v.enforced.group, &v.enforced.verdict)
-	case v.shadow.fails() && d.wouldRefuse(by):
-		d.setDecidingLimit(v.shadow.group, &v.shadow.verdict)
-	case v.trial.fails() && d.wouldRefuse(ByTrial):
-		d.setDecidingLimit(v.trial.group, &v.trial.verdict)
+	case v.Enforced.Fails():
+		objection := answer.Closed
+		if v.Enforced.Result == algorithm.Wait {
+			objection = answer.UsedUp
+		}
+		_ = d.fail(objection, by, nil)
+		d.setDecidingLimit(&v.Enforced)
+		d.setHeaderLimit(&v.Enforced)
+	case v.Shadow.Fails() && d.wouldRefuse(by):
+		d.setDecidingLimit(&v.Shadow)
+	case v.Trial.Fails() && d.wouldRefuse(ByTrial):
+		d.setDecidingLimit(&v.Trial)
 	}
 }
 
@@ -159,22 +103,28 @@ func (d *Decision) wouldRefuse(by Cause) bool {
 	return true
 }
 
-func (d *Decision) setDecidingLimit(g *limitGroup, v *algorithm.Verdict) {
-	d.Limit, d.Remaining = g.limits[v.Rule].Limit, int(v.Remaining)
-	d.Reset, d.RetryAfter, d.Budget = time.Duration(v.Reset)*time.Millisecond, 0, ""
-	if v.Result == algorithm.Wait {
+func (d *Decision) setDecidingLimit(t *plan.Tightest) {
+	d.Limit = t.Group.Limits[t.Rule].Limit
+	d.Remaining = int(t.Remaining)
+	d.Reset = time.Duration(t.Reset) * time.Millisecond
+	d.RetryAfter, d.Budget = 0, ""
+	if t.Result == algorithm.Wait {
 		d.RetryAfter = d.Reset
 	}
-	if b := g.budget; b.Kind == NamedBudget {
+	if b := t.Group.Budget; b.Kind == NamedBudget {
 		d.Budget = b.Name
 	}
 }
 
-func (d *Decision) setHeaderLimit(g *limitGroup, v *algorithm.Verdict) {
-	d.shown.limit, d.shown.remaining, d.shown.reset = &g.limits[v.Rule], v.Remaining, int32(seconds(v.Reset))
+func (d *Decision) setHeaderLimit(t *plan.Tightest) {
+	d.answer.Limit = &t.Group.Limits[t.Rule]
+	d.answer.Remaining = t.Remaining
+	d.answer.Reset = int32(answer.Seconds(t.Reset))
 }
 
-func (d *Decision) fail(f fault, by Cause, err error) error {
-	d.Allowed, d.Outcome, d.By, d.fault = false, Refused, by, f
+// fail refuses the request, and returns err.
+func (d *Decision) fail(objection answer.Objection, by Cause, err error) error {
+	d.Allowed, d.Outcome, d.By = false, Refused, by
+	d.answer.Objection = objection
 	return err
 }

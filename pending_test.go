@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/private"
 )
 
 func (g rig) begin(r weir.Request) (weir.Decision, *weir.Pending) {
@@ -157,17 +156,17 @@ func TestDebtIsWaitedFor(t *testing.T) {
 
 func TestRefundGoesOnlyToTheWindowThatWasCharged(t *testing.T) {
 	var totals []string
-	g := rigOf(t, settled("1000/calendar hour", weir.Settle{Reserve: new(100)}))
-	private.OnQuota(g.Limiter, func(c private.QuotaCharge) {
-		totals = append(totals, fmt.Sprint(c.Key, " ", c.End.Format("15:04 "), c.Cost))
-	})
+	g := newRig(t, weir.Options{Policy: settled("1000/calendar hour", weir.Settle{Reserve: new(100)}), OnFinish: func(r *weir.Record) {
+		totals = append(totals, fmt.Sprint(r.Budgets[1].Key, " ", r.Time.Format("15:04 "), r.Budgets[1].Cost))
+	}})
 	g.clock.Store(time.Date(2026, 1, 1, 8, 59, 59, 0, time.UTC).UnixMilli())
 	_, early := g.begin(u1)
 	g.clock.Add(1000)
-	g.begin(u1)
+	_, late := g.begin(u1)
 	g.finish(early, 500)
+	g.finish(late, 200)
 	expect(t, "left", g.left(), "900")
-	expect(t, "totals", strings.Join(totals, ", "), "person=u1 09:00 100, person=u1 10:00 100, person=u1 09:00 -100")
+	expect(t, "totals", strings.Join(totals, ", "), "person=u1 08:59 0, person=u1 09:00 100")
 }
 
 func TestCostSkipsABudgetOfStatuses(t *testing.T) {
@@ -177,23 +176,22 @@ func TestCostSkipsABudgetOfStatuses(t *testing.T) {
 	_, p := g.begin(u1)
 	p.SetCost(300)
 	g.finish(p, 401)
-	g.must(private.AddCost(g.Limiter, t.Context(), weir.Request{Person: "u1", Cost: 200}))
+	g.must(g.Limiter.AddCost(t.Context(), weir.Request{Person: "u1", Cost: 200}))
 	expect(t, "left", g.left(), "4 500")
 }
 
 func TestTickets(t *testing.T) {
 	var lines bytes.Buffer
 	log := weir.NewDecisionLog(&lines, weir.DecisionLogOptions{})
-	g := rigOf(t, settled("1000/month;9 in flight", weir.Settle{Reserve: new(100)}))
+	g := newRig(t, weir.Options{Policy: settled("1000/month;9 in flight", weir.Settle{Reserve: new(100)}), OnFinish: log.Add})
 	issue := func() string {
 		d, p := g.begin(u1)
-		log.Record(u1, d)
-		ticket, err := private.Ticket(p, t.Context())
+		ticket, err := p.Ticket(t.Context(), "")
 		g.must(d, errors.Join(err, p.Finish(t.Context(), 500)))
 		return ticket
 	}
 	finish := func(ticket string, cost int) {
-		p, err := private.Resume(g.Limiter, ticket, log)
+		p, err := g.Limiter.Resume(ticket)
 		p.SetCost(cost)
 		g.must(weir.Decision{}, errors.Join(err, p.Finish(t.Context(), 200)))
 	}
@@ -208,12 +206,11 @@ func TestTickets(t *testing.T) {
 	finish(lapsing, 0)
 	expect(t, "left", g.left(), "1870 9")
 
-	issue()
 	g.must(weir.Decision{}, log.Close())
-	expect(t, "lines", strings.Count(lines.String(), "\n"), 2)
+	expect(t, "lines", strings.Count(lines.String(), "\n"), 1)
 	expect(t, "the finished one's end", strings.Contains(lines.String(), `"begun":true,"status":200,"duration_ms":300000,"settled":{"b":30}`), true)
 	for _, bad := range []string{"", "e30", ticket[:len(ticket)/2], "!"} {
-		_, err := private.Resume(g.Limiter, bad, nil)
+		_, err := g.Limiter.Resume(bad)
 		expect(t, "the error for "+bad, fmt.Sprint(err), "weir: that is not a ticket")
 	}
 }
@@ -225,12 +222,12 @@ func FuzzTicket(f *testing.F) {
 	r := fromAddress
 	r.Person, r.Cost = "u1", 7
 	_, p, _ := other.Begin(context.Background(), r)
-	ticket, _ := private.Ticket(p, context.Background())
+	ticket, _ := p.Ticket(context.Background(), "")
 	f.Add(ticket)
 	f.Fuzz(func(t *testing.T, ticket string) {
 		g := rigOf(t, policy)
 		g.begin(r)
-		p, _ := private.Resume(g.Limiter, ticket, nil)
+		p, _ := g.Limiter.Resume(ticket)
 		g.finish(p, 500)
 		all, _ := g.UsageOf(t.Context(), r)
 		expect(t, "left", fmt.Sprint(all[0].Remaining, all[1].Remaining), "8 993")
@@ -255,4 +252,60 @@ func ExampleLimiter_Begin() {
 	}
 	fmt.Println(export(900), export(900), export(900))
 	// Output: true true false
+}
+
+func TestTicketsTakeNoRoomFromCallers(t *testing.T) {
+	g := newRig(t, weir.Options{Limit: "200 in flight", MaxPrincipals: 100})
+	var tickets []string
+	for range 150 {
+		_, p := g.begin(u1)
+		ticket, err := p.Ticket(t.Context(), "")
+		g.must(weir.Decision{}, err)
+		tickets = append(tickets, ticket)
+	}
+	expect(t, "left with all out", g.left(), "50")
+	for _, ticket := range tickets {
+		p, err := g.Resume(ticket)
+		g.must(weir.Decision{}, errors.Join(err, p.Finish(t.Context(), 200)))
+	}
+	expect(t, "left", g.left(), "200")
+	expect(t, "decisions on the shared key", g.Stats().Overflowed, 0)
+}
+
+func TestIdenticalRequestsHaveIdenticalLines(t *testing.T) {
+	var lines []string
+	g := newRig(t, weir.Options{
+		Policy: weir.Policy{Categories: categories{"default": {Limit: "100/hour", Tiers: map[string]string{"pro": "100/hour;5 in flight"}}}},
+		OnFinish: func(r *weir.Record) {
+			line := r.LogLine()
+			lines = append(lines, fmt.Sprint(line.Begun, " ", line.Outcome))
+		},
+	})
+	for range 3 {
+		g.begin(u1)
+	}
+	expect(t, "lines", strings.Join(lines, ", "), "true allowed, true allowed, true allowed")
+}
+
+func TestSomeLimitHoldsPreflightsBack(t *testing.T) {
+	for _, c := range []struct {
+		edge, category weir.Mode
+		hasAddress     bool
+		want           string
+	}{
+		{weir.Enforce, weir.Enforce, true, "map[allowed:10 refused:90]"},
+		{weir.Shadow, weir.Enforce, true, "map[allowed:1 refused:99]"},
+		{weir.Enforce, weir.Enforce, false, "map[allowed:1 refused:99]"},
+		{weir.Shadow, weir.Shadow, true, "map[allowed:10 would_refuse:90]"}, // as it will be once both are enforced
+	} {
+		g := newRig(t, weir.Options{Limit: "1/hour", Policy: weir.Policy{Mode: c.category, Edge: weir.Edge{Limit: "10/hour", Mode: c.edge}}})
+		r, outcomes := weir.Request{Method: "OPTIONS", Preflight: true}, map[string]int{}
+		if c.hasAddress {
+			r.Address = fromAddress.Address
+		}
+		for range 100 {
+			outcomes[g.decide(r).Outcome.String()]++
+		}
+		expect(t, fmt.Sprint(c), fmt.Sprint(outcomes), c.want)
+	}
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
-	"strconv"
-	"strings"
 )
 
 // A Request is something to limit: an HTTP request, a job, a login. Every field
@@ -34,7 +32,7 @@ type Request struct {
 	// per one of their values.
 	Query  string
 	Header http.Header
-	// Preflight marks a CORS preflight, which faces the edge alone if there is one.
+	// Preflight marks a CORS preflight. One that the edge counts meets no other budget.
 	Preflight bool
 
 	// Category, if set, is used in place of the routes.
@@ -54,55 +52,6 @@ type Identity struct {
 	Values                    Values
 }
 
-// A Principal is whose budget it is: an application, a person or the pair. With
-// neither it is an address, cut to the policy's IPv6Prefix.
-type Principal struct {
-	Application string     `json:"application,omitempty"`
-	Person      string     `json:"person,omitempty"`
-	Address     netip.Addr `json:"address,omitzero"`
-}
-
-// String describes the principal on one line, such as "application=acme person=u1".
-// Distinct principals have distinct descriptions.
-func (p Principal) String() string {
-	switch {
-	case p.Application != "" && p.Person != "":
-		return "application=" + quoteIfNeeded(p.Application) + " person=" + quoteIfNeeded(p.Person)
-	case p.Application != "":
-		return "application=" + quoteIfNeeded(p.Application)
-	case p.Person != "":
-		return "person=" + quoteIfNeeded(p.Person)
-	case p.Address.IsValid():
-		return "address=" + p.Address.String()
-	default:
-		return "anonymous"
-	}
-}
-
-func quoteIfNeeded(s string) string {
-	if quoted := strconv.Quote(s); len(quoted) != len(s)+2 || strings.ContainsAny(s, " =") {
-		return quoted
-	}
-	return s
-}
-
-// setPrincipal gives one spelling to all the ways of naming a principal.
-func (p *plan) setPrincipal(to *Principal, application, person string, address netip.Addr) {
-	if person == application {
-		if person == "" {
-			*to = Principal{Address: p.network(address)}
-			return
-		}
-		person = ""
-	}
-	to.Application, to.Person, to.Address = application, person, netip.Addr{}
-}
-
-// network returns the address that stands for everyone who shares a's budget.
-func (p *plan) network(a netip.Addr) netip.Addr {
-	if a = a.Unmap(); !a.Is6() {
-		return a
-	}
-	prefix, _ := a.Prefix(p.policy.IPv6Prefix) // the length was checked with the policy
-	return prefix.Addr()
+func (r *Request) setIdentity(id Identity) {
+	r.Application, r.Person, r.Tier, r.Values = id.Application, id.Person, id.Tier, id.Values
 }

@@ -1,172 +1,80 @@
 package weir
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
-	"errors"
-	"net/netip"
-	"slices"
-	"time"
 
-	"github.com/weir/weir/internal/decisionlog"
-	"github.com/weir/weir/internal/engine/algorithm"
-	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/hold"
+	"github.com/weir/weir/internal/engine/plan"
 )
 
-// A ticket says all that another process needs to finish a request. The store
-// holds only a stub for it: a place in flight, under a digest of its text.
-// Finishing gives that place back, and changes nothing else unless it was still
-// held. So a ticket works once, and not at all if it has lapsed or been altered.
-//
-// A ticket that carries a line for the decision log has a second stub. Whoever
-// gives that back writes the line: the process that finishes the request, or else
-// the one that began it, when the ticket lapses or its log is closed.
-//
-// Nodes of different versions exchange tickets, so the JSON may only gain fields.
-type ticket struct {
-	At      int64               `json:"at"`
-	Place   uint64              `json:"place"`
-	Charges []ticketCharge      `json:"charges"`
-	Line    *decisionlog.Record `json:"line,omitempty"`
-
-	digest [sha256.Size]byte
-}
-
-type ticketCharge struct {
-	Budget     string      `json:"budget"`
-	Stored     string      `json:"stored"`
-	Tier       string      `json:"tier,omitempty"`
-	Periods    []int64     `json:"periods"`
-	Per        store.Parts `json:"per"`
-	Key        []byte      `json:"key"`
-	Overflowed bool        `json:"overflowed,omitempty"`
-	Reserve    int64       `json:"reserve"`
-}
-
-const ticketLife = 10 * time.Minute
-
-var errBadTicket = errors.New("weir: that is not a ticket")
-
-// The groups of a ticket's stubs in a query. See [Pending.query] for 0 and 1.
-const (
-	ticketStub = 0
-	lineStub   = 2
-)
-
-// newTicketBudget has a name that no policy can use.
-func newTicketBudget() *store.Budget {
-	return &store.Budget{Name: "/ticket", Per: store.Principal, Unheard: true, Rules: []algorithm.Rule{Limit{Count: algorithm.MaxInFlight, Kind: InFlight}.rule(0, nil)}}
-}
-
-// addStub takes one of a ticket's stubs with a cost of 1, and gives it back with
-// -1. It comes after the charges, which so decide its place on a Cluster.
-func (p *Pending) addStub(q *store.Query, t *ticket, stub uint8, cost int64) {
-	key := store.AppendPrincipal(nil, string(rune('0'+stub)), string(t.digest[:]), netip.Addr{})
-	q.Add(key, store.Item{Budget: p.limiter.tickets, Cost: cost, Group: stub})
-}
-
-// handOver is private.Ticket.
-func (p *Pending) handOver(ctx context.Context) (string, error) {
+// Ticket hands the request over, as a text from which [Limiter.Resume] makes a Pending
+// again, in any process on the same store. This one then does nothing. A ticket that is
+// not finished lapses after 10 minutes: its places are freed and its reserves kept.
+// It names the caller, and is not encrypted. It is "" if there is nothing to finish.
+// node is as in [DecisionLogOptions].
+func (p *Pending) Ticket(ctx context.Context, node string) (string, error) {
 	if p == nil {
 		return "", nil
 	}
+	var carried hold.Record
 	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.finished {
-		return "", nil
+	if r := p.record; r != nil {
+		carried.Line = r.LogLine()
+		carried.Line.Node = node
+		carried.Budgets, _ = json.Marshal(r.Budgets)                      // they have nothing that fails to encode
+		r.line, r.Request.Header, r.Request.Query = carried.Line, nil, "" // it may be kept for 10 minutes
 	}
-	t := &ticket{At: p.at, Place: p.place, Line: p.line}
-	for _, c := range p.charges {
-		b := &c.group.stored
-		t.Charges = append(t.Charges, ticketCharge{b.Name, b.StoredName(), b.Tier, c.group.periods(), b.Per, p.keys[c.key.From:c.key.To], c.overflowed, c.reserve})
-	}
-	text, _ := json.Marshal(t) // it has nothing that fails to encode
-	t.digest = sha256.Sum256(text)
-
-	q := p.query(ticketLife.Milliseconds(), holdPlace)
-	if p.addStub(q, t, ticketStub, 1); t.Line != nil {
-		p.addStub(q, t, lineStub, 1)
-	}
-	if err := p.limiter.force(context.WithoutCancel(ctx), q); err != nil {
-		return "", err
-	}
-	if p.stopLocked(); t.Line != nil {
-		p.ticket = t
-		p.log.tickets.add(p)
-	}
-	return base64.RawURLEncoding.EncodeToString(text), nil
+	p.mu.Unlock()
+	return p.hold.Ticket(ctx, carried)
 }
 
-func (g *limitGroup) periods() (all []int64) {
-	for _, r := range g.stored.Rules {
-		all = append(all, r.Period)
+// Resume returns the Pending that a ticket stands for, or an error for any other
+// text. However often a ticket is resumed, only the first Finish counts. That
+// fails while a shared store is away, and can be tried again.
+func (l *Limiter) Resume(ticket string) (*Pending, error) {
+	policy := l.plan.Load()
+	h, carried, err := hold.Resume(l.stores, policy, ticket)
+	if err != nil {
+		return nil, err
 	}
-	return all
-}
-
-// resume is private.Resume.
-func (l *Limiter) resume(text string, log *DecisionLog) (*Pending, error) {
-	t := new(ticket)
-	decoded, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(decoded, t) != nil || len(t.Charges) == 0 || len(t.Charges) > 2*3*maxBudgets {
-		return nil, errBadTicket
-	}
-	t.digest = sha256.Sum256(decoded)
-	p := &Pending{limiter: l, at: t.At, place: t.Place, ticket: t, line: t.Line, log: log}
-	for i, c := range t.Charges {
-		g := l.plan.Load().groupFor(&c)
-		if g == nil {
-			continue
-		}
-		_, ok := g.budget.key.read(c.Key)
-		if !ok || c.Reserve < 0 || c.Reserve > algorithm.MaxQuota || slices.ContainsFunc(t.Charges[:i], func(other ticketCharge) bool { return other.Stored == c.Stored }) {
-			return nil, errBadTicket
-		}
-		key := store.Span{From: uint32(len(p.keys)), To: uint32(len(p.keys) + len(c.Key))}
-		p.keys, p.charges = append(p.keys, c.Key...), append(p.charges, charge{g, key, c.Overflowed, c.Reserve, c.Reserve, false})
-	}
-	if p.charges == nil {
-		return nil, nil
+	p := newPending(h)
+	if l.onFinish != nil {
+		p.whenFinished(recordFromTicket(policy, carried), l.onFinish)
 	}
 	return p, nil
 }
 
-// groupFor returns the limits that a ticket's charge was made under, or the
-// nearest if the policy has changed since, or nil if none shares their state.
-func (p *plan) groupFor(c *ticketCharge) (best *limitGroup) {
-	b := p.byName[c.Budget]
-	if b == nil || b.per != c.Per {
-		return nil
+// recordFromTicket ignores what it cannot read, since only a ticket that is as it was issued is ever finished.
+func recordFromTicket(policy *plan.Plan, carried hold.Record) *Record {
+	r := &Record{Decision: Decision{Allowed: true, plan: policy, begun: true}, line: carried.Line}
+	line, d := carried.Line, &r.Decision
+	if line == nil {
+		return r
 	}
-	for _, g := range b.groups {
-		if g.countsRequests || g.stored.StoredName() != c.Stored {
-			continue
+	var values []string
+	for name, text := range line.Values {
+		values = append(values, name, text)
+	}
+	d.Principal, d.Tier, d.Values = policy.Principal(line.Application, line.Person, line.Address), line.Tier, NewValues(values...)
+	d.Category, d.Budget, d.Cost, d.Fallback = line.Category, line.Budget, line.Cost, line.Fallback
+	_ = parseName(&d.Outcome, []byte(line.Outcome), outcomeNames)
+	_ = parseName(&d.By, []byte(line.By), causeNames)
+	r.Request = Request{
+		Application: line.Application, Person: line.Person, Values: d.Values, Address: line.Address,
+		Method: line.Method, Host: line.Host, Path: line.Path,
+	}
+	if !line.TierAssigned {
+		r.Request.Tier = line.Tier
+	}
+	_ = json.Unmarshal(carried.Budgets, &r.Budgets)
+	for _, b := range r.Budgets {
+		switch b.Kind {
+		case EdgeBudget:
+			d.Checks.Edge, d.Checks.EdgeTrial = b.Limit, b.Trial
+		case CategoryBudget:
+			d.Checks.Limit, d.Checks.Trial = b.Limit, b.Trial
 		}
-		if same := slices.Equal(g.periods(), c.Periods); same && g.stored.Tier == c.Tier {
-			return g
-		} else if same {
-			best = g
-		}
-		best = cmp.Or(best, g)
 	}
-	return best
-}
-
-// finishTicketLocked is force for the query that finishes a ticket.
-func (p *Pending) finishTicketLocked(ctx context.Context, q *store.Query) error {
-	line := p.line
-	if p.addStub(q, p.ticket, ticketStub, -1); line != nil {
-		p.addStub(q, p.ticket, lineStub, -1)
-	}
-	err := p.limiter.force(ctx, q)
-	if err != nil || q.Failed()&(1<<lineStub) != 0 {
-		p.line = nil
-	}
-	if err == nil && p.log != nil {
-		p.log.tickets.remove(p.place)
-	}
-	return err
+	return r
 }

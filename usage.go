@@ -3,10 +3,11 @@ package weir
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"time"
 
-	"github.com/weir/weir/internal/engine/inside"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/engine/store"
 )
 
@@ -33,66 +34,69 @@ func (l *Limiter) Usage(ctx context.Context, who Principal, tier string) ([]Usag
 // the categories and then in the named budgets that r has a key in, whatever its
 // route. It charges nothing, leaves out the edge, and does not call r.Identify.
 func (l *Limiter) UsageOf(ctx context.Context, r Request) ([]Usage, error) {
-	c, tier, overrides := l.lookUp(&r)
-	var all []Usage
-	for _, b := range c.plan.budgets {
-		key, status := c.appendKey(nil, &b.key)
-		if (b.Kind == EdgeBudget) != inside.AsksForEdge(ctx) || b.Mode == Off || status != keyFound {
+	all, q := l.usageQuery(&r, false)
+	if err := l.stores.LookUp(ctx, q); err != nil {
+		return nil, err
+	}
+	return withVerdicts(all, q), nil
+}
+
+// EdgeUsage returns what an address has left at this process's edge.
+func (l *Limiter) EdgeUsage(address netip.Addr) []Usage {
+	all, q := l.usageQuery(&Request{Address: address}, true)
+	_ = l.stores.Edge.Decide(context.Background(), q) // it fails only where every decision does
+	return withVerdicts(all, q)
+}
+
+// usageQuery returns a peek with an item for each limit, and a Usage for each item.
+func (l *Limiter) usageQuery(r *Request, atEdge bool) (all []Usage, q *store.Query) {
+	c, overrides := l.lookUp(r)
+	q = &store.Query{Peek: true}
+	q.Now = l.stores.Clock.Wall()
+	for _, b := range c.Plan.Budgets {
+		key, ok := c.Key(b)
+		if !ok || b.Mode == Off || (b.Kind == EdgeBudget) != atEdge {
 			continue
 		}
 		u := Usage{Category: b.Name}
-		if u.Key, _ = c.key(&b.key); b.Kind == NamedBudget {
-			u.Category, u.Budget = "", b.Name
+		if b.Kind == NamedBudget {
+			u = Usage{Budget: b.Name}
 		}
-		limits := b.limitsFor(tier, overrides)
-		q, first := &store.Query{Peek: true}, len(all)
-		for _, g := range slices.Concat(limits.live, limits.trial) {
-			for i, rule := range g.stored.Rules {
-				q.Add(key, store.Item{Budget: g.stored.With(rule), Cost: 1})
-				u.Trial, u.Limit = g.stored.Trial, g.limits[i].Limit
+		u.Key, _ = b.ReadKey(key)
+		limits := b.LimitsFor(c.Tier, overrides)
+		for _, g := range slices.Concat(limits.Live, limits.Trial) {
+			for i, rule := range g.Stored.Rules {
+				q.Add(key, store.Item{Budget: g.Stored.With(rule), Cost: 1})
+				u.Trial, u.Limit = g.Stored.Trial, g.Limits[i].Limit
 				all = append(all, u)
 			}
 		}
-		if q.Now = l.clock.Wall(); len(q.Items) == 0 {
-			continue
-		}
-		if err := l.storeOf(b).Decide(ctx, q); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrStoreUnavailable, err)
-		}
-		for i, it := range q.Items {
-			all[first+i].Remaining, all[first+i].Reset = int(it.Verdict.Remaining), time.Duration(it.Verdict.Reset)*time.Millisecond
-		}
 	}
-	return all, nil
+	return all, q
+}
+
+func withVerdicts(all []Usage, q *store.Query) []Usage {
+	for i, it := range q.Items {
+		all[i].Remaining = int(it.Verdict.Remaining)
+		all[i].Reset = time.Duration(it.Verdict.Reset) * time.Millisecond
+	}
+	return all
 }
 
 // lookUp works out whom r is from, for anything but a decision.
-func (l *Limiter) lookUp(r *Request) (_ *caller, tier string, _ []*override) {
-	p, d := l.plan.Load(), &Decision{at: l.clock.Now()}
-	overrides := p.identify(d, r, nil)
-	to, _, _ := p.route(r) // with an unknown category there is no route
-	return &caller{p, r, &d.Principal, to.route}, d.Tier, overrides
-}
-
-// storeOf returns the store that has the last word on a budget.
-func (l *Limiter) storeOf(b *budget) store.Store {
-	switch {
-	case b.Kind == EdgeBudget:
-		return l.edge
-	case l.shared != nil:
-		return l.shared
-	default:
-		return l.local
-	}
+func (l *Limiter) lookUp(r *Request) (*plan.Caller, []*plan.Override) {
+	var d Decision
+	c, _, _, _ := l.route(r, &d) // with an unknown category there is no route
+	return &c, d.identify(&c, r, r.Tier, nil)
 }
 
 // Reset gives a principal a fresh start in every category, and in every named
 // budget that is counted per principal. For an address that includes the budgets
 // per address, and this process's edge. To reset one, use [Limiter.ResetBudget].
 func (l *Limiter) Reset(ctx context.Context, who Principal) error {
-	c, _, _ := l.lookUp(&Request{Application: who.Application, Person: who.Person, Address: who.Address})
-	for _, b := range c.plan.budgets {
-		if b.per == store.Principal || b.per == "address" && c.principal.Address.IsValid() {
+	c, _ := l.lookUp(&Request{Application: who.Application, Person: who.Person, Address: who.Address})
+	for _, b := range c.Plan.Budgets {
+		if b.Parts == store.Principal || b.Parts == "address" && c.Principal.Address.IsValid() {
 			if err := l.reset(ctx, c, b); err != nil {
 				return err
 			}
@@ -105,31 +109,28 @@ func (l *Limiter) Reset(ctx context.Context, who Principal) error {
 // or at this process's "edge". It does not call r.Identify. The error is
 // [ErrNoSuchKey] if there is no such budget, or r lacks a part of its key.
 func (l *Limiter) ResetBudget(ctx context.Context, name string, r Request) error {
-	c, _, _ := l.lookUp(&r)
-	b := c.plan.budgetNamed(name)
+	c, _ := l.lookUp(&r)
+	b := c.Plan.BudgetNamed(name)
 	if b == nil {
 		return fmt.Errorf("%w: the policy has no category or budget %.64q", ErrNoSuchKey, name)
 	}
 	return l.reset(ctx, c, b)
 }
 
-func (l *Limiter) reset(ctx context.Context, c *caller, b *budget) error {
-	key, status := c.appendKey(nil, &b.key)
-	if status != keyFound {
+func (l *Limiter) reset(ctx context.Context, c *plan.Caller, b *plan.Budget) error {
+	key, ok := c.Key(b)
+	if !ok {
 		return fmt.Errorf("%w: %q is counted per %s, so give each of those", ErrNoSuchKey, b.Name, b.Per)
 	}
 	q, names := new(store.Query), map[string]bool{}
-	for _, g := range b.groups {
-		if name := g.stored.StoredName(); !names[name] {
+	for _, g := range b.Groups {
+		if name := g.Stored.StoredName(); !names[name] {
 			names[name] = true
-			q.Add(key, store.Item{Budget: &g.stored})
+			q.Add(key, store.Item{Budget: &g.Stored})
 		}
 	}
-	if len(q.Items) == 0 {
-		return nil
+	if b.Kind == EdgeBudget {
+		return l.stores.Edge.Reset(ctx, q)
 	}
-	if err := l.storeOf(b).Reset(ctx, q); err != nil {
-		return fmt.Errorf("%w: %w", ErrStoreUnavailable, err)
-	}
-	return nil
+	return l.stores.Reset(ctx, q)
 }

@@ -14,9 +14,7 @@ import (
 type batch struct {
 	decisions []*decision
 	items     int
-	deadline  time.Time
-	// caller is set if the one decision is sent on its caller's goroutine.
-	caller context.Context
+	deadline  time.Time // when its callers go on, however busy this process is
 
 	// These belong to the lane's lock.
 	sent    bool
@@ -36,14 +34,16 @@ const (
 	givenUp
 )
 
-func (s *Store) newBatch(d *decision) *batch {
+func (s *Store) newBatch() *batch {
 	return &batch{
-		decisions: []*decision{d}, items: len(d.keys), deadline: time.Now().Add(s.longestWait()),
+		decisions: make([]*decision, 0, maxBatch/4), deadline: time.Now().Add(s.longestWait()),
 		done: make(chan struct{}), returned: make(chan struct{}),
 	}
 }
 
-func (b *batch) Deadline() (time.Time, bool) { return b.deadline, true }
+func (b *batch) full() bool { return len(b.decisions) >= maxBatch || b.items >= maxBatchItems }
+
+func (b *batch) Deadline() (time.Time, bool) { return b.deadline.Add(lingerFor), true }
 func (b *batch) Done() <-chan struct{}       { return b.done }
 func (b *batch) Value(any) any               { return nil }
 

@@ -42,7 +42,7 @@ func TestConformance(t *testing.T) {
 			}
 			t.Run("store", func(t *testing.T) {
 				storetest.SetCases(t, cases)
-				storetest.Run(t, func(t *testing.T, clock *storetest.Clock) store.Store { return store.Unwrap(on(t, clock)) })
+				storetest.Run(t, func(t *testing.T, clock *storetest.Clock) store.Store { return on(t, clock).Backend() })
 			})
 			t.Run("promises", func(t *testing.T) {
 				storetest.SetCases(t, max(cases/10, 3))

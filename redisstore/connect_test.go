@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/algorithm"
-	"github.com/weir/weir/internal/engine/store"
 	"github.com/weir/weir/internal/engine/storetest"
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/internal/testenv/redistest"
@@ -124,7 +123,7 @@ func useEveryCommand(t *testing.T, s *redisstore.Store) {
 		clock.Add(pause)
 		ask(t, s, q)
 	}
-	if err := store.Unwrap(s).Reset(t.Context(), q); err != nil {
+	if err := s.Backend().Reset(t.Context(), q); err != nil {
 		t.Error(err)
 	}
 }

@@ -39,6 +39,7 @@ local item_count, from = unpack_from('<H', input)
 local function general()
   local COUNTER, FIXED, LOG, BUCKET, QUOTA, IN_FLIGHT = 1, 2, 3, 4, 5, 6
   local MAX_PERIOD = 31622400000
+  local RESET_MARK = 86400001 * 8 + FIXED -- the id of the cell that reset.lua leaves
   -- Two cells are within the 44 bytes that Redis keeps in one allocation.
   local CELL = '<I5i6I4I4'          -- id (period * 8 + kind), at, used, part
   local BUCKET_CELL = '<I5i6I4I5I4' -- the same, and rate
@@ -300,6 +301,7 @@ local function general()
     local size = kind == BUCKET and 24 or 19
     item.kind, item.count, item.closed, item.full_size = kind, count, closed == 1, count * size
     item.cell = kind == BUCKET and BUCKET_CELL or kind == QUOTA and QUOTA_CELL or CELL
+    if item.cost < 0 then item.charged_at, item.charged_seq, next = unpack_from('<dd', input, next) end
     if kind == LOG then item.wanted, next = unpack_from('<d', input, next) end
     if kind == IN_FLIGHT then item.place, item.lease, next = unpack_from('<c8d', input, next) end
     for i = 1, count do
@@ -323,17 +325,30 @@ local function general()
     end
   end
 
+  -- Returns whether a state was reset after the charge that an item refunds.
+  local function reset_since_charge(item, state)
+    local from = 1
+    while from <= #state do
+      local id, at, _, seq = unpack_from(CELL, state, from)
+      if id == RESET_MARK then return at > item.charged_at or at == item.charged_at and seq > item.charged_seq end
+      from = from + (id % 8 == BUCKET and 24 or 19)
+    end
+  end
+
   local last_list = item_count
 
   -- Returns whether an item's cost fits, what to tell Go, and then what judge_cells does.
   local function judge(item, key, state)
     if not item.kind then read_rules(item) end
+    if item.kind == LOG then
+      for i = 1, item.count do item[i].list = keys[last_list + i] end
+      last_list = last_list + item.count
+    end
+    if item.cost < 0 and state and reset_since_charge(item, state) then return true, 'void', state end
     local fits, charged, expires
     if item.kind == IN_FLIGHT then
       fits, state = judge_places(item, key)
     elseif item.kind == LOG then
-      for i = 1, item.count do item[i].list = keys[last_list + i] end
-      last_list = last_list + item.count
       fits, state = judge_log(item, state)
     else
       fits, charged, expires = judge_cells(item, state)

@@ -14,6 +14,10 @@ import (
 // cellSize is that of any cell but a bucket's.
 const cellSize = 19
 
+// voidRefund is what the script returns in place of a state, for the refund of a
+// charge that a reset has forgiven.
+const voidRefund = "void"
+
 // A decision is one query as the script takes it, and what the script found.
 type decision struct {
 	query *store.Query
@@ -27,8 +31,8 @@ type decision struct {
 	micros int64
 	order  uint32 // within its run of the script
 	err    error
-	// neverRan is set after an error that leaves it open whether the script ran.
-	neverRan func() bool
+	// probesBreaker has it sent even though the breaker is open.
+	probesBreaker bool
 }
 
 // spareDecisions have been answered, so nothing refers to them.
@@ -112,7 +116,7 @@ func (s *Store) appendItem(b []byte, it *store.Item, e *algorithm.Event, seeds [
 		if r.Kind == algorithm.Quota {
 			span = 0
 		}
-		b = appendNumbers(b, r.Period*8+int64(r.Kind), span, r.Capacity-it.Cost)
+		b = appendNumbers(b, cellID(r), span, r.Capacity-it.Cost)
 	}
 	start := len(b)
 	b = s.appendRules(store.BeginPart(b), it, capacity, e, seeds)
@@ -124,6 +128,9 @@ func (s *Store) appendItem(b []byte, it *store.Item, e *algorithm.Event, seeds [
 func (s *Store) appendRules(b []byte, it *store.Item, capacity int64, e *algorithm.Event, seeds []algorithm.State) []byte {
 	rules := it.Budget.Rules
 	b = append(b, byte(rules[0].Kind), byte(len(rules)), flag(capacity == 0), flag(seeds != nil))
+	if it.Cost < 0 {
+		b = appendNumbers(b, e.ChargedAt, int64(e.ChargedSeq))
+	}
 	switch rules[0].Kind {
 	case algorithm.Log:
 		wanted := it.Cost // the cost that the verdict will give the wait for
@@ -186,13 +193,17 @@ func (d *decision) answer() error {
 	for i := range q.Items {
 		rules := q.Items[i].Budget.Rules
 		starts, q.States = append(starts, len(q.States)), append(q.States, make([]algorithm.State, len(rules))...)
-		if !readStates(q.States[starts[i]:][:len(rules)], rules, d.found[i], q.Event) {
-			return &store.Unanswered{Cause: errors.New("the key " + d.keys[i] + " holds something that is not weir's"), NeverRan: func() bool { return false }}
+		if d.found[i] != voidRefund && !readStates(q.States[starts[i]:][:len(rules)], rules, d.found[i], q.Event) {
+			return store.Lost(errors.New("the key " + d.keys[i] + " holds something that is not weir's"))
 		}
 	}
 	q.Run(func(i int, charging algorithm.Charging) {
 		it := &q.Items[i]
 		rules, states := it.Budget.Rules, q.States[starts[i]:]
+		if d.found[i] == voidRefund {
+			it.Verdict = algorithm.Verdict{Result: algorithm.Void}
+			return
+		}
 		if it.Cost >= 0 || rules[0].Kind != algorithm.InFlight || states[0].Holds(q.Place) {
 			algorithm.Decide(rules, states, it.Cost, &q.Event, charging, &it.Verdict)
 			return
@@ -203,6 +214,21 @@ func (d *decision) answer() error {
 	})
 	return nil
 }
+
+// fate says what became of a decision whose sender has returned.
+func (d *decision) fate() store.Fate {
+	err := d.answer()
+	if err == nil {
+		return store.Answered
+	}
+	if _, lost := errors.AsType[*store.Unanswered](err); lost {
+		return store.Unknown
+	}
+	return store.NeverRan
+}
+
+// cellID names the cell that has a rule's state.
+func cellID(r *algorithm.Rule) int64 { return r.Period*8 + int64(r.Kind) }
 
 // readStates sets the state of each rule from what the script found, and
 // reports whether that made sense.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net"
 	"strings"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -20,22 +19,13 @@ func says(err error, text string) bool {
 // run the call and may take it when it is sent again.
 func concernsOneSlot(err error) bool { return says(err, "TRYAGAIN") || says(err, "CROSSSLOT") }
 
-// doubtAbout returns nil if err shows that a call has not run. Otherwise it
-// returns a function that waits to learn that. late has one for each socket.
-func (s *Store) doubtAbout(err error, calls int, late map[*socket]func() bool) (neverRan func() bool) {
-	quiet, isQuiet := errors.AsType[silence](err)
-	failed, isFailed := errors.AsType[*net.OpError](err)
-	switch {
-	case says(err, "") && !says(err, "@user_script"), isFailed && failed.Op == "dial": // Redis names the line of a script that had begun
-		return nil
-	case !isQuiet:
-		return func() bool { return false }
-	case late[quiet.socket] == nil:
-		// An error for the first of several calls says nothing of the others.
-		late[quiet.socket] = sync.OnceValue(func() bool { return quiet.refused(s.life) && calls == 1 })
-		go late[quiet.socket]()
+// mayHaveRun reports whether a call that was written, and then failed with err, may have charged anything.
+func mayHaveRun(err error) bool {
+	if says(err, "") {
+		return says(err, "@user_script") // Redis names the line of a script that had begun
 	}
-	return late[quiet.socket]
+	failed, ok := errors.AsType[*net.OpError](err)
+	return !ok || failed.Op != "dial"
 }
 
 // explain adds the fix to an error whose own words do not lead to it.

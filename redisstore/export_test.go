@@ -74,3 +74,6 @@ func (s *Store) HomesAreShared() bool {
 	defer s.homes.mu.Unlock()
 	return len(s.homes.used) == 0
 }
+
+// Backend returns s as a limiter sees it.
+func (s *Store) Backend() store.Shared { return backend{s} }

@@ -78,7 +78,7 @@ func TestEveryKeyExpiresASecondAfterItsUsage(t *testing.T) {
 			for n, b := range []*store.Budget{short, both, both, short, short, both} {
 				q := storetest.Charge(who, 1, b)
 				q.Peek = n == i
-				err := store.Unwrap(s).Decide(t.Context(), q)
+				err := s.Backend().Decide(t.Context(), q)
 				if got, want := q.Items[0].Verdict, model.Expected(q)[0]; err != nil || got != want {
 					t.Errorf("%s on Redis's clock: got %+v, %v; want %+v", name, got, err, want)
 					return

@@ -109,7 +109,7 @@ func wantShared(t *testing.T, l *weir.Limiter, person string, remaining int) {
 // ask returns the verdict on the first item of q.
 func ask(t *testing.T, s *redisstore.Store, q *store.Query) algorithm.Verdict {
 	t.Helper()
-	if err := store.Unwrap(s).Decide(t.Context(), q); err != nil {
+	if err := s.Backend().Decide(t.Context(), q); err != nil {
 		t.Fatalf("Decide: %v", err)
 	}
 	return q.Items[0].Verdict

@@ -12,8 +12,7 @@ import (
 )
 
 const (
-	// A script blocks Redis while it runs. 64 decisions take about a quarter of
-	// a millisecond, and 120 were no quicker each.
+	// maxBatch bounds how long one script blocks Redis: about a quarter of a millisecond.
 	maxBatch = 64
 	// A batch that has this many items takes no more decisions.
 	maxBatchItems = 256
@@ -54,93 +53,45 @@ func (s *Store) newLane(name string) *lane {
 
 // decide has d made. Its error is a [*store.Unanswered] if it may be made yet.
 func (l *lane) decide(ctx context.Context, d *decision) error {
-	b, alone := l.join(ctx, d)
-	switch gone := ctx.Done(); {
-	case b == nil:
+	b := l.join(d)
+	if b == nil {
 		return errOpen
-	case alone:
-		if l.send(b) {
-			l.passOn()
-		}
-	case gone == nil:
-		<-b.done
-	default:
-		select {
-		case <-b.done:
-		case <-gone:
-			l.withdraw(b, d)
-			return ctx.Err()
-		}
+	}
+	select {
+	case <-b.done:
+	case <-ctx.Done():
+		l.withdraw(b, d)
+		return ctx.Err()
 	}
 	switch {
-	case b.err == nil && d.err == nil:
-		return nil
-	case b.giveUp() || b.err == nil && d.neverRan == nil:
-		return b.cause(d)
-	}
-	return &store.Unanswered{Cause: b.cause(d), NeverRan: func() bool {
-		select {
-		case <-b.returned:
-			return d.err != nil && (d.neverRan == nil || d.neverRan())
-		case <-time.After(lingerFor):
-			return false
-		}
-	}}
-}
-
-// cause returns why d has no answer. After an error of the batch's own, its
-// sender may still be using d.
-func (b *batch) cause(d *decision) error {
-	if b.err != nil {
+	case b.err == nil:
+		return d.answer()
+	case b.giveUp():
 		return b.err
+	default:
+		return &store.Unanswered{Cause: b.err, Query: d.query, Ended: b.returned, Fate: sync.OnceValue(d.fate)}
 	}
-	return d.err
 }
 
 // join adds d to a batch, or returns nil if the breaker is open.
-//
-// Handing a decision to another goroutine and back takes longer than Redis does.
-// So on an idle lane the caller sends it, alone. That takes a client of the
-// Store's own, whose reads can be given up.
-func (l *lane) join(ctx context.Context, d *decision) (b *batch, alone bool) {
+func (l *lane) join(d *decision) *batch {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.open {
-		return nil, false
+	if l.open && !d.probesBreaker {
+		return nil
 	}
-	if n := len(l.waiting); n > 0 && len(l.waiting[n-1].decisions) < maxBatch && l.waiting[n-1].items < maxBatchItems {
-		b = l.waiting[n-1]
-		b.decisions, b.items = append(b.decisions, d), b.items+len(d.keys)
-		return b, false
+	if n := len(l.waiting); n == 0 || l.waiting[n-1].full() {
+		l.waiting = append(l.waiting, l.store.newBatch())
+		l.watchLocked()
+		if l.senders < l.store.maxInFlight {
+			l.senders++
+			go l.work()
+		}
 	}
-	b = l.store.newBatch(d)
-	l.watchLocked()
-	if l.senders == 0 && l.store.ownsClient {
-		l.senders, b.caller = 1, ctx
-		l.launchLocked(b)
-		return b, true
-	}
-	b.decisions = slices.Grow(b.decisions, maxBatch/4)
-	if l.waiting = append(l.waiting, b); l.senders < l.store.maxInFlight {
-		l.senders++
-		go l.work()
-	}
-	return b, false
-}
-
-func (l *lane) launchLocked(b *batch) {
-	b.sent, b.watched, l.flying = true, time.Now(), append(l.flying, b)
-}
-
-// passOn ends a caller's turn as a sender.
-func (l *lane) passOn() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.waiting) > 0 {
-		go l.work()
-	} else {
-		l.senders--
-	}
+	b := l.waiting[len(l.waiting)-1]
+	b.decisions = append(b.decisions, d)
+	b.items += len(d.keys)
+	return b
 }
 
 // withdraw saves a caller that has gone from being charged, if there is time.
@@ -172,7 +123,8 @@ func (l *lane) next() *batch {
 	}
 	b := l.waiting[0]
 	l.waiting = slices.Delete(l.waiting, 0, 1)
-	l.launchLocked(b)
+	l.flying = append(l.flying, b)
+	b.sent, b.watched = true, time.Now()
 	return b
 }
 
@@ -186,10 +138,6 @@ func (l *lane) send(b *batch) bool {
 	if b.Err() != nil {
 		return false
 	}
-	if err != nil && b.caller != nil && b.caller.Err() != nil {
-		l.endLocked(b, b.caller.Err()) // which is no failure of Redis
-		return true
-	}
 	l.endLocked(b, nil)
 	l.recordLocked(err)
 	return true
@@ -197,7 +145,8 @@ func (l *lane) send(b *batch) bool {
 
 // endLocked releases b's callers.
 func (l *lane) endLocked(b *batch, err error) {
-	l.flying, b.err = slices.DeleteFunc(l.flying, func(other *batch) bool { return other == b }), err
+	l.flying = slices.DeleteFunc(l.flying, func(other *batch) bool { return other == b })
+	b.err = err
 	close(b.done)
 }
 
@@ -211,7 +160,7 @@ func (l *lane) recordLocked(err error) {
 	if l.failures++; l.failures >= failuresToOpen && !l.open {
 		l.open, l.cause = true, err
 	}
-	if l.open || errors.Is(err, errTimeout) || errors.As(err, new(silence)) {
+	if l.open || errors.Is(err, errTimeout) {
 		for _, waiting := range l.waiting {
 			l.endLocked(waiting, err)
 		}

@@ -109,32 +109,38 @@ func (s *Store) failure() error {
 
 // warmUp connects to a new lane's master and loads the script, so that the first
 // decisions do not spend their timeout on it. If that fails, the breaker opens.
-// Running out of time is no failure, since this process may be the slow one.
 func (s *Store) warmUp(ctx context.Context, l *lane) {
 	keys := [][]byte{l.key()}
 	if !s.slotted.Load() {
 		keys = append(keys, probeKey(1)) // in another slot, which only a Cluster minds
 	}
 	err := s.charge(ctx, keys...)
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		err = s.timedProbe(ctx, l) // this process may have been the slow one
+	}
 	if says(err, "CROSSSLOT") {
 		s.useSlots()
-	} else if err != nil && ctx.Err() == nil && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, os.ErrDeadlineExceeded) {
+	} else if err != nil && ctx.Err() == nil {
 		l.trip(err)
 	}
+}
+
+// timedProbe makes a charge that the watchdog times, even if l's breaker is open.
+func (s *Store) timedProbe(ctx context.Context, l *lane) error {
+	d := s.newProbe(l.key())
+	d.probesBreaker = true
+	return l.decide(ctx, d)
 }
 
 // probe closes l's breaker if its master takes a charge within the timeout.
 // Nothing less would do: a replica answers a ping, so does a Redis that is full,
 // and a user who may write may not be allowed the script. The first charge may
-// have to reconnect, so the second is the one that is timed, unless its socket does that.
+// have to reconnect, so the second is the one that is timed.
 func (s *Store) probe(ctx context.Context, l *lane) {
-	if s.charge(ctx, l.key()) != nil {
-		return
-	}
-	if start := time.Now(); s.charge(ctx, l.key()) == nil && (s.ownsClient || time.Since(start) < s.timeout) {
+	if s.charge(ctx, l.key()) == nil && s.timedProbe(ctx, l) == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		l.open, l.cause, l.failures = false, nil, 0
+		l.open, l.cause = false, nil
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/storetest"
-	"github.com/weir/weir/internal/private"
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/internal/testenv/redistest"
 	"github.com/weir/weir/redisstore"
@@ -190,17 +189,17 @@ func TestRequestsFinishAcrossAnOutage(t *testing.T) {
 		return p.Finish(t.Context(), 200)
 	}
 	resume := func(l *weir.Limiter, ticket string) *weir.Pending {
-		p, _ := private.Resume(l, ticket, nil)
+		p, _ := l.Resume(ticket)
 		return p
 	}
 	before := begin(true)
-	early, _ := private.Ticket(begin(true), t.Context())
+	early, _ := begin(true).Ticket(t.Context(), "")
 
 	mend := faults["full"](t, server)
 	during := begin(true)
 	begin(false)
 	errs := []error{finish(before, 10), finish(during, 200)}
-	late, _ := private.Ticket(begin(true), t.Context())
+	late, _ := begin(true).Ticket(t.Context(), "")
 	if finish(resume(l, early), 1) == nil {
 		t.Error("a ticket was finished without Redis, where it may have been finished already")
 	}

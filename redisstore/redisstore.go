@@ -21,6 +21,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/stores"
 )
 
 // Options configure a [Store].
@@ -57,7 +58,6 @@ type Store struct {
 	clockAhead        atomic.Int64 // Redis's less this machine's, in milliseconds
 	homes             *homes
 	lastFailure       atomic.Pointer[error]
-	dials             atomic.Int64 // connections that are being made
 	hasQuotas         atomic.Bool
 
 	// slotted is set for a Cluster, and for one that hides behind a single address.
@@ -70,7 +70,7 @@ type Store struct {
 	done   sync.WaitGroup
 }
 
-type handle = store.Handle
+type handle = stores.Remote
 
 var (
 	_            weir.Store = (*Store)(nil)
@@ -107,10 +107,8 @@ func Open(url string, opts Options) (*Store, error) {
 // the timeout and a charge is never sent twice. Set its ContextTimeoutEnabled,
 // or recovery and Close can take as long as its ReadTimeout.
 //
-// Prefer [Open], whose client is quicker for a lone caller, and is surer at
-// telling a silent Redis from a busy process. Over TLS, a client of your own
-// does not notice that the server has closed an idle connection, and the call
-// that finds out is a store failure.
+// Prefer [Open]. Over TLS, a client of your own does not notice that the server
+// has closed an idle connection, and the call that finds out is a store failure.
 func New(client redis.UniversalClient, opts Options) (*Store, error) {
 	if _, ring := client.(*redis.Ring); client == nil || ring {
 		return nil, errors.New("redisstore: give a client for one server, for Sentinel or for a Cluster")
@@ -138,7 +136,7 @@ func newStore(opts Options) (*Store, error) {
 		timeout:       cmp.Or(opts.Timeout, 50*time.Millisecond),
 		log:           cmp.Or(opts.Logger, slog.New(slog.DiscardHandler)),
 	}
-	s.handle = store.Wrap(backend{s})
+	s.handle = stores.NewRemote(backend{s})
 	s.lanes.Store(&laneMap{lanes: []*lane{s.newLane("")}})
 	return s, nil
 }
@@ -230,10 +228,7 @@ func (s *Store) decide(ctx context.Context, q *store.Query) error {
 
 // submit has d made by its master, and answers its query.
 func (s *Store) submit(ctx context.Context, d *decision) error {
-	if err := s.lanes.Load().lane(d.slot).decide(ctx, d); err != nil {
-		return err
-	}
-	return d.answer()
+	return s.lanes.Load().lane(d.slot).decide(ctx, d)
 }
 
 func (s backend) Slotted() bool { return s.slotted.Load() }
@@ -241,38 +236,4 @@ func (s backend) Slotted() bool { return s.slotted.Load() }
 func (s backend) Up(q *store.Query) bool {
 	tag := tagOf(q.Items[0].Budget, q.Key(&q.Items[0]), q.Items[0].Budget.Common)
 	return !s.closed.Load() && s.lanes.Load().lane(tag.slot()).failure() == nil
-}
-
-// Reset deletes the states alone. A log's list means nothing without its
-// state, and expires by itself.
-func (s backend) Reset(ctx context.Context, q *store.Query) error {
-	var keys []string // which may be in any slots
-	for i := range q.Items {
-		one := &store.Query{Items: q.Items[i : i+1], Keys: q.Keys}
-		d := s.newDecision(one)
-		keys = append(keys, d.keys[0])
-		if s.slotted.Load() {
-			for _, peek := range s.elsewhere(ctx, d) {
-				keys = append(keys, peek.keys[0])
-			}
-		}
-	}
-	ctx, cancel := context.WithTimeout(ctx, s.timeout+patience)
-	defer cancel()
-	// go-redis does not notice a cancellation while it waits for a reply.
-	deleted := make(chan error, 1)
-	go func() {
-		pipe := s.client.Pipeline()
-		for _, key := range keys {
-			pipe.Del(ctx, key)
-		}
-		_, err := pipe.Exec(ctx)
-		deleted <- err
-	}()
-	select {
-	case err := <-deleted:
-		return err
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/internal/engine/algorithm"
+	"github.com/weir/weir/internal/engine/store"
 )
 
 var (
@@ -136,7 +137,7 @@ func (s *Store) run(ctx context.Context, decisions []*decision) (err error) {
 		}
 	}
 	s.send(ctx, again)
-	var late map[*socket]func() bool
+	b, _ := ctx.(*batch)
 	for _, c := range calls {
 		failure := s.finish(c)
 		if failure == nil {
@@ -145,15 +146,11 @@ func (s *Store) run(ctx context.Context, decisions []*decision) (err error) {
 		if err == nil || concernsOneSlot(err) {
 			err = failure
 		}
-		if late == nil {
-			late = map[*socket]func() bool{}
-		}
-		var neverRan func() bool
-		if b, ok := ctx.(*batch); ok && b.state.Load() == written {
-			neverRan = s.doubtAbout(failure, len(calls), late)
+		if b != nil && b.state.Load() == written && mayHaveRun(failure) {
+			failure = store.Lost(failure)
 		}
 		for _, d := range c.decisions {
-			d.err, d.neverRan = failure, neverRan
+			d.err = failure
 		}
 	}
 	return err

@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-// The watchdog ends the waits that no socket times: those for a connection to be
-// made, and all of those on a client of the user's own. It counts only the time in
-// which this process is seen to be running promptly. It also bounds every wait.
+// The watchdog is the one thing that times Redis. A plain timer could not tell a
+// silent Redis from a process that is too busy to read its answer, so the watchdog
+// looks often, and counts only the intervals after which it was on time itself.
 
 const (
 	// maxLateness is how much longer than the timeout a decision can wait, in a
@@ -16,9 +16,14 @@ const (
 	maxLateness = 5 * time.Second
 	// looksPerTimeout is how finely the watchdog counts.
 	looksPerTimeout = 10
+	// lingerFor is how much longer a call that was given up on waits for its
+	// answer, which says what Redis has charged.
+	lingerFor = 10 * time.Second
 )
 
 func (s *Store) longestWait() time.Duration { return s.timeout + maxLateness }
+
+func (s *Store) lookEvery() time.Duration { return max(s.timeout/looksPerTimeout, time.Millisecond) }
 
 func (l *lane) watchLocked() {
 	if !l.watching {
@@ -27,21 +32,17 @@ func (l *lane) watchLocked() {
 	}
 }
 
-func (s *Store) lookEvery() time.Duration { return max(s.timeout/looksPerTimeout, time.Millisecond) }
-
 func (l *lane) watch() {
 	runtime.Gosched() // to be as late as any other goroutine is
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s, now := l.store, time.Now()
 	for _, b := range slices.Clone(l.flying) {
-		passed := now.Sub(b.watched)
-		if b.watched = now; passed < 2*s.lookEvery()+time.Millisecond && (!s.ownsClient || s.dials.Load() > 0 && b.state.Load() == unwritten) {
+		if passed := now.Sub(b.watched); passed < 2*s.lookEvery()+time.Millisecond {
 			b.waited += passed
 		}
+		b.watched = now
 		switch {
-		case b.caller != nil && b.caller.Err() != nil && b.giveUp(): // or else its socket will notice
-			l.endLocked(b, b.caller.Err())
 		case b.waited >= s.timeout:
 			l.endLocked(b, errTimeout)
 			l.recordLocked(errTimeout)
@@ -50,22 +51,14 @@ func (l *lane) watch() {
 		default:
 			continue
 		}
-		go l.work() // in the place of its sender, whose client may never give up
+		go l.work() // in the place of its sender, who goes on waiting
 	}
 	for len(l.waiting) > 0 && now.After(l.waiting[0].deadline) {
 		l.endLocked(l.waiting[0], errLate)
 		l.waiting = slices.Delete(l.waiting, 0, 1)
 	}
-	if l.watching = false; len(l.flying)+len(l.waiting) > 0 {
+	l.watching = false
+	if len(l.flying)+len(l.waiting) > 0 {
 		l.watchLocked()
 	}
-}
-
-// givenUp reports whether the batch with that deadline was sent by a caller who has since gone.
-func (s *Store) givenUp(deadline time.Time) bool {
-	return slices.ContainsFunc(s.lanes.Load().lanes, func(l *lane) bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		return slices.ContainsFunc(l.flying, func(b *batch) bool { return b.deadline.Equal(deadline) && b.caller != nil && b.caller.Err() != nil })
-	})
 }

@@ -26,7 +26,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/cors"
+	"github.com/weir/weir/internal/engine/answer"
 	"github.com/weir/weir/internal/wire/clientaddr"
 	"github.com/weir/weir/internal/wire/grpcstatus"
 	"github.com/weir/weir/internal/wire/reporter"
@@ -132,20 +132,27 @@ func (i *interceptor) request(ctx context.Context, method string) weir.Request {
 	return r
 }
 
-func (i *interceptor) serve(ctx context.Context, method string, handle func(context.Context) error) error {
-	r, c := i.request(ctx, method), &call{outer: callIn(ctx)}
-	c.decision, c.pending, _ = i.limiter.Begin(ctx, r) // the decision says all that the error does
-	// It stays 0 after a panic, or if the caller has gone.
-	httpStatus := 0
-	defer func() { _ = c.pending.Finish(ctx, httpStatus) }() // which fails only for a ticket
-	if i.reporter.Decision(&r, &c.decision); i.OnDecision != nil {
-		i.OnDecision(r, c.decision)
-	}
+func (i *interceptor) serve(ctx context.Context, method string, handle func(context.Context) error) (err error) {
+	r := i.request(ctx, method)
+	_ = i.limiter.Serve(ctx, r, func(d weir.Decision, pending *weir.Pending) int {
+		i.reporter.Decision(&r, &d)
+		if i.OnDecision != nil {
+			i.OnDecision(r, d)
+		}
+		err = (&call{d, pending, callIn(ctx)}).respond(ctx, handle)
+		if ctx.Err() != nil {
+			return 0 // the caller has gone
+		}
+		return grpcstatus.HTTP(uint32(status.Code(err)))
+	}) // the decision says all that the error does
+	return err
+}
 
+func (c *call) respond(ctx context.Context, handle func(context.Context) error) error {
 	h, md := http.Header{}, metadata.MD{}
 	c.decision.SetHeaders(h)
 	for name, values := range h {
-		if name != "Content-Type" && name != "Cache-Control" && name != cors.ExposeHeaders {
+		if name != "Content-Type" && name != "Cache-Control" && name != answer.ExposeHeaders {
 			md.Set(name, values...)
 		}
 	}
@@ -153,11 +160,7 @@ func (i *interceptor) serve(ctx context.Context, method string, handle func(cont
 		return refuse(ctx, grpcstatus.Of(&c.decision), md)
 	}
 	_ = grpc.SetHeader(ctx, md) // it fails only once the caller has gone
-	err := handle(context.WithValue(ctx, callKey{}, c))
-	if ctx.Err() == nil {
-		httpStatus = grpcstatus.HTTP(uint32(status.Code(err)))
-	}
-	return err
+	return handle(context.WithValue(ctx, callKey{}, c))
 }
 
 // refuse puts everything in the trailers, since a client does not retry a call that has had headers.

@@ -17,7 +17,7 @@ import (
 	"net/netip"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/decisionlog"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/wire/clientaddr"
 	"github.com/weir/weir/internal/wire/inbound"
 	"github.com/weir/weir/internal/wire/reporter"
@@ -137,16 +137,32 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		req.Cost = m.Cost(r)
 	}
 
-	if usage.Matches(m.limiter, req.Path) {
-		m.serveUsage(w, r, req)
-		return
+	asksForUsage := usage.Matches(m.limiter, req.Path)
+	if asksForUsage {
+		req.Category, req.Cost = plan.UsageCategory, 0
 	}
 
-	d, pending, err := m.limiter.Begin(ctx, req)
-	if !d.Allowed {
-		m.refuse(w, r, &req, &d, err)
-		return
+	undecided := false
+	err := m.limiter.Serve(ctx, req, func(d weir.Decision, pending *weir.Pending) (status int) {
+		m.observe(&req, &d)
+		switch {
+		case !d.Allowed:
+			undecided = d.Status() == http.StatusInternalServerError
+			m.refuse(w, r, &d)
+		case asksForUsage:
+			usage.Serve(w, r, m.limiter, req, &d)
+		default:
+			status = m.callNext(w, r, next, &d, pending)
+		}
+		return status
+	})
+	if undecided && m.Logger != nil && ctx.Err() == nil {
+		m.Logger.ErrorContext(ctx, "could not decide", "error", err)
 	}
+}
+
+// callNext returns the status that next answered with, or 0 if the caller had hung up.
+func (m *middleware) callNext(w http.ResponseWriter, r *http.Request, next http.Handler, d *weir.Decision, pending *weir.Pending) int {
 	var x *exchange
 	inner := r
 	if m.NoContext && pending == nil {
@@ -156,64 +172,40 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 		both.request = *r.WithContext(&both.context)
 		x, inner = &both.exchange, &both.request
 	}
-	x.context = decisionContext{ctx, d, pending}
+	x.context = decisionContext{r.Context(), *d, pending}
 	x.writer = writer{ResponseWriter: w, context: &x.context}
-	returned := false
-	// Deferred, so that an answer written by recovery middleware further out has
-	// the headers too, and a panic gives back the request's places.
-	defer func() {
-		if x.writer.answering(http.StatusOK); !returned {
-			x.writer.status = 0
-		}
-		if err := pending.Finish(ctx, x.writer.status); err != nil && m.Logger != nil {
-			m.Logger.ErrorContext(ctx, "could not finish", "error", err)
-		}
-	}()
-	m.observe(&req, &d)
+	// After a panic too, so that an answer written by recovery middleware further out has the headers.
+	defer x.writer.answering(http.StatusOK)
 	next.ServeHTTP(&x.writer, inner)
-	returned = true
+	x.writer.answering(http.StatusOK)
+	return x.writer.status
 }
 
-func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, req *weir.Request, d *weir.Decision, err error) {
-	m.observe(req, d)
-	if ctx := r.Context(); m.Logger != nil && d.Status() == http.StatusInternalServerError && ctx.Err() == nil {
-		m.Logger.ErrorContext(ctx, "could not decide", "error", err)
-	}
+func (m *middleware) refuse(w http.ResponseWriter, r *http.Request, d *weir.Decision) {
 	respond.RefuseCaller(w, r, m.limiter.Policy().CORS, d)
 	respond.Linger(w, r)
-}
-
-func (m *middleware) serveUsage(w http.ResponseWriter, r *http.Request, req weir.Request) {
-	var id weir.Identity
-	if req.Category, req.Cost = decisionlog.UsageCategory, 0; m.Identify != nil {
-		req.Identify = func(context.Context) weir.Identity {
-			id = m.Identify(r)
-			return id
-		}
-	}
-	d, err := m.limiter.Decide(r.Context(), req)
-	if !d.Allowed {
-		m.refuse(w, r, &req, &d, err)
-		return
-	}
-	m.observe(&req, &d)
-	req.Application, req.Person, req.Tier, req.Values = id.Application, id.Person, id.Tier, id.Values
-	usage.Serve(w, r, m.limiter, req)
 }
 
 func (m *middleware) serveEdge(w http.ResponseWriter, r *http.Request, next http.Handler) {
 	req := inbound.Request(r, m.address(r))
 	visit := &edgeVisit{decisionContext: decisionContext{r.Context(), m.limiter.DecideEdge(req), nil}, limiter: m.limiter, address: req.Address}
 	if !visit.decision.Allowed {
-		m.observe(&req, &visit.decision)
-		respond.RefuseCaller(w, r, m.limiter.Policy().CORS, &visit.decision)
-		respond.Linger(w, r)
+		m.endAtEdge(&req, &visit.decision)
+		m.refuse(w, r, &visit.decision)
 		return
 	}
+	defer func() {
+		if !visit.followed.Load() {
+			m.endAtEdge(&req, &visit.decision)
+		}
+	}()
 	next.ServeHTTP(w, r.WithContext(visit))
-	if !visit.followed.Load() {
-		m.observe(&req, &visit.decision)
-	}
+}
+
+// endAtEdge is for a request that never reaches New.
+func (m *middleware) endAtEdge(req *weir.Request, d *weir.Decision) {
+	m.observe(req, d)
+	m.limiter.FinishAtEdge(*req, *d)
 }
 
 func (m *middleware) address(r *http.Request) netip.Addr {

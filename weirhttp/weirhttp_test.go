@@ -3,6 +3,7 @@ package weirhttp_test
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -356,5 +357,22 @@ func TestMistakesPanicBeforeTheFirstRequest(t *testing.T) {
 			}()
 			mistake()
 		}()
+	}
+}
+
+func TestRefusalHoldsNoPlaceOfATrial(t *testing.T) {
+	l, err := weir.New(weir.Options{Policy: weir.Policy{Categories: map[string]weir.Category{"default": {Limit: "1/hour", Trial: weir.Trial{Limit: "5 in flight"}}}}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var lines bytes.Buffer
+	log := weir.NewDecisionLog(&lines, weir.DecisionLogOptions{})
+	handler := weirhttp.New(l, weirhttp.Options{OnDecision: log.Record})(http.NotFoundHandler())
+	for range 4 {
+		handler.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest("GET", "/", nil))
+	}
+	usage, err := l.Usage(t.Context(), weir.Principal{Address: netip.MustParseAddr("192.0.2.1")}, "")
+	if err = errors.Join(err, log.Close()); err != nil || usage[0].Remaining != 0 || usage[1].Remaining != 5 || strings.Count(lines.String(), "\n") != 4 {
+		t.Errorf("usage is %+v, the error %v, and the log:\n%s", usage, err, &lines)
 	}
 }

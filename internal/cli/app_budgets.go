@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/registry"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/keypart"
 )
 
 type callerFlags struct {

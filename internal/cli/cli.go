@@ -11,6 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/weir/weir/internal/linequeue"
 	"github.com/weir/weir/internal/traffic/logs"
 )
 
@@ -103,8 +104,8 @@ func Run(ctx context.Context, args []string, env Env) int {
 		return exitOK
 	}
 
-	if queue, ok := env.Stderr.(*logQueue); ok {
-		defer queue.flush()
+	if queue, ok := env.Stderr.(*linequeue.Queue); ok {
+		defer flushLog(queue)
 	}
 	for line := range strings.Lines(escapeControls(err.Error())) {
 		fmt.Fprintln(env.Stderr, "weir:", strings.TrimSuffix(line, "\n"))

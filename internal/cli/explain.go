@@ -13,8 +13,8 @@ import (
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/owner"
 	"github.com/weir/weir/internal/control/registry"
-	"github.com/weir/weir/internal/decisionlog"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/keypart"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/wire/clientaddr"
 	"github.com/weir/weir/internal/wire/usage"
 )
@@ -88,9 +88,9 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 	own := file.Verification != nil && (owner.Routes{}).Matches(request.Path)
 	ownRoute := "weir's own, at which an owner asks for verification"
 	if own {
-		request.Category = decisionlog.OwnCategory
+		request.Category = plan.OwnCategory
 	} else if own = usage.Matches(limiter, request.Path); own {
-		request.Category, ownRoute = decisionlog.UsageCategory, "weir's own, which tells callers what they have left"
+		request.Category, ownRoute = plan.UsageCategory, "weir's own, which tells callers what they have left"
 	}
 	e, err := limiter.Explain(request)
 	if err != nil {

@@ -25,6 +25,7 @@ import (
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/instance"
+	"github.com/weir/weir/internal/linequeue"
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/envoy"
 	"github.com/weir/weir/internal/serve/node"
@@ -83,15 +84,20 @@ Examples:
   WEIR_POLICY=policy.yaml WEIR_UPSTREAM=http://127.0.0.1:3000 weir serve`
 }
 
+// maxQueuedLog, in bytes, is what waits for a standard error that nobody reads.
+const maxQueuedLog = 1 << 20
+
+func flushLog(queue *linequeue.Queue) { queue.Flush(time.After(time.Second)) }
+
 func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
-	queue := &logQueue{out: env.Stderr}
-	defer queue.flush()
+	queue := linequeue.New(env.Stderr, maxQueuedLog)
+	defer flushLog(queue)
 	env.Stderr = queue // for the error that this returns, too
 	// Left alone, a log whose reader has gone would end the process.
 	signal.Ignore(syscall.SIGPIPE)
 	log := c.logger(env.Stderr, c.LogLevel)
 	nodeOptions, err := c.nodeOptions(env)
-	nodeOptions.LogLinesDropped = queue.dropped.Load
+	nodeOptions.LogLinesDropped = queue.Dropped
 	if err != nil {
 		return usageError(err)
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config/yamldoc"
 	"github.com/weir/weir/internal/engine/algorithm"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/keypart"
 )
 
 // limitFields are those that a category and a named budget both have.

@@ -51,16 +51,16 @@ func second(at time.Time) (all []weir.Request) {
 // pastHour fills the history with what a limiter makes of the hour until now.
 func pastHour(ctx context.Context, h *history.History, p weir.Policy) error {
 	at := time.Now().Add(-time.Hour)
-	limiter, err := weir.New(weir.Options{Policy: p, Now: func() time.Time { return at }})
+	var observe func(*weir.Record)
+	limiter, err := weir.New(weir.Options{Policy: p, Now: func() time.Time { return at }, OnFinish: func(r *weir.Record) { observe(r) }})
 	if err != nil {
 		return err
 	}
-	observe := h.Observer(limiter.Budgets())
+	observe = h.Observer(limiter.Budgets())
 	for range 3600 {
 		at = at.Add(time.Second)
 		for _, r := range second(at) {
-			d, _ := limiter.Decide(ctx, r) // every route has a category
-			observe(d, d.Principal, nil)
+			_, _ = limiter.Decide(ctx, r) // every route has a category
 		}
 		h.Collect(at)
 	}

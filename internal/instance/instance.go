@@ -17,7 +17,6 @@ import (
 	"github.com/weir/weir/internal/control/owner"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/control/saved"
-	"github.com/weir/weir/internal/engine/inside"
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/node"
 )
@@ -60,8 +59,7 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 			return nil, fmt.Errorf("--database: %w", err)
 		}
 		in.Registry, in.History = registry.New(ctx, in.db, opts.Logger), history.New(in.db, opts.History, opts.Logger)
-		opts.Node.Registry, opts.Node.Observer, opts.Node.OnQuota = in.Registry, in.History.Observer, in.History.CountQuota
-		opts.Node.RuleObserver, opts.Node.ObserveCaller = in.History.RuleObserver, in.History.ObserveCaller
+		opts.Node.Registry, opts.Node.Observer = in.Registry, in.History.Observer
 	}
 	if in.node, err = node.New(opts.Node); err != nil {
 		return nil, errors.Join(err, in.closeDatabase())
@@ -69,7 +67,7 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 
 	var saver *saved.Saver
 	if in.db != nil && opts.Node.Store == nil {
-		saver = saved.Restore(ctx, in.db, opts.SavedAs, inside.Of(in.node.Snapshot().Limiter).Memory(), opts.Logger)
+		saver = saved.Restore(ctx, in.db, opts.SavedAs, in.node.Stores().Memory(), opts.Logger)
 	}
 
 	// These outlast ctx, since requests are served until the drain has ended.
@@ -117,6 +115,7 @@ func (in *Instance) ready() error {
 
 // Close writes what is left of the budgets, the history and the decision log.
 func (in *Instance) Close() error {
+	in.node.Stores().Tickets.GiveUpAll() // while the history still takes their records
 	in.stop()
 	in.background.Wait()
 	return errors.Join(in.node.Close(), in.closeDatabase())

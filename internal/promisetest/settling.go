@@ -13,7 +13,6 @@ import (
 	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/store"
 	"github.com/weir/weir/internal/engine/storetest"
-	"github.com/weir/weir/internal/private"
 )
 
 // A count is one limit as the model keeps it.
@@ -142,11 +141,11 @@ func (w *world) finish(l *weir.Limiter, pending *weir.Pending, cost int) {
 		err    error
 	)
 	if cost%2 == 1 {
-		ticket, err = private.Ticket(pending, ctx)
+		ticket, err = pending.Ticket(ctx, "")
 	}
 	for i := 0; i < 2 && err == nil; i++ {
 		if ticket != "" {
-			pending, err = private.Resume(l, ticket, nil)
+			pending, err = l.Resume(ticket)
 		}
 		pending.SetCost(cost)
 		err = cmp.Or(err, pending.Finish(ctx, 200))

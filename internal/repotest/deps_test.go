@@ -48,7 +48,7 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"github.com/jackc/pgx", "internal/control/database", "everything else sees one SQL"},
 	{"golang.org/x/text", "internal/control/importer", "a list of applications is decoded as it is read"},
 	{"github.com/dustin/go-humanize", "internal/control/admin", "it writes numbers and times for people to read"},
-	{"github.com/dustin/go-humanize", "internal/axis", "it writes the numbers on a chart"},
+	{"github.com/dustin/go-humanize", "internal/chart", "it writes the numbers on a chart"},
 	{"golang.org/x/text", "internal/control/search", "a search ignores accents"},
 	{"github.com/coder/websocket", "internal/testenv/browser", "Firefox is driven over one"},
 	{"github.com/chromedp", "internal/testenv/browser", "only tests drive a browser"},
@@ -111,35 +111,53 @@ imports:
 	}
 }
 
-// layers is the table in docs/architecture.md, from the top.
+// layers is the table in docs/architecture.md, from the top. A package belongs to
+// the longest entry that it is in.
 var layers = [][]string{
-	{"cmd"},
+	{"cmd", "e2e", "internal/repotest", "internal/promisetest"},
 	{"internal/cli"},
 	{"internal/demo"},
 	{"internal/instance"},
+	{"internal/testenv/dbtest"},
 	{"internal/serve", "internal/control", "internal/traffic"},
 	{"weirhttp", "weirgrpc", "policyfile"},
 	{"internal/wire", "internal/config", "redisstore"},
 	{""},
-	{"internal/engine", "weirclient"},
+	{"internal/engine/hold"},
+	{"internal/engine/plan", "internal/engine/stores"},
+	{"internal/engine/answer", "internal/engine/memstore", "internal/engine/storetest"},
+	{"policy", "internal/engine/store"},
+	{"internal/engine/keypart"},
+	{"internal/engine/algorithm", "internal/engine/route", "internal/decisionlog", "internal/linequeue", "internal/chart", "internal/testenv", "weirclient"},
+}
+
+// layerOf returns the row and the entry that a package of the module belongs to.
+func layerOf(t *testing.T, pkg string) (row int, tree string) {
+	row = -1
+	for i, trees := range layers {
+		for _, entry := range trees {
+			if pkg == modulePath && entry == "" || len(entry) > len(tree) && inTree(pkg, modulePath+"/"+entry) {
+				row, tree = i, entry
+			}
+		}
+	}
+	if row < 0 {
+		t.Errorf("%s has no place in layers", pkg)
+	}
+	return row, tree
 }
 
 func TestImportsPointDownwards(t *testing.T) {
-	place := func(pkg string) (row int, tree string) {
-		for row, trees := range layers {
-			for _, tree := range trees {
-				if pkg == modulePath && tree == "" || tree != "" && inTree(pkg, modulePath+"/"+tree) {
-					return row, tree
-				}
+	for _, line := range goList(t, "{{.ImportPath}}{{range .Imports}}>{{.}}{{end}}", "./...") {
+		packages := strings.Split(line, ">")
+		from, fromTree := layerOf(t, packages[0])
+		for _, dep := range packages[1:] {
+			if !inTree(dep, modulePath) {
+				continue
 			}
-		}
-		return -1, "" // not ours, or a small leaf
-	}
-	for _, edge := range goList(t, "{{range .Imports}}{{$.ImportPath}}>{{.}} {{end}}", "./...") {
-		pkg, dep, _ := strings.Cut(edge, ">")
-		from, fromTree := place(pkg)
-		if to, toTree := place(dep); from >= 0 && to >= 0 && to <= from && toTree != fromTree {
-			t.Errorf("%s imports %s, which is not below it", pkg, dep)
+			if to, toTree := layerOf(t, dep); to <= from && toTree != fromTree {
+				t.Errorf("%s imports %s, which is not below it", packages[0], dep)
+			}
 		}
 	}
 }

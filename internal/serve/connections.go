@@ -21,7 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
-	"github.com/weir/weir/internal/problem"
+	"github.com/weir/weir/internal/engine/answer"
 )
 
 const (
@@ -120,9 +120,9 @@ func (s *Server) newConnections(name string, socket net.Listener, tlsConfig *tls
 
 // writeProblem answers on a connection that net/http will not.
 func writeProblem(conn io.Writer, status int, detail string) {
-	body := problem.JSON(status, detail)
+	body := answer.Problem(status, detail)
 	_, _ = fmt.Fprintf(conn, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", // the caller may have gone
-		status, http.StatusText(status), problem.ContentType, len(body), body)
+		status, http.StatusText(status), answer.ProblemType, len(body), body)
 }
 
 var tooManyLines = "A request may have " + strconv.Itoa(maxHeaderLines) + " header lines."

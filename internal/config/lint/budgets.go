@@ -12,8 +12,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/yamldoc"
-	"github.com/weir/weir/internal/keypart"
-	"github.com/weir/weir/internal/private"
+	"github.com/weir/weir/internal/engine/keypart"
 )
 
 // Below smallCount, the sliding counter's one extra request is a quarter of the
@@ -186,7 +185,7 @@ func (w *warner) overrides() {
 // one master, because keys that are charged together have no part in common.
 func OneMaster(f *config.File) (names []string) {
 	for _, b := range f.Budgets {
-		if len(private.SpreadBy(b)) == 0 && b.Mode != weir.Off {
+		if len(b.SpreadBy) == 0 && b.Mode != weir.Off {
 			names = append(names, b.Name)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/keypart"
 	"github.com/weir/weir/internal/wire/clientaddr"
 )
 

@@ -12,7 +12,6 @@ import (
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
-	"github.com/weir/weir/internal/engine/inside"
 )
 
 // A lookup is all that bears on whether one caller is refused. The dashboard
@@ -213,7 +212,7 @@ func (c *call) findTier(l *lookup, given string) {
 
 // limitsOf returns what r has left, at the edge and then in every budget that it has a key in.
 func (c *call) limitsOf(r weir.Request) (all []limitLeft, err error) {
-	edge, _ := c.limiter.UsageOf(inside.ForEdge(c.ctx), weir.Request{Address: r.Address}) // it is in memory
+	edge := c.limiter.EdgeUsage(r.Address)
 	usage, err := c.limiter.UsageOf(c.ctx, r)
 	for i, u := range slices.Concat(edge, usage) {
 		l := limitLeft{Parts: u.Key, inFlight: u.Limit.Kind == weir.InFlight, Budget: Budget{

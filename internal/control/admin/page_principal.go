@@ -10,7 +10,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/keypart"
 )
 
 // principalData has a search and its results, or else one caller that was Found.

@@ -15,7 +15,6 @@ import (
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/instance"
-	"github.com/weir/weir/internal/private"
 )
 
 // A sample is a request that one route grants, in the state that prepare makes.
@@ -111,9 +110,9 @@ func (w *running) prepare(pattern string) (request, body string) {
 		}
 		if strings.HasSuffix(pattern, "/usage") {
 			for _, person := range []string{"u1", "u2"} {
-				w.History.CountQuota(private.QuotaCharge{
-					Budget: "idle", Key: weir.Key{Person: person}, Cost: 1, End: time.Now().UTC(), Limit: weir.Limit{Count: 9, Period: 365 * 24 * time.Hour},
-				})
+				w.History.Observer(nil)(&weir.Record{Kind: weir.AddedCost, Time: time.Now().UTC(), Budgets: []weir.BudgetRecord{{
+					BudgetCheck: weir.BudgetCheck{Budget: "idle"}, Key: weir.Key{Person: person}, Cost: 1, Quotas: []weir.Limit{{Count: 9, Period: 365 * 24 * time.Hour}},
+				}}})
 			}
 			w.check(w.History.Write(ctx))
 		}

@@ -70,7 +70,7 @@ func TestVerdicts(t *testing.T) {
 			request := func() {
 				d, err := limiter.Decide(t.Context(), weir.Request{Application: "acme", Person: "u1"})
 				w.check(err)
-				observe(d, d.Principal, nil)
+				observe(weir.NewRecord(weir.Request{}, d))
 				w.History.Collect(at)
 			}
 			for ago := c.hours; ago >= 0; ago -= c.every {
@@ -208,13 +208,15 @@ func (w *running) pasted(policy string) (all []string) {
 // burst puts n requests at one instant to a policy, adds them to the history, and returns how many were refused.
 func (w *running) burst(policy string, at time.Time, n int) (refused int64) {
 	w.t.Helper()
-	limiter, err := weir.New(weir.Options{Policy: *parse(w.t, policy), Now: func() time.Time { return at }})
+	var observe func(*weir.Record)
+	limiter, err := weir.New(weir.Options{Policy: *parse(w.t, policy), Now: func() time.Time { return at }, OnFinish: func(r *weir.Record) { observe(r) }})
 	w.check(err)
-	observe, address := w.History.Observer(limiter.Budgets()), netip.MustParseAddr("192.0.2.7")
+	observe = w.History.Observer(limiter.Budgets())
+	address := netip.MustParseAddr("192.0.2.7")
 	for range n {
 		d, err := limiter.Decide(w.t.Context(), weir.Request{Person: "u1", Address: address})
 		w.check(err)
-		if observe(d, weir.Principal{Address: address}, nil); d.Outcome == weir.Refused {
+		if d.Outcome == weir.Refused {
 			refused++
 		}
 	}

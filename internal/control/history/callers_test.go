@@ -15,8 +15,7 @@ import (
 )
 
 func (n *node) call(id weir.Identity) {
-	d := must(n.limiter.Decide(n.Context(), weir.Request{Application: id.Application, Person: id.Person, Address: address.Address}))
-	n.ObserveCaller(d, id, address.Address, nil)
+	must(n.limiter.Decide(n.Context(), weir.Request{Application: id.Application, Person: id.Person, Tier: id.Tier, Values: id.Values, Address: address.Address}))
 }
 
 func (n *node) find(text string) string {

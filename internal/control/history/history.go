@@ -7,12 +7,13 @@ import (
 	"crypto/rand"
 	"hash/maphash"
 	"log/slog"
-	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config/envoyconf"
 	"github.com/weir/weir/internal/control/database"
 )
 
@@ -108,51 +109,70 @@ func (w watched) count(outcome, limit, trial weir.Outcome, who *weir.Key) {
 	w.trial.count(trial, who)
 }
 
-// Observer returns a function that counts the decisions made under a policy's
-// budgets. That is given the address that the edge knows a request by, and the
-// named budgets' keys if one of them objected. It never waits for the database.
-func (h *History) Observer(budgets []weir.BudgetInfo) func(weir.Decision, weir.Principal, []weir.BudgetExplanation) {
+// Observer returns a function that reads the records of requests under a policy's budgets,
+// and under Envoy's domains and rules. It never waits for the database.
+func (h *History) Observer(budgets []weir.BudgetInfo) func(*weir.Record) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.current = map[key]bool{}
-	get := h.seriesLocked
-	var edge watched
-	byName := map[string]watched{"": {outcomes: get(key{}, weir.Refused)}}
+	all := watchedBudgets{byName: map[string]watched{"": {outcomes: h.seriesLocked(key{}, weir.Refused)}}}
 	for i, b := range budgets {
-		w := watched{outcomes: get(key{category: SeriesOf(&b)}, weir.Refused)}
+		listed := weir.Refused
+		if b.Kind == weir.CategoryBudget && strings.HasPrefix(b.Name, envoyconf.Prefix) {
+			listed = 0 // a domain's rules list who was refused
+		}
+		w := watched{outcomes: h.seriesLocked(key{category: SeriesOf(&b)}, listed)}
 		for _, watch := range Watches(budgets[i : i+1]) {
-			if s := get(watch.key(), weir.WouldRefuse); watch.Trial {
+			if s := h.seriesLocked(watch.key(), weir.WouldRefuse); watch.Trial {
 				w.trial = s
 			} else {
 				w.limit = s
 			}
 		}
 		if b.Kind == weir.EdgeBudget {
-			edge = w
+			all.edge = w
 		} else {
-			byName[b.Name] = w
+			all.byName[b.Name] = w
 		}
 	}
+	return func(r *weir.Record) {
+		if r.Kind == weir.Requested || r.Kind == weir.EnvoyCall {
+			all.count(r)
+		}
+		if r.Kind == weir.Requested {
+			h.recent.note(r)
+		}
+		h.addToTotals(r)
+	}
+}
 
-	return func(d weir.Decision, address weir.Principal, keys []weir.BudgetExplanation) {
-		if edge.count(d.Checks.Edge, d.Checks.Edge, d.Checks.EdgeTrial, new(KeyOf(address))); d.Checks.Edge == weir.Refused {
-			return
+type watchedBudgets struct {
+	edge   watched
+	byName map[string]watched
+}
+
+func (all *watchedBudgets) count(r *weir.Record) {
+	// An ambiguous path and too long a key never reach the limits, but enforcing those refuses them.
+	d := &r.Decision
+	for i := range r.Budgets {
+		switch b := &r.Budgets[i]; {
+		case b.Kind == weir.EdgeBudget:
+			all.edge.count(b.Limit, b.Limit, b.Trial, &b.Key)
+		case b.Kind == weir.CategoryBudget:
+		case d.Outcome == weir.WouldRefuse && d.By == weir.ByKey && d.Budget == b.Budget:
+			all.byName[b.Budget].count(weir.WouldRefuse, weir.WouldRefuse, b.Trial, &b.Key)
+		default:
+			all.byName[b.Budget].count(b.Limit, b.Limit, b.Trial, &b.Key)
 		}
-		// An ambiguous path and too long a key never reach the limits, but enforcing those refuses them.
-		if d.Outcome == weir.WouldRefuse && d.By == weir.ByPath {
-			d.Checks.Limit = weir.WouldRefuse
-		}
-		byName[d.Category].count(d.Outcome, d.Checks.Limit, d.Checks.Trial, new(KeyOf(d.Principal)))
-		for c := range d.Budgets() {
-			var key weir.Key
-			if i := slices.IndexFunc(keys, func(e weir.BudgetExplanation) bool { return e.Name == c.Budget }); i >= 0 {
-				key = keys[i].Key
-			}
-			if d.Outcome == weir.WouldRefuse && d.By == weir.ByKey && d.Budget == c.Budget {
-				c.Limit = weir.WouldRefuse
-			}
-			byName[c.Budget].count(c.Limit, c.Limit, c.Trial, &key)
-		}
+	}
+	limit := d.Checks.Limit
+	if d.Outcome == weir.WouldRefuse && d.By == weir.ByPath {
+		limit = weir.WouldRefuse
+	} else if r.Kind == weir.EnvoyCall {
+		limit = d.Outcome
+	}
+	if d.Checks.Edge != weir.Refused {
+		all.byName[d.Category].count(d.Outcome, limit, d.Checks.Trial, new(KeyOf(d.Principal)))
 	}
 }
 
@@ -225,26 +245,6 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	case <-time.After(d):
 		return true
 	}
-}
-
-// RuleObserver returns a function that counts an outcome for one of Envoy's domains
-// or rules, which are given as budgets. Call it after each call of Observer.
-func (h *History) RuleObserver(budgets []weir.BudgetInfo) func(name string, outcome weir.Outcome, who weir.Key) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	byName := map[string]watched{}
-	for i, b := range budgets {
-		listed := weir.Refused
-		if b.Kind == weir.CategoryBudget {
-			listed = 0 // its rules list who was refused
-		}
-		w := watched{outcomes: h.seriesLocked(key{category: SeriesOf(&b)}, listed)}
-		for _, watch := range Watches(budgets[i : i+1]) {
-			w.limit = h.seriesLocked(watch.key(), weir.WouldRefuse)
-		}
-		byName[b.Name] = w
-	}
-	return func(name string, outcome weir.Outcome, who weir.Key) { byName[name].count(outcome, outcome, 0, &who) }
 }
 
 // seriesLocked returns a series of the latest policy. listed is the outcome whose principals it lists.

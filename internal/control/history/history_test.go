@@ -46,7 +46,7 @@ type node struct {
 	*testing.T
 	*History
 	limiter *weir.Limiter
-	observe func(weir.Decision, weir.Principal, []weir.BudgetExplanation)
+	observe func(*weir.Record)
 }
 
 func policy(mode weir.Mode, limit string) weir.Policy {
@@ -61,15 +61,17 @@ func newNode(t *testing.T, name string, p weir.Policy) *node {
 
 // load starts a policy, with fresh budgets.
 func (n *node) load(p weir.Policy) {
-	n.limiter = must(weir.New(weir.Options{Policy: p, Now: func() time.Time { return time.Unix(1e9, 0) }}))
-	n.observe = n.Observer(n.limiter.Budgets())
+	var observe func(*weir.Record)
+	n.limiter = must(weir.New(weir.Options{Policy: p, Now: func() time.Time { return time.Unix(1e9, 0) }, OnFinish: func(r *weir.Record) { observe(r) }}))
+	observe = n.Observer(n.limiter.Budgets())
+	n.observe = observe
 }
 
 var address = weir.Principal{Address: netip.MustParseAddr("203.0.113.7")}
 
 func (n *node) send(person string, requests int) {
 	for range requests {
-		n.observe(must(n.limiter.Decide(n.Context(), weir.Request{Person: person, Address: address.Address})), address, nil)
+		must(n.limiter.Decide(n.Context(), weir.Request{Person: person, Address: address.Address}))
 	}
 }
 
@@ -160,7 +162,8 @@ func TestCountingAllocatesNothing(t *testing.T) {
 	n := &node{T: t, History: New(nil, day, nil)}
 	n.load(policy(weir.Shadow, "0/minute"))
 	d := must(n.limiter.Decide(t.Context(), weir.Request{Person: "u1"}))
-	n.equal("allocations", testing.AllocsPerRun(100, func() { n.observe(d, address, nil) }), 0.0)
+	record := weir.NewRecord(weir.Request{Address: address.Address}, d)
+	n.equal("allocations", testing.AllocsPerRun(100, func() { n.observe(record) }), 0.0)
 }
 
 func timelines(t *testing.T, name string) {

@@ -37,11 +37,15 @@ type sightings struct {
 	latest [8192]atomic.Uint64
 }
 
-// ObserveCaller notes whom a decision was for. id has the tier of the caller's
-// own credentials, and keys are as for [History.Observer]. It never waits for the database.
-func (h *History) ObserveCaller(d weir.Decision, id weir.Identity, address netip.Addr, keys []weir.BudgetExplanation) {
+// note notes whom a request was from, with the tier of the caller's own credentials.
+func (r *recent) note(record *weir.Record) {
+	d, address := &record.Decision, record.Request.Address
+	id := weir.Identity{Values: d.Values}
+	if d.Tier != "" {
+		id.Tier = record.Request.Tier
+	}
 	// A refusal is news once a second, and anything else once a minute.
-	r, refused := &h.recent, d.Outcome == weir.Refused
+	refused := d.Outcome == weir.Refused
 	s, period := &r.passed, r.second.Load()/60
 	if refused {
 		s, period = &r.refused, r.second.Load()
@@ -67,8 +71,10 @@ func (h *History) ObserveCaller(d weir.Decision, id weir.Identity, address netip
 	}
 	if refused {
 		c.Refusal = &LastRefusal{By: d.By.String(), Budget: d.Category}
-		if i := slices.IndexFunc(keys, func(e weir.BudgetExplanation) bool { return e.Name == d.Budget }); i >= 0 && sizeOf(keys[i].Key) <= maxPrincipalBytes {
-			c.Refusal.Key = keys[i].Key
+		for _, b := range record.Budgets {
+			if b.Kind == weir.NamedBudget && b.Budget == d.Budget && sizeOf(b.Key) <= maxPrincipalBytes {
+				c.Refusal.Key = b.Key
+			}
 		}
 		if d.Budget != "" {
 			c.Refusal.Budget = d.Budget

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/database"
-	"github.com/weir/weir/internal/private"
+	"github.com/weir/weir/internal/engine/algorithm"
 )
 
 const (
@@ -41,9 +41,19 @@ type total struct {
 	zone        *time.Location
 }
 
-// CountQuota adds a charge to its key's total. It never waits for the database.
-func (h *History) CountQuota(c private.QuotaCharge) {
-	of := totalOf{c.Budget, c.Limit.Period, c.End.UnixMilli(), c.Key}
+// addToTotals adds a request's final costs to the periods in which it began.
+func (h *History) addToTotals(r *weir.Record) {
+	for i := range r.Budgets {
+		b := &r.Budgets[i]
+		for _, quota := range b.Quotas {
+			calendar := algorithm.Rule{Period: quota.Period.Milliseconds(), Zone: r.Time.Location()}
+			of := totalOf{b.Budget, quota.Period, calendar.WindowEnd(r.Time.UnixMilli()), b.Key}
+			h.addToTotal(of, total{int64(b.Cost), int64(quota.Count), calendar.Zone})
+		}
+	}
+}
+
+func (h *History) addToTotal(of totalOf, more total) {
 	h.totalsMu.Lock()
 	defer h.totalsMu.Unlock()
 	had, known := h.totals[of]
@@ -51,7 +61,8 @@ func (h *History) CountQuota(c private.QuotaCharge) {
 		h.dropped.Add(1)
 		return
 	}
-	h.totals[of] = total{had.used + int64(c.Cost), int64(c.Limit.Count), c.End.Location()}
+	more.used += had.used
+	h.totals[of] = more
 }
 
 // PeriodAt names the period of a quota that t is in, by t's own zone.

@@ -10,11 +10,12 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/private"
 )
 
 func (n *node) spend(person string, cost, quota int, end time.Time) {
-	n.CountQuota(private.QuotaCharge{Budget: "b", Key: weir.Key{Person: person}, Limit: weir.Limit{Count: quota, Period: 30 * day, Kind: weir.Quota}, End: end, Cost: cost})
+	n.observe(&weir.Record{Kind: weir.AddedCost, Time: end.Add(-time.Millisecond), Budgets: []weir.BudgetRecord{{
+		BudgetCheck: weir.BudgetCheck{Budget: "b"}, Key: weir.Key{Person: person}, Cost: cost, Quotas: []weir.Limit{{Count: quota, Period: 30 * day, Kind: weir.Quota}},
+	}}})
 }
 
 func (n *node) flush() {

@@ -18,8 +18,8 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/database"
-	"github.com/weir/weir/internal/engine/inside"
 	"github.com/weir/weir/internal/engine/memstore"
+	"github.com/weir/weir/internal/engine/stores"
 	"github.com/weir/weir/internal/engine/storetest"
 	"github.com/weir/weir/internal/testenv/dbtest"
 	"github.com/weir/weir/internal/testenv/pgtest"
@@ -41,12 +41,14 @@ type node struct {
 }
 
 func start(tb testing.TB, db *database.DB, name string, opts weir.Options) node {
+	memory := stores.Open(nil, stores.Options{Principals: opts.MaxPrincipals, Now: opts.Now})
+	opts.Store = memory
 	l, err := weir.New(opts)
 	if err != nil {
 		tb.Fatal(err)
 	}
 	log := new(bytes.Buffer)
-	return node{l, Restore(tb.Context(), db, name, inside.Of(l).Memory(), slog.New(slog.NewTextHandler(log, nil))), tb, log}
+	return node{l, Restore(tb.Context(), db, name, memory.Memory(), slog.New(slog.NewTextHandler(log, nil))), tb, log}
 }
 
 func (n node) check(err error) {
@@ -177,10 +179,11 @@ func FuzzRestore(f *testing.F) {
 		for _, n := range numbers {
 			in.Entries = append(in.Entries, int64(int8(n)))
 		}
-		l, _ := weir.New(weir.Options{Limit: "5/hour", MaxPrincipals: 1, Now: func() time.Time { return time.UnixMilli(50) }})
-		store := inside.Of(l).Memory()[1]
+		memory := stores.Open(nil, stores.Options{Principals: 1, Now: func() time.Time { return time.UnixMilli(50) }})
+		store := memory.Local
 		_ = store.Restore(in) // either is fine
 		store.Snapshot(memstore.All)
+		l, _ := weir.New(weir.Options{Limit: "5/hour", Store: memory})
 		if d, err := l.Decide(t.Context(), weir.Request{Person: "u1"}); !d.Allowed {
 			t.Fatal(d, err)
 		}

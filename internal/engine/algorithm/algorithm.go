@@ -10,10 +10,11 @@ type Result uint8
 
 // The results. The zero Result belongs to a verdict that was never asked for.
 const (
-	Pass    Result = iota + 1
-	Wait           // it fits after Verdict.Reset
-	TooMuch        // the cost is more than a rule's capacity
-	Closed         // a count of 0 refuses everything
+	Void Result = iota + 1 // a refund of a charge that a reset has forgiven
+	Pass
+	Wait    // it fits after Verdict.Reset
+	TooMuch // the cost is more than a rule's capacity
+	Closed  // a count of 0 refuses everything
 )
 
 // A Verdict is the answer of a set of rules together.
@@ -31,6 +32,9 @@ type Verdict struct {
 	Reset int64
 }
 
+// Fails reports whether the verdict objects to its cost.
+func (v *Verdict) Fails() bool { return v.Result > Pass }
+
 // Charging says when a cost is charged.
 type Charging uint8
 
@@ -45,8 +49,12 @@ const (
 // An Event is what a decision depends on besides rules, states and a cost.
 type Event struct {
 	Now int64
-	// ChargedAt is when the charge was made that a negative cost refunds.
-	ChargedAt int64
+	// ChargedAt is when the charge was made that a negative cost refunds, and
+	// ChargedSeq its place among the decisions of that millisecond.
+	ChargedAt  int64
+	ChargedSeq uint32
+	// Renewal is set if the place in flight has been taken before.
+	Renewal bool
 	// Place names the place in flight that is taken, renewed or given back.
 	// One that is taken or renewed lapses after Lease.
 	Place uint64

@@ -155,3 +155,14 @@ func (s *State) turnsAt(r *Rule, now int64) int64 {
 		return s.At + r.Period
 	}
 }
+
+// ResetMark is the rule of the state that a reset leaves behind in a settled budget,
+// with its time in At and its sequence number in Part. A request that began before
+// then gets no refund, which would come out of what was spent afterwards. No limit
+// has this period, since theirs are whole seconds.
+var ResetMark = Rule{Kind: Fixed, Count: 1, Capacity: 1, Period: Day + 1}
+
+// ResetSince reports whether s, a ResetMark's, is later than the charge that e refunds.
+func (s *State) ResetSince(e *Event) bool {
+	return s.Used > 0 && (s.At > e.ChargedAt || s.At == e.ChargedAt && s.Part > int64(e.ChargedSeq))
+}

@@ -1,6 +1,10 @@
 package memstore
 
-import "github.com/weir/weir/internal/engine/store"
+import (
+	"sync"
+
+	"github.com/weir/weir/internal/engine/store"
+)
 
 // One part in keptOneIn of the room is kept for the budgets of a policy, in
 // equal shares, so that a flood of keys in one cannot take all of it. The rest
@@ -19,23 +23,23 @@ type tierOf struct {
 	tier    string
 }
 
-// policyOf returns what is in force together with b.
-func (s *Store) policyOf(b *store.Budget) *inForce {
-	if b.Policy == nil {
-		return &inForce{}
-	}
-	if known, ok := b.Policy.Bound.Load().(*inForce); ok {
-		return known
-	}
+// KeepRoomFor tells the Store which budgets are in force. It looks at them only once it is nearly full.
+func (s *Store) KeepRoomFor(budgets []*store.Budget) {
+	s.keptFor.Store(new(sync.OnceValue(func() *inForce { return s.prepare(budgets) })))
+}
+
+func (s *Store) inForce() *inForce { return (*s.keptFor.Load())() }
+
+func (s *Store) prepare(budgets []*store.Budget) *inForce {
 	p := &inForce{rules: map[tierOf]*limits{}, accounts: map[*account]bool{}}
-	for _, other := range b.Policy.Budgets {
-		if s.bind(other) == nil {
-			l := other.Bound.Load().(*limits)
-			p.rules[tierOf{l.account, l.tier}], p.accounts[l.account] = l, true
+	for _, b := range budgets {
+		if s.bind(b) == nil { // or else its first decision says so
+			l := b.Cache.Load().(*limits)
+			p.rules[tierOf{l.account, l.tier}] = l
+			p.accounts[l.account] = true
 		}
 	}
 	p.kept = s.maxPrincipals / keptOneIn / int64(max(len(p.accounts), 1))
-	b.Policy.Bound.Store(p)
 	return p
 }
 
@@ -46,7 +50,7 @@ func (s *Store) roomFor(it *store.Item, held int64) int64 {
 	if room > s.maxPrincipals/keptOneIn {
 		return room
 	}
-	p, own := s.policyOf(it.Budget), limitsOf(it).account
+	p, own := s.inForce(), limitsOf(it).account
 	left := room
 	for other := range p.accounts {
 		if other != own {
@@ -116,6 +120,10 @@ func (s *Store) reserve(q *store.Query) (blocked *store.Item, needed int64) {
 }
 
 func (s *Store) reserveOne(it *store.Item) bool {
+	if limitsOf(it).account.uncapped {
+		s.uncapped.Add(1)
+		return true
+	}
 	for {
 		held := s.principals.Load()
 		if s.roomFor(it, held) <= 0 {
@@ -129,6 +137,10 @@ func (s *Store) reserveOne(it *store.Item) bool {
 }
 
 func (s *Store) release(a *account) {
+	if a.uncapped {
+		s.uncapped.Add(-1)
+		return
+	}
 	a.held.Add(-1)
 	s.principals.Add(-1)
 }

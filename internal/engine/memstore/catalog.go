@@ -12,10 +12,11 @@ import (
 
 // An account is all that is kept under one budget's stored name.
 type account struct {
-	name    string
-	digest  [2]uint64
-	held    atomic.Int64 // entries, without the one that newcomers share
-	stuckAt int64        // when there was last no room to be made for it; belongs to Store.room
+	name     string
+	uncapped bool // as in a [store.Budget]
+	digest   [2]uint64
+	held     atomic.Int64 // entries, without the one that newcomers share
+	stuckAt  int64        // when there was last no room to be made for it; belongs to Store.room
 }
 
 // overflowDigest stands for the key that a budget's newcomers share when there
@@ -40,7 +41,7 @@ type limits struct {
 }
 
 // limitsOf is for an item that [Store.open] has seen.
-func limitsOf(it *store.Item) *limits { return it.Budget.Bound.Load().(*limits) }
+func limitsOf(it *store.Item) *limits { return it.Budget.Cache.Load().(*limits) }
 
 func sameState(a, b *algorithm.Rule) bool { return a.Kind == b.Kind && a.Period == b.Period }
 
@@ -98,17 +99,16 @@ func (c *catalog) withLimits(id uint32, l *limits) uint32 {
 	return c.markIDLocked(mark{m.rule, l})
 }
 
-// bind makes b ready for this Store, at its first use. That changes nothing for
-// any other budget, so a policy that is prepared and never used has no effect.
+// bind makes b ready for this Store, at its first use.
 func (s *Store) bind(b *store.Budget) error {
-	l, err := s.limitsNamed(b.StoredName()+" "+string(b.Per), b.Tier, b.Rules)
+	l, err := s.limitsNamed(b.StoredName()+" "+string(b.Per), b.Uncapped, b.Tier, b.Rules)
 	if err == nil {
-		b.Bound.Store(l)
+		b.Cache.Store(l)
 	}
 	return err
 }
 
-func (s *Store) limitsNamed(accountName, tier string, rules []algorithm.Rule) (*limits, error) {
+func (s *Store) limitsNamed(accountName string, uncapped bool, tier string, rules []algorithm.Rule) (*limits, error) {
 	name := limitsName{account: accountName, tier: tier}
 	for i, r := range rules {
 		r.Zone = nil // no state depends on it, and each reload has another
@@ -120,11 +120,11 @@ func (s *Store) limitsNamed(accountName, tier string, rules []algorithm.Rule) (*
 	if l := c.limits[name]; l != nil {
 		return l, nil
 	}
-	if len(c.markIDs)+len(rules) > maxMark {
-		return nil, errors.New("this limiter has used two million different limits, which is the most: make a new one")
+	if len(c.markIDs)+len(c.limits)+len(rules) >= maxMark {
+		return nil, errors.New("weir: this limiter has used two million different limits, which is the most: make a new one")
 	}
 	if c.accounts[accountName] == nil {
-		a := &account{name: accountName, stuckAt: longAgo}
+		a := &account{name: accountName, uncapped: uncapped, stuckAt: longAgo}
 		a.digest[0], a.digest[1] = (&secret{s.secret[1], s.secret[0]}).sum([]byte(accountName))
 		c.accounts[accountName] = a
 	}

@@ -53,7 +53,7 @@ func (s *Store) makeRoom(it *store.Item, needed, now int64, tally *capTally) boo
 		s.cursor = (s.cursor + 1) % len(s.shards)
 		sh := &s.shards[s.cursor]
 		sh.mu.Lock()
-		removed := s.forgetLocked(sh, own, s.policyOf(it.Budget), now, tally)
+		removed := s.forgetLocked(sh, own, s.inForce(), now, tally)
 		sh.mu.Unlock()
 		if removed > 0 {
 			return true // though others may have taken the room already
@@ -176,7 +176,7 @@ func (s *Store) sweepWhileOccupied() {
 		if s := ref.Value(); s != nil {
 			s.Sweep()
 			s.sweeping.Store(false)
-			if s.principals.Load() > 0 {
+			if s.principals.Load()+s.uncapped.Load() > 0 {
 				s.sweepWhileOccupied()
 			}
 		}

@@ -15,7 +15,7 @@ const maxInPlace = 6
 
 // limitsInPlace returns b's limits if their state can be all in an entry, or nil.
 func limitsInPlace(b *store.Budget) *limits {
-	if l, _ := b.Bound.Load().(*limits); l != nil && l.inline {
+	if l, _ := b.Cache.Load().(*limits); l != nil && l.inline {
 		return l
 	}
 	return nil
@@ -54,30 +54,32 @@ func commit(words []uint64, charged *[maxInline]cell) {
 	}
 }
 
-// DecideOne is [Store.Decide] for one item, without the cost of making a query.
-// It reports whether it charged the item. If not, the caller has to make one.
-func (s *Store) DecideOne(b *store.Budget, key []byte, cost int64, e *algorithm.Event, v *algorithm.Verdict) (seq uint32, charged bool) {
+// ChargeInPlace is [Store.Decide] for a cost of 1, without the cost of making a query.
+// It reports whether it charged that. If not, the caller has to make one.
+func (s *Store) ChargeInPlace(b *store.Budget, key []byte) bool {
 	l := limitsInPlace(b)
 	if l == nil {
-		return 0, false
+		return false
 	}
+	var (
+		e     = algorithm.Event{Now: s.clock.Now()}
+		v     algorithm.Verdict
+		cells [maxInline]cell
+	)
 	first, second := s.secret.sum(key)
-	sh := &s.shards[spread(first)&uint64(len(s.shards)-1)]
+	sh, k := &s.shards[spread(first)&uint64(len(s.shards)-1)], l.account.key(first, second)
 	sh.mu.Lock()
 	if e.Now < sh.now {
 		e.Now = s.clock.Now() // see orderTimeLocked
 	}
-	var cells [maxInline]cell
-	k := l.account.key(first, second)
-	words := sh.judgeInPlace(b, l, k, cost, e, v, &cells)
+	words := sh.judgeInPlace(b, l, k, 1, &e, &v, &cells)
 	if words != nil {
 		commit(words, &cells)
 		sh.noteChange(l, k)
-		seq = sh.nextSeq(e.Now)
-		sh.now, sh.seq = e.Now, seq
+		sh.now, sh.seq = e.Now, sh.nextSeq(e.Now)
 	}
 	sh.mu.Unlock()
-	return seq, words != nil
+	return words != nil
 }
 
 // decideInPlaceLocked answers q if all its items are in place and fit, and
@@ -94,7 +96,7 @@ func (s *Store) decideInPlaceLocked(q *store.Query) bool {
 	for i := range q.Items {
 		it := &q.Items[i]
 		l := limitsInPlace(it.Budget)
-		if l == nil || it.Peek {
+		if l == nil || it.Peek || it.Cost < 0 {
 			return false
 		}
 		words[i] = s.shards[s.shardOf(it)].judgeInPlace(it.Budget, l, l.account.key(it.Digest[0], it.Digest[1]), it.Cost, &q.Event, &it.Verdict, &charged[i])

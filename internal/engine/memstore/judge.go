@@ -19,6 +19,14 @@ func (s *Store) judgeLocked(q *store.Query, it *store.Item, charging algorithm.C
 	}
 	k := sh.keyAt(it.Slot)
 	all, logged := sh.cells(k, sh.entry(it.Slot)), 0
+	if it.Cost < 0 {
+		var reset algorithm.State
+		s.load(all, &algorithm.ResetMark, &reset, q.Now)
+		if reset.ResetSince(&q.Event) {
+			*v = algorithm.Verdict{Result: algorithm.Void}
+			return
+		}
+	}
 	for i := range states {
 		s.load(all, &l.rules[i], &states[i], q.Now)
 		logged += states[i].Entries.Len()
@@ -26,7 +34,7 @@ func (s *Store) judgeLocked(q *store.Query, it *store.Item, charging algorithm.C
 	if algorithm.Decide(it.Budget.Rules, states, it.Cost, &q.Event, charging, v); v.Charged {
 		s.save(sh, k, all, l, states, logged, q.Now)
 	}
-	if v.Result != algorithm.Pass && !q.Peek {
+	if v.Fails() && !q.Peek {
 		s.noteRefusal(sh, it)
 	}
 }

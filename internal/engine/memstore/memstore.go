@@ -60,7 +60,10 @@ type Store struct {
 	maxPrincipals int64
 	maxLogEntries int64
 
+	keptFor atomic.Pointer[func() *inForce]
+
 	principals, logEntries, merged atomic.Int64
+	uncapped                       atomic.Int64 // entries that are not among the principals
 	tally                          capTally
 	sweeping                       atomic.Bool
 
@@ -88,6 +91,7 @@ func New(opts Options) *Store {
 		s.shards[i].sweptAt = longAgo
 	}
 	s.catalog.init()
+	s.KeepRoomFor(nil)
 	return s
 }
 
@@ -120,21 +124,43 @@ func (s *Store) Reset(_ context.Context, q *store.Query) error {
 	if err != nil {
 		return err
 	}
+	defer s.unlock(locked)
+	q.Now = s.clock.Now()
+	s.numberLocked(q)
 	for i := range q.Items {
-		sh, k := s.home(&q.Items[i])
-		if slot := sh.find(k); slot >= 0 {
+		it := &q.Items[i]
+		sh, k := s.home(it)
+		switch slot := sh.find(k); {
+		case slot < 0:
+		case it.Budget.Settled:
+			s.markResetLocked(sh, slot, limitsOf(it), q)
+		default:
 			s.removeLocked(sh, slot)
 		}
 	}
-	s.unlock(locked)
 	return nil
+}
+
+// markResetLocked leaves an entry with nothing but an [algorithm.ResetMark].
+func (s *Store) markResetLocked(sh *shard, slot int, l *limits, q *store.Query) {
+	k := sh.keyAt(slot)
+	all := sh.cells(k, sh.entry(slot))
+	for i := range all.len() {
+		s.clearCell(all, i)
+	}
+	delete(sh.extras, k)
+	s.catalog.mu.Lock()
+	id := s.catalog.markIDLocked(mark{algorithm.ResetMark, l})
+	s.catalog.mu.Unlock()
+	all.at(0).save(&algorithm.State{At: q.Now, Used: 1, Part: int64(q.Seq)}, id)
+	sh.noteChange(l, k)
 }
 
 // open binds the items' budgets, digests their keys, and locks their shards.
 func (s *Store) open(q *store.Query) (shardSet, error) {
 	for i := range q.Items {
 		it := &q.Items[i]
-		if it.Budget.Bound.Load() == nil {
+		if it.Budget.Cache.Load() == nil {
 			if err := s.bind(it.Budget); err != nil {
 				return 0, err
 			}
@@ -209,14 +235,14 @@ func (s *Store) Now() int64 { return s.clock.Now() }
 
 // Stats are a Store's size and what its caps have cost.
 type Stats struct {
-	Principals, LogEntries                         int64
+	Principals, Uncapped, LogEntries               int64
 	Forgotten, QuotasForgotten, Overflowed, Merged int64
 }
 
 // Stats returns the Store's Stats.
 func (s *Store) Stats() Stats {
 	return Stats{
-		Principals: s.principals.Load(), LogEntries: s.logEntries.Load(),
+		Principals: s.principals.Load(), Uncapped: s.uncapped.Load(), LogEntries: s.logEntries.Load(),
 		Forgotten: s.tally.forgotten.Load(), QuotasForgotten: s.tally.quotasForgotten.Load(),
 		Overflowed: s.tally.overflowed.Load(), Merged: s.merged.Load(),
 	}

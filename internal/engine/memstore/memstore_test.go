@@ -44,12 +44,7 @@ func budget(name string, kind algorithm.Kind, count, period int64) *store.Budget
 }
 
 // together puts budgets in one policy.
-func together(budgets ...*store.Budget) {
-	policy := &store.Policy{Budgets: budgets}
-	for _, b := range budgets {
-		b.Policy = policy
-	}
-}
+func (f *fixture) together(budgets ...*store.Budget) { f.KeepRoomFor(budgets) }
 
 func (f *fixture) ask(b *store.Budget, person int, cost int64, peek bool) algorithm.Verdict {
 	key := strconv.AppendInt(make([]byte, 0, 8), int64(person), 10)
@@ -121,7 +116,7 @@ func TestFullStoreWeighsAgainstTheNewestCount(t *testing.T) {
 	f.spend(other, 2, 5)
 	lowered := budget("lowered", algorithm.Fixed, 5, minute)
 	newcomer := other.With(other.Rules...)
-	together(newcomer, lowered)
+	f.together(newcomer, lowered)
 	f.spend(newcomer, 3, 1)
 	expect(t, "remaining under the lowered count", f.remaining(lowered, 1), 0)
 }
@@ -161,7 +156,7 @@ func TestFullStoreKeepsWhoeverWasJustRefused(t *testing.T) {
 func TestOneBudgetsFloodLeavesRoomForAnother(t *testing.T) {
 	f := open(memstore.Options{Principals: 5000})
 	flooded, other := budget("flooded", algorithm.Fixed, 1, 60*minute), budget("other", algorithm.Fixed, 1000, 60*minute)
-	together(flooded, other)
+	f.together(flooded, other)
 	for p := range 6000 {
 		f.spend(flooded, p, 1)
 	}

@@ -19,7 +19,7 @@ type shard struct {
 
 	sweptAt int64 // belongs to Store.room
 
-	heardAt uint64 // when the shared store made the latest decision that was heard
+	mirroredAt uint64 // when the shared store made the latest decision that was heard
 
 	changed map[key]*account // since the last Snapshot; nil if there has been none
 }

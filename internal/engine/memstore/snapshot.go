@@ -168,7 +168,7 @@ func (s *Store) restoreMarks(saved []SavedMark) (ids []uint32, err error) {
 		for _, r := range m.Limits {
 			rules = append(rules, r.rule())
 		}
-		l, err := s.limitsNamed(m.Account, m.Tier, rules)
+		l, err := s.limitsNamed(m.Account, false, m.Tier, rules)
 		if err != nil {
 			return nil, err
 		}

@@ -22,23 +22,19 @@ type Budget struct {
 	// budget has which is ever in a query with this one, so a store that spreads
 	// keys over servers can place them by it.
 	Per, Common Parts
-	// Policy, if set, lists the budgets that are in force together with this one.
-	Policy *Policy
 
-	// Unheard keeps a node from going on from what the shared store last said of it.
-	Unheard bool
+	// Settled is set if charges are corrected afterwards: see [algorithm.ResetMark].
+	Settled bool
+	// NoMirror keeps a node from going on from what the shared store last said of it.
+	NoMirror bool
+	// Uncapped keeps its keys out of the memory store's cap. Its user bounds them.
+	Uncapped bool
 
 	// Owner is whatever the caller knows this budget by.
 	Owner any
-	// Bound is where the memory store keeps what it has worked out about it.
+	// Cache is where the memory store keeps what it has worked out about it.
 	// So a Budget is only ever given to one of them.
-	Bound atomic.Value
-}
-
-// A Policy is the budgets that one limiter uses.
-type Policy struct {
-	Budgets []*Budget
-	Bound   atomic.Value // as in a Budget
+	Cache atomic.Value
 }
 
 // StoredName returns the name that b's state is kept under. The four algorithms
@@ -59,5 +55,8 @@ func (b *Budget) StoredName() string {
 
 // With returns a budget that shares b's state, and has other rules of its kind.
 func (b *Budget) With(rules ...algorithm.Rule) *Budget {
-	return &Budget{Name: b.Name, Trial: b.Trial, Tier: b.Tier, Rules: rules, Per: b.Per, Common: b.Common, Policy: b.Policy, Unheard: b.Unheard, Owner: b.Owner}
+	return &Budget{
+		Name: b.Name, Trial: b.Trial, Tier: b.Tier, Rules: rules, Per: b.Per, Common: b.Common,
+		Settled: b.Settled, NoMirror: b.NoMirror, Uncapped: b.Uncapped, Owner: b.Owner,
+	}
 }

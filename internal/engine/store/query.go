@@ -25,6 +25,8 @@ type Query struct {
 	// Now and then Seq order the decisions on a key as the store made them.
 	algorithm.Event
 	Seq uint32
+	// Fallback comes out set if the shared store did not answer.
+	Fallback bool
 	// States has what each rule of each item was left with, end to end.
 	States []algorithm.State
 }
@@ -42,7 +44,8 @@ type Item struct {
 	Needs Groups
 	Group uint8
 	// Peek has this item judged like any other, and never charged.
-	Peek bool
+	Peek      bool
+	OnFailure OnFailure
 
 	// Overflowed is set if the memory store had no room for the key, and used
 	// the one that the budget's newcomers share. Set it to reach that one again.
@@ -53,6 +56,18 @@ type Item struct {
 	Digest [2]uint64
 	Slot   int
 }
+
+// OnFailure says what becomes of an item while the shared store does not answer.
+type OnFailure uint8
+
+// The choices. An item that passes unjudged is left with the zero Result.
+const (
+	JudgeHere      OnFailure = iota // from what this node last heard
+	PassAndCharge                   // unjudged; the store is told of as much as the limit holds
+	PassUncharged                   // unjudged, for a request whose finish will charge it
+	FailQuery                       // whatever the other items say
+	FailUnlessHeld                  // for giving back a place, which only the store may know of
+)
 
 // A Span is the place of a key in [Query.Keys].
 type Span struct{ From, To uint32 }
@@ -66,13 +81,22 @@ func (q *Query) Key(it *Item) []byte { return q.Keys[it.Key.From:it.Key.To] }
 // Add appends an item with its key, for a query that is not on the stack.
 func (q *Query) Add(key []byte, it Item) {
 	it.Key = Span{uint32(len(q.Keys)), uint32(len(q.Keys) + len(key))}
-	q.Items, q.Keys = append(q.Items, it), append(q.Keys, key...)
+	q.Items = append(q.Items, it)
+	q.Keys = append(q.Keys, key...)
+}
+
+// Groups returns those that have an item.
+func (q *Query) Groups() (all Groups) {
+	for i := range q.Items {
+		all |= 1 << q.Items[i].Group
+	}
+	return all
 }
 
 // Failed returns the groups in which an item of an answered query has failed.
 func (q *Query) Failed() (failed Groups) {
 	for i := range q.Items {
-		if it := &q.Items[i]; it.Verdict.Result != algorithm.Pass {
+		if it := &q.Items[i]; it.Verdict.Fails() {
 			failed |= 1 << it.Group
 		}
 	}
@@ -87,11 +111,13 @@ func (q *Query) Run(decide func(item int, charging algorithm.Charging)) {
 	for i := len(q.Items) - 1; i >= 0; i-- {
 		it, charging := &q.Items[i], algorithm.Never
 		if i == 0 && !q.Peek && !it.Peek && it.Needs&failed == 0 {
-			if charging = algorithm.IfItFits; it.Needs&(1<<it.Group) == 0 {
+			charging = algorithm.IfItFits
+			if it.Needs&(1<<it.Group) == 0 {
 				charging = algorithm.Always
 			}
 		}
-		if decide(i, charging); it.Verdict.Result != algorithm.Pass {
+		decide(i, charging)
+		if it.Verdict.Fails() {
 			failed |= 1 << it.Group
 		}
 	}

@@ -26,25 +26,29 @@ type Shared interface {
 // Unanswered is the error for a query that was sent, and so may be charged yet.
 type Unanswered struct {
 	Cause error
-	// NeverRan waits, for a minute at most, for what became of the query. It
-	// reports whether that is now known not to have been charged.
-	NeverRan func() bool
+	// Ended is closed once nothing waits for the answer any more. Then call Fate.
+	Ended <-chan struct{}
+	Fate  func() Fate
+	// Query has its verdicts if the Fate is Answered.
+	Query *Query
+}
+
+// A Fate is what became of a query that was not answered in time.
+type Fate uint8
+
+// The fates.
+const (
+	Unknown Fate = iota
+	NeverRan
+	Answered
+)
+
+// Lost returns the error for a query whose answer will never come.
+func Lost(cause error) *Unanswered {
+	ended := make(chan struct{})
+	close(ended)
+	return &Unanswered{Cause: cause, Ended: ended, Fate: func() Fate { return Unknown }}
 }
 
 func (u *Unanswered) Error() string { return u.Cause.Error() }
 func (u *Unanswered) Unwrap() error { return u.Cause }
-
-// Opaque carries a Shared store through the public API without showing its methods,
-// which can therefore still change. A type implements it by embedding a Handle.
-type Opaque interface{ unwrap() Shared }
-
-// A Handle is an Opaque.
-type Handle struct{ store Shared }
-
-func (h Handle) unwrap() Shared { return h.store }
-
-// Wrap returns a Handle that carries s.
-func Wrap(s Shared) Handle { return Handle{s} }
-
-// Unwrap returns the store that o carries.
-func Unwrap(o Opaque) Shared { return o.unwrap() }

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,8 +12,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/keypart"
-	"github.com/weir/weir/internal/private"
+	"github.com/weir/weir/internal/engine/keypart"
 	"github.com/weir/weir/internal/wire/clientaddr"
 	"github.com/weir/weir/internal/wire/inbound"
 	"github.com/weir/weir/internal/wire/jsonbody"
@@ -73,24 +73,32 @@ func (c call) decide(w http.ResponseWriter, r *http.Request) {
 	}
 
 	// The call's own headers are the application's, and identify no client.
-	var (
-		d       weir.Decision
-		pending *weir.Pending
-	)
+	var out reply
 	switch ctx, none := r.Context(), (http.Header{}); {
 	case q.Peek:
-		d = c.node.Peek(ctx, c.snapshot, req, c.peer, none)
+		out = newReply(c.node.Peek(ctx, c.snapshot, req, c.peer, none), policy.CORS, q.Origin)
 	case q.Begin:
-		d, pending = c.node.Begin(ctx, c.snapshot, &req, c.peer, none)
+		c.node.Serve(ctx, c.snapshot, req, c.peer, none, func(d weir.Decision, pending *weir.Pending) int {
+			out = newReply(d, policy.CORS, q.Origin)
+			out.Ticket = c.ticket(ctx, pending)
+			return 0
+		})
 	default:
-		d = c.node.Decide(ctx, c.snapshot, &req, c.peer, none)
+		out = newReply(c.node.Decide(ctx, c.snapshot, req, c.peer, none), policy.CORS, q.Origin)
 	}
-	out := newReply(&d, policy.CORS, q.Origin)
-	if r.Context().Err() == nil {
-		out.Ticket, _ = private.Ticket(pending, r.Context()) // without one, the request is finished here
-	}
-	_ = pending.Finish(r.Context(), 0) // the store's failures are counted and logged there
 	jsonbody.Write(w, http.StatusOK, out)
+}
+
+// ticket hands a request over to the caller. Without one, it finishes here.
+func (c call) ticket(ctx context.Context, pending *weir.Pending) string {
+	if ctx.Err() != nil {
+		return ""
+	}
+	ticket, err := pending.Ticket(ctx, c.node.Name())
+	if err != nil {
+		c.warn("a request got no ticket, so it costs its reserve", err.Error()+": call /v1/finish for each")
+	}
+	return ticket
 }
 
 func (q *question) request(p *weir.Policy) (weir.Request, error) {
@@ -142,11 +150,11 @@ func (q *question) request(p *weir.Policy) (weir.Request, error) {
 	return req, nil
 }
 
-func newReply(d *weir.Decision, cors weir.CORS, origin string) reply {
+func newReply(d weir.Decision, cors weir.CORS, origin string) reply {
 	out := reply{
 		Allowed: d.Allowed, Outcome: d.Outcome, By: d.By, Budget: d.Budget, Status: d.Status(), Body: d.Body(),
 		RetryAfter: int64((d.RetryAfter + time.Second - 1) / time.Second),
-		Headers:    maps.Collect(respond.Relayed(d, cors, origin)),
+		Headers:    maps.Collect(respond.Relayed(&d, cors, origin)),
 	}
 	if wait, err := time.ParseDuration(out.Headers["Retry-After"] + "s"); err == nil {
 		out.RetryAfter = int64(wait / time.Second) // a 503 has a wait but no limit

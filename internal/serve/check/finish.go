@@ -22,7 +22,7 @@ func (c call) finish(w http.ResponseWriter, r *http.Request) {
 		refuse(status, err.Error())
 		return
 	}
-	pending, err := c.node.Resume(c.snapshot, body.Ticket)
+	pending, err := c.snapshot.Limiter.Resume(body.Ticket)
 	switch {
 	case err != nil:
 		refuse(http.StatusBadRequest, "give the ticket that /v1/decide returned")

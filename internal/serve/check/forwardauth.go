@@ -42,7 +42,7 @@ func (c call) forwarded(w http.ResponseWriter, r *http.Request) (req weir.Reques
 }
 
 func (c call) answer(w http.ResponseWriter, r *http.Request, req weir.Request) {
-	d := c.node.Decide(r.Context(), c.snapshot, &req, c.peer, r.Header)
+	d := c.node.Decide(r.Context(), c.snapshot, req, c.peer, r.Header)
 	switch cors := c.snapshot.File.Policy.CORS; {
 	case !d.Allowed:
 		respond.Refuse(w, r, cors, &d)

@@ -61,7 +61,7 @@ func (s *Service) decideByPolicy(ctx context.Context, snapshot *node.Snapshot, c
 	case q.peek:
 		d = s.node.Peek(ctx, snapshot, req, peer, q.credentials(snapshot))
 	default:
-		d = s.node.Decide(ctx, snapshot, &req, peer, q.credentials(snapshot))
+		d = s.node.Decide(ctx, snapshot, req, peer, q.credentials(snapshot))
 	}
 
 	// Envoy lets a request pass on an error, so whatever is not allowed is over.

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	core "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	descriptors "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -19,8 +20,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config/envoyconf"
-	"github.com/weir/weir/internal/engine/inside"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/keypart"
 	"github.com/weir/weir/internal/serve/node"
 )
 
@@ -35,7 +35,7 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 	} else {
 		var err error
 		if checks, err = matchRules(domain, call); err == nil {
-			err = s.counter.count(context.WithoutCancel(ctx), inside.Of(snapshot.Limiter), checks)
+			err = s.counter.count(context.WithoutCancel(ctx), checks)
 		}
 		if err != nil {
 			s.node.Misconfigured(peerOf(ctx), "Envoy sends a call that cannot be decided", err.Error())
@@ -63,7 +63,7 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 	}
 	res.DynamicMetadata = rulesMetadata(call, checks, res.Statuses)
 	if domain != nil {
-		s.record(snapshot, domain, call, checks, outcome)
+		snapshot.Record(recordOf(domain, call, checks, outcome))
 	}
 	return res, nil
 }
@@ -172,35 +172,37 @@ func merge(first, second map[string]any) map[string]any {
 	return both
 }
 
-// record counts the call under its domain, and each descriptor under its rule.
-func (s *Service) record(snapshot *node.Snapshot, domain *envoyconf.Node, call *rls.RateLimitRequest, checks []check, outcome weir.Outcome) {
-	s.calls.WithLabelValues(call.GetDomain(), outcome.String()).Inc()
-	if snapshot.ObserveRule != nil {
-		snapshot.ObserveRule(envoyconf.Prefix+call.GetDomain(), outcome, weir.Key{})
-	}
+// recordOf describes a call under its domain, and each descriptor under its rule.
+func recordOf(domain *envoyconf.Node, call *rls.RateLimitRequest, checks []check, outcome weir.Outcome) *weir.Record {
+	r := &weir.Record{Kind: weir.EnvoyCall, Time: time.Now()}
+	r.Decision = weir.Decision{Allowed: outcome != weir.Refused, Outcome: outcome, Category: envoyconf.Prefix + call.GetDomain(), Cost: int(max(call.GetHitsAddend(), 1))}
 	for i, c := range checks {
 		if c.rule == nil || c.hits < 0 {
 			continue
 		}
-		own, who := weir.Allowed, weir.Key{}
+		rule := weir.BudgetRecord{BudgetCheck: weir.BudgetCheck{Budget: envoyconf.Prefix + c.rule.Path, Limit: weir.Allowed}, Kind: weir.NamedBudget}
 		if c.over {
-			if own = weir.Refused; c.rule.Shadow {
-				own = weir.WouldRefuse
+			rule.Limit, rule.Key = weir.Refused, keyOf(domain, call.GetDescriptors()[i].GetEntries())
+			if c.rule.Shadow {
+				rule.Limit = weir.WouldRefuse
 			}
 		}
-		if s.rules.WithLabelValues(c.rule.Path, own.String()).Inc(); snapshot.ObserveRule == nil || c.rule.Index < 0 {
-			continue
+		if rule.Limit == outcome && outcome != weir.Allowed {
+			r.Decision.By, r.Decision.Budget = weir.ByLimit, rule.Budget
 		}
-		if c.over {
-			var words []string
-			envoyconf.Match(domain, call.GetDescriptors()[i].GetEntries(), func(key, value string, shown bool) {
-				if !shown { // it may be a credential
-					value = keypart.Hash(value)
-				}
-				words = append(words, key+"="+value)
-			})
-			who.Values = weir.NewValues("descriptor", strings.Join(words, " "))
-		}
-		snapshot.ObserveRule(envoyconf.Prefix+c.rule.Path, own, who)
+		r.Budgets = append(r.Budgets, rule)
 	}
+	return r
+}
+
+// keyOf describes a descriptor for people to read.
+func keyOf(domain *envoyconf.Node, entries []*descriptors.RateLimitDescriptor_Entry) weir.Key {
+	var words []string
+	envoyconf.Match(domain, entries, func(key, value string, shown bool) {
+		if !shown { // it may be a credential
+			value = keypart.Hash(value)
+		}
+		words = append(words, key+"="+value)
+	})
+	return weir.Key{Values: weir.NewValues("descriptor", strings.Join(words, " "))}
 }

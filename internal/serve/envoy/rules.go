@@ -16,8 +16,8 @@ import (
 
 	"github.com/weir/weir/internal/config/envoyconf"
 	"github.com/weir/weir/internal/engine/algorithm"
-	"github.com/weir/weir/internal/engine/inside"
 	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/stores"
 )
 
 const (
@@ -94,6 +94,7 @@ func ruleOf(domain string, limit *descriptors.RateLimitDescriptor_RateLimitOverr
 // to the Unix epoch, and all share one stored name, as a count belongs to the
 // descriptor and not to the rule that it meets.
 type counter struct {
+	stores       *stores.Stores
 	allOrNothing bool
 
 	mu      sync.RWMutex
@@ -113,7 +114,8 @@ func (n *counter) budgetOf(r *envoyconf.Rule) (*store.Budget, error) {
 	rule.Capacity = rule.Count
 	n.mu.RLock()
 	b := n.budgets[rule]
-	if n.mu.RUnlock(); b != nil {
+	n.mu.RUnlock()
+	if b != nil {
 		return b, nil
 	}
 	n.mu.Lock()
@@ -125,30 +127,36 @@ func (n *counter) budgetOf(r *envoyconf.Rule) (*store.Budget, error) {
 	return n.budgets[rule], nil
 }
 
-// item returns a check's. In all or nothing, group 0 is the rules that refuse. One
-// in shadow or in quota_mode is not charged when it is over, and stops no other.
-func (n *counter) item(c *check, index int) (it store.Item, err error) {
-	it.Budget, err = n.budgetOf(c.rule)
-	if it.Cost = c.hits; !n.allOrNothing || c.hits < 0 {
-		it.Group = 31
-		return it, err
+// The groups of a call's items. In all or nothing, a rule in shadow or in quota_mode has
+// one of its own from those between, so that it stops no other when it is over.
+const (
+	groupRefusing      = 0
+	groupAlwaysCharged = 31
+)
+
+// item returns a check's.
+func (n *counter) item(c *check, index int) (store.Item, error) {
+	budget, err := n.budgetOf(c.rule)
+	if !n.allOrNothing || c.hits < 0 {
+		return store.Item{Budget: budget, Cost: c.hits, Group: groupAlwaysCharged}, err
 	}
+	it := store.Item{Budget: budget, Cost: max(c.hits, 1), Peek: c.hits == 0, Group: groupRefusing}
 	if c.rule.Shadow || c.rule.QuotaMode {
-		it.Group = uint8(1 + index%30)
+		it.Group = uint8(1 + index%(groupAlwaysCharged-1))
 	}
-	it.Needs, it.Cost, it.Peek = 1<<0|1<<it.Group, max(c.hits, 1), c.hits == 0
+	it.Needs = 1<<groupRefusing | 1<<it.Group
 	return it, err
 }
 
 // count charges the checks and sets their results.
-func (n *counter) count(ctx context.Context, stores *inside.Stores, checks []check) error {
+func (n *counter) count(ctx context.Context, checks []check) error {
 	// The checks go in as few queries as can be. One that repeats a key is counted
 	// after the first, or with it if they stand or fall together.
 	type place struct{ query, item int }
 	var (
 		queries []*store.Query
 		places  = make([]place, len(checks))
-		apart   = !n.allOrNothing && stores.Shared != nil && stores.Shared.Slotted()
+		apart   = !n.allOrNothing && n.stores.Slotted()
 	)
 	for i := range checks {
 		c := &checks[i]
@@ -179,9 +187,9 @@ func (n *counter) count(ctx context.Context, stores *inside.Stores, checks []che
 		places[i] = at
 	}
 	for _, q := range queries {
-		q.Now = stores.Now()
+		q.Now = n.stores.Now()
 		q.ChargedAt = q.Now // a refund goes to the window that is open
-		if err := stores.Decide(ctx, q); err != nil {
+		if err := n.stores.Decide(ctx, q); err != nil {
 			return err
 		}
 	}
@@ -193,7 +201,7 @@ func (n *counter) count(ctx context.Context, stores *inside.Stores, checks []che
 		v := queries[places[i].query].Items[places[i].item].Verdict
 		c.reset = (time.Duration(v.Reset)*time.Millisecond + time.Second - 1).Truncate(time.Second)
 		if n.allOrNothing {
-			c.over, c.remaining = v.Result != algorithm.Pass && c.hits >= 0, uint32(v.Remaining)
+			c.over, c.remaining = v.Fails() && c.hits >= 0, uint32(v.Remaining)
 		} else {
 			c.over, c.remaining = v.Remaining == 0 && c.hits >= 0, uint32(max(v.Remaining-1, 0))
 		}

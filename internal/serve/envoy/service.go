@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -33,25 +31,15 @@ type Options struct {
 
 // A Service is Envoy's RateLimitService, by gRPC or as JSON. A node has one.
 type Service struct {
-	node         *node.Node
-	opts         Options
-	counter      counter
-	calls, rules *prometheus.CounterVec
-	sawPeek      atomic.Bool
+	node    *node.Node
+	opts    Options
+	counter counter
+	sawPeek atomic.Bool
 }
 
-// NewService adds its metrics to n's.
+// NewService returns n's Service.
 func NewService(n *node.Node, opts Options) *Service {
-	add := promauto.With(n.Metrics())
-	return &Service{
-		node: n, opts: opts, counter: counter{allOrNothing: opts.AllOrNothing, budgets: map[algorithm.Rule]*store.Budget{}},
-		calls: add.NewCounterVec(prometheus.CounterOpts{
-			Name: "weir_envoy_calls_total", Help: "Calls for a domain of Envoy's files, by outcome.",
-		}, []string{"domain", "outcome"}),
-		rules: add.NewCounterVec(prometheus.CounterOpts{
-			Name: "weir_envoy_rule_decisions_total", Help: "Descriptors that met a rule of Envoy's files, by what it made of them on its own.",
-		}, []string{"rule", "outcome"}),
-	}
+	return &Service{node: n, opts: opts, counter: counter{stores: n.Stores(), allOrNothing: opts.AllOrNothing, budgets: map[algorithm.Rule]*store.Budget{}}}
 }
 
 // ShouldRateLimit decides a call by Envoy's files if they have its domain, and otherwise by the policy.

@@ -6,15 +6,14 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/weir/weir/internal/costsource"
-	"github.com/weir/weir/internal/private"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/serve/gateway/meter"
 	"github.com/weir/weir/internal/wire/grpcstatus"
 )
 
 // costSources returns where the answer has the real costs of the request's budgets.
-func (x *exchange) costSources() (all []costsource.Source) {
-	for name := range private.Reserves(x.pending) {
+func (x *exchange) costSources() (all []plan.Source) {
+	for name := range x.pending.Reserves() {
 		all = append(all, x.snapshot.CostSources[name]...)
 	}
 	return all
@@ -61,11 +60,12 @@ func (b *finishingBody) Read(p []byte) (int, error) {
 
 // finish gives back the request's places and settles its reserves, once.
 func (x *exchange) finish() {
-	if x.meter.Close(); x.pending == nil {
+	x.meter.Close()
+	if x.pending == nil {
 		return
 	}
 	first := 0
-	for name, reserve := range private.Reserves(x.pending) {
+	for name, reserve := range x.pending.Reserves() {
 		sources := len(x.snapshot.CostSources[name])
 		if x.meter == nil || sources == 0 {
 			continue

@@ -14,7 +14,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/decisionlog"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/serve/gateway/meter"
 	"github.com/weir/weir/internal/serve/guard"
 	"github.com/weir/weir/internal/serve/node"
@@ -97,22 +97,30 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.path = cmp.Or(req.Path, "/")
 	switch {
 	case g.Owners != nil && x.snapshot.File.Verification != nil && g.Owners.Matches(x.path):
-		req.Category = decisionlog.OwnCategory
+		req.Category = plan.OwnCategory
 	case usage.Matches(x.snapshot.Limiter, x.path):
-		req.Category = decisionlog.UsageCategory
+		req.Category = plan.UsageCategory
 	}
-	if x.decision, x.pending = g.node.Begin(r.Context(), x.snapshot, &req, x.peer, r.Header); x.pending != nil {
-		defer x.finish()
-	}
+	g.node.Serve(r.Context(), x.snapshot, req, x.peer, r.Header, func(d weir.Decision, pending *weir.Pending) int {
+		x.decision, x.pending = d, pending
+		defer x.finish() // with its status and its cost, even if the answer is cut off
+		g.answer(x, &req)
+		return x.status
+	})
+	x.whole = x.status != http.StatusSwitchingProtocols
+}
 
+// answer refuses a request that has been decided, serves it, or forwards it.
+func (g *Gateway) answer(x *exchange, req *weir.Request) {
+	w, r := x.w, x.r
 	switch {
 	case !x.decision.Allowed:
 		x.abandonBody()
 		respond.RefuseCaller(w, r, x.snapshot.File.Policy.CORS, &x.decision)
-	case req.Category == decisionlog.UsageCategory:
+	case req.Category == plan.UsageCategory:
 		x.abandonBody()
-		usage.Serve(w, r, x.snapshot.Limiter, req)
-	case req.Category == decisionlog.OwnCategory:
+		usage.Serve(w, r, x.snapshot.Limiter, *req, &x.decision)
+	case req.Category == plan.OwnCategory:
 		x.abandonBody() // the time limit suits a note too
 		g.Owners.Serve(w, r, x.snapshot.File, &x.decision)
 	case r.Method == http.MethodOptions && x.path == "*":
@@ -131,7 +139,6 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		g.guarded(x)
 	}
-	x.whole = x.status != http.StatusSwitchingProtocols
 }
 
 // tellGuard tells the resource's guard, once, how the upstream did.
@@ -145,7 +152,8 @@ func (x *exchange) tellGuard(result guard.Result, timedOut bool) {
 // problem answers in the upstream's place.
 func (x *exchange) problem(status int, detail string) {
 	x.status = status
-	if x.abandonBody(); grpcstatus.IsCall(x.r) {
+	x.abandonBody()
+	if grpcstatus.IsCall(x.r) {
 		wait, _ := time.ParseDuration(x.w.Header().Get("Retry-After") + "s") // or none
 		respond.GRPC(x.w, x.r, x.snapshot.File.Policy.CORS, &x.decision, grpcstatus.New(status, detail, wait))
 		return

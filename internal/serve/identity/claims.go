@@ -10,7 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/keypart"
 )
 
 const (

@@ -3,6 +3,7 @@ package node
 import (
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -10,12 +11,13 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/config/envoyconf"
 )
 
 // decisionCounters finds a decision's series without hashing its labels. It
 // holds only the names in one policy, so callers cannot add series.
 type decisionCounters struct {
-	vec        *prometheus.CounterVec
+	metrics    *metrics
 	categories map[string]*categoryCounters
 	budgets    map[string]*budgetCounters
 }
@@ -47,7 +49,7 @@ func newDecisionCounters(m *metrics, file *config.File) *decisionCounters {
 	if file.Verification != nil {
 		tiers = append(tiers, file.Verification.Tier)
 	}
-	c := &decisionCounters{vec: m.decisions, categories: map[string]*categoryCounters{}, budgets: map[string]*budgetCounters{}}
+	c := &decisionCounters{metrics: m, categories: map[string]*categoryCounters{}, budgets: map[string]*budgetCounters{}}
 	addCategory := func(name string) {
 		c.categories[name] = &categoryCounters{name, map[string]*outcomeCounters{}}
 		for _, tier := range tiers {
@@ -55,6 +57,12 @@ func newDecisionCounters(m *metrics, file *config.File) *decisionCounters {
 		}
 	}
 	addCategory("")
+	for _, b := range file.Envoy.Budgets() {
+		if b.Kind == weir.CategoryBudget {
+			addCategory(b.Name)
+			c.expect(b.Name, "")
+		}
+	}
 	for i, b := range file.Budgets {
 		switch b.Kind {
 		case weir.CategoryBudget:
@@ -83,21 +91,37 @@ func (c *decisionCounters) expect(category, tier string) {
 	c.counter(category, tier, weir.WouldRefuse, weir.ByLimit)
 }
 
-func (c *decisionCounters) count(d *weir.Decision) {
-	c.counter(d.Category, d.Tier, d.Outcome, d.By).Inc()
-	for check := range d.Budgets() {
-		b := c.budgets[check.Budget]
-		if check.LacksKey {
-			b.skipped.Inc()
-			b.skippedHere.Add(1)
+func (c *decisionCounters) count(r *weir.Record) {
+	d := &r.Decision
+	switch r.Kind {
+	case weir.Requested:
+		c.counter(d.Category, d.Tier, d.Outcome, d.By).Inc()
+		for i := range r.Budgets {
+			if b := c.budgets[r.Budgets[i].Budget]; b != nil { // a ticket may come from another policy
+				b.count(&r.Budgets[i].BudgetCheck)
+			}
 		}
-		for _, counter := range [...]prometheus.Counter{b.limit[check.Limit], b.trial[check.Trial]} {
-			if counter == nil {
-				continue
-			}
-			if counter.Inc(); !b.applied.Load() {
-				b.applied.Store(true)
-			}
+	case weir.EnvoyCall:
+		c.counter(d.Category, "", d.Outcome, d.By).Inc()
+		c.metrics.envoyCalls.WithLabelValues(strings.TrimPrefix(d.Category, envoyconf.Prefix), d.Outcome.String()).Inc()
+		for _, rule := range r.Budgets {
+			c.metrics.envoyRules.WithLabelValues(strings.TrimPrefix(rule.Budget, envoyconf.Prefix), rule.Limit.String()).Inc()
+		}
+	}
+}
+
+func (b *budgetCounters) count(check *weir.BudgetCheck) {
+	if check.LacksKey {
+		b.skipped.Inc()
+		b.skippedHere.Add(1)
+	}
+	for _, counter := range [...]prometheus.Counter{b.limit[check.Limit], b.trial[check.Trial]} {
+		if counter == nil {
+			continue
+		}
+		counter.Inc()
+		if !b.applied.Load() {
+			b.applied.Store(true)
 		}
 	}
 }
@@ -118,7 +142,7 @@ func (c *decisionCounters) counter(categoryName, tier string, outcome weir.Outco
 	if counter := slot.Load(); counter != nil {
 		return *counter
 	}
-	counter := c.vec.WithLabelValues(category.name, tier, outcome.String(), by.String())
+	counter := c.metrics.decisions.WithLabelValues(category.name, tier, outcome.String(), by.String())
 	slot.Store(&counter)
 	return counter
 }

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/decisionlog"
-	"github.com/weir/weir/internal/private"
 	"github.com/weir/weir/internal/wire/clientaddr"
 )
 
@@ -43,40 +41,40 @@ func (n *Node) Misconfigured(peer netip.Addr, message, fix string) {
 	n.reporter.Misconfigured(peer, message, fix)
 }
 
-// Decide decides req under s, and records the decision in the metrics and the
-// logs. Unless req says whom it is from, the policy's identity sources read h,
-// as sent by peer, once the edge has let the request in, and req gets what they find.
-//
-// A request that could not be decided is not Allowed, and its Decision renders
-// the right answer.
-func (n *Node) Decide(ctx context.Context, s *Snapshot, req *weir.Request, peer netip.Addr, h http.Header) weir.Decision {
-	id, began := n.identifyLater(ctx, s, req, peer, h), time.Now()
-	d, _ := s.Limiter.Decide(n.lasting(ctx), *req) // d says all that the error does
-	n.record(s, req, id, d, began)
+// Serve gives req its whole life under s: see [weir.Limiter.Serve]. Unless req says whom
+// it is from, the policy's identity sources read h, as sent by peer, once the edge has let
+// it in. One that could not be decided is not Allowed, and its Decision renders the answer.
+func (n *Node) Serve(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header, serve func(weir.Decision, *weir.Pending) (status int)) {
+	began := time.Now()
+	_ = s.Limiter.Serve(n.lasting(ctx), n.identifying(ctx, s, req, peer, h), func(d weir.Decision, pending *weir.Pending) int {
+		n.decided(&req, &d, began)
+		return serve(d, pending)
+	}) // the decision says all that the error does
+}
+
+// Decide is Serve for a request whose end will not be seen.
+func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
+	began := time.Now()
+	d, _ := s.Limiter.Decide(n.lasting(ctx), n.identifying(ctx, s, req, peer, h)) // d says all that the error does
+	n.decided(&req, &d, began)
 	return d
 }
 
-// Begin is Decide for a request that will be finished: see [weir.Limiter.Begin].
-func (n *Node) Begin(ctx context.Context, s *Snapshot, req *weir.Request, peer netip.Addr, h http.Header) (weir.Decision, *weir.Pending) {
-	id, began := n.identifyLater(ctx, s, req, peer, h), time.Now()
-	d, pending, _ := s.Limiter.Begin(n.lasting(ctx), *req) // d says all that the error does
-	n.record(s, req, id, d, began)
-	return d, pending
-}
-
-// Resume returns the request that a ticket stands for.
-func (n *Node) Resume(s *Snapshot, ticket string) (*weir.Pending, error) {
-	return private.Resume(s.Limiter, ticket, n.decisions)
+// Peek is Decide without the edge, the charge or the record.
+func (n *Node) Peek(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
+	d, _ := s.Limiter.Peek(n.lasting(ctx), n.identifying(ctx, s, req, peer, h)) // d says all that the error does
+	return d
 }
 
 // AddCost charges req's cost to its settled budgets, and reports whether it has any.
 func (n *Node) AddCost(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) bool {
-	n.identifyLater(ctx, s, &req, peer, h)
-	d, err := private.AddCost(s.Limiter, n.lasting(ctx), req)
-	if err == nil && d.Budget != "" && n.decisions != nil {
-		n.decisions.Record(req, d)
-	}
+	d, _ := s.Limiter.AddCost(n.lasting(ctx), n.identifying(ctx, s, req, peer, h)) // the store's failures are counted there
 	return d.Budget != ""
+}
+
+func (n *Node) decided(req *weir.Request, d *weir.Decision, began time.Time) {
+	n.metrics.decisionTime.Observe(time.Since(began).Seconds())
+	n.reporter.Decision(req, d)
 }
 
 // lasting returns the context in which to ask the store. A decision is seen through
@@ -88,85 +86,19 @@ func (n *Node) lasting(ctx context.Context) context.Context {
 	return context.WithoutCancel(ctx)
 }
 
-// record counts and logs a decision, and leaves the caller's identity in req.
-func (n *Node) record(s *Snapshot, req *weir.Request, id *identified, d weir.Decision, began time.Time) {
-	n.metrics.decisionTime.Observe(time.Since(began).Seconds())
-	n.reporter.Decision(req, &d)
-	if n.decisions != nil {
-		n.decisions.Record(*req, d)
+// identifying returns req with an Identify, if it names nobody itself.
+func (n *Node) identifying(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Request {
+	if req.Application != "" || req.Person != "" {
+		return req
 	}
-	req.Application, req.Person, req.Tier, req.Values = id.Application, id.Person, id.Tier, id.Values
-	// A route that weir serves itself is no request to the API, so it is counted
-	// only if the edge refuses it.
-	if decisionlog.BuiltIn(req.Category) {
-		if d.Checks.Edge != weir.Refused {
-			return
-		}
-		d.Category = ""
-	}
-	s.counters.count(&d)
-	if s.observe == nil {
-		return
-	}
-	keys := s.objectingKeys(req, &d)
-	s.observe(d, s.addressAtEdge(req, &d), keys)
-	if n.opts.ObserveCaller != nil {
-		n.opts.ObserveCaller(d, id.own, req.Address, keys)
-	}
-}
-
-// addressAtEdge returns whom the edge takes a request to be from, if it objected.
-func (s *Snapshot) addressAtEdge(req *weir.Request, d *weir.Decision) weir.Principal {
-	if d.Principal.Address.IsValid() || d.Checks.Edge != weir.WouldRefuse && d.Checks.EdgeTrial != weir.WouldRefuse {
-		return d.Principal
-	}
-	e, _ := s.Limiter.Explain(weir.Request{Address: req.Address}) // it fails only for an unknown category
-	return e.Principal
-}
-
-// objectingKeys returns a request's keys in the named budgets, if one of those objected.
-func (s *Snapshot) objectingKeys(req *weir.Request, d *weir.Decision) []weir.BudgetExplanation {
-	for c := range d.Budgets() {
-		if c.Limit > weir.Allowed || c.Trial > weir.Allowed {
-			e, _ := s.Limiter.Explain(*req) // the category was known to Decide
-			return e.Budgets
-		}
-	}
-	return nil
-}
-
-// Peek is Decide without the edge, the charge or the record.
-func (n *Node) Peek(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
-	n.identifyLater(ctx, s, &req, peer, h)
-	d, _ := s.Limiter.Peek(n.lasting(ctx), req) // d says all that the error does
-	return d
-}
-
-// identified is whom a request is from.
-type identified struct {
-	weir.Identity
-	// own is without the registry's tier. It stays zero if the request stops at the edge.
-	own weir.Identity
-}
-
-// identifyLater sets req.Identify to complete what the front end knows of its
-// identity. It returns that identity, which is complete once Identify has run.
-func (n *Node) identifyLater(ctx context.Context, s *Snapshot, req *weir.Request, peer netip.Addr, h http.Header) *identified {
-	id := &identified{Identity: weir.Identity{Application: req.Application, Person: req.Person, Tier: req.Tier, Values: req.Values}}
+	tier, values := req.Tier, req.Values
 	req.Identify = func(context.Context) weir.Identity {
-		if id.Application == "" && id.Person == "" {
-			found, source := s.identity.Identify(ctx, peer, h)
-			n.metrics.identities[source].Inc()
-			found.Tier, found.Values = cmp.Or(id.Tier, found.Tier), merge(found.Values, id.Values)
-			id.Identity = found
-		}
-		id.own = id.Identity
-		if id.Tier == "" && id.Application != "" && n.opts.Registry != nil {
-			id.Tier = n.opts.Registry.Tier(id.Application)
-		}
-		return id.Identity
+		found, source := s.identity.Identify(ctx, peer, h)
+		n.metrics.identities[source].Inc()
+		found.Tier, found.Values = cmp.Or(tier, found.Tier), merge(found.Values, values)
+		return found
 	}
-	return id
+	return req
 }
 
 // merge returns the values of both, and the second's where they have the same name.

@@ -46,6 +46,7 @@ type metrics struct {
 	registry                                *prometheus.Registry
 	decisions                               *prometheus.CounterVec
 	budgetChecks, budgetTrials, budgetSkips *prometheus.CounterVec
+	envoyCalls, envoyRules                  *prometheus.CounterVec
 	identities                              [identity.NumSources]prometheus.Counter
 	reloadSuccesses, reloadFailures         prometheus.Counter
 	lastReloadOK, loadedAt                  prometheus.Gauge
@@ -73,6 +74,13 @@ func newMetrics(n *Node) *metrics {
 		Name: "weir_budget_skipped_total",
 		Help: "Requests that a named budget did not apply to, because they lacked a part of its key.",
 	}, []string{"budget"})
+
+	m.envoyCalls = add.NewCounterVec(prometheus.CounterOpts{
+		Name: "weir_envoy_calls_total", Help: "Calls for a domain of Envoy's files, by outcome.",
+	}, []string{"domain", "outcome"})
+	m.envoyRules = add.NewCounterVec(prometheus.CounterOpts{
+		Name: "weir_envoy_rule_decisions_total", Help: "Descriptors that met a rule of Envoy's files, by what it made of them on its own.",
+	}, []string{"rule", "outcome"})
 
 	// From a decision in memory to the longest wait for Redis.
 	quick := []float64{.00001, .00005, .0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5}

@@ -16,8 +16,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/lint"
-	"github.com/weir/weir/internal/engine/store"
-	"github.com/weir/weir/internal/private"
+	"github.com/weir/weir/internal/engine/stores"
 	"github.com/weir/weir/internal/serve/identity"
 	"github.com/weir/weir/internal/wire/reporter"
 	"github.com/weir/weir/redisstore"
@@ -52,20 +51,12 @@ type Options struct {
 
 	// Registry knows applications' tiers and API keys, if set.
 	Registry Registry
-	// Observer, if set, is given each policy's budgets. What it returns is shown
-	// each decision under them, with the address or the keys that the edge or a
-	// named budget objected to, and must not block.
-	Observer func([]weir.BudgetInfo) func(d weir.Decision, atEdge weir.Principal, keys []weir.BudgetExplanation)
-	// ObserveCaller, if set, is shown the same decisions, with the address and what
-	// the caller's own credentials said. It must not block.
-	ObserveCaller func(d weir.Decision, id weir.Identity, address netip.Addr, keys []weir.BudgetExplanation)
+	// Observer, if set, is given each policy's budgets, with Envoy's domains and rules.
+	// What it returns reads the record of each request under them, and must not block.
+	Observer func([]weir.BudgetInfo) func(*weir.Record)
 
-	// RuleObserver is Observer for Envoy's domains and rules.
-	RuleObserver func([]weir.BudgetInfo) func(name string, outcome weir.Outcome, who weir.Key)
 	// LogLinesDropped, if set, counts the lines that Logger has lost.
 	LogLinesDropped func() int64
-	// OnQuota is as in [private.OnQuota].
-	OnQuota func(private.QuotaCharge)
 
 	Logger *slog.Logger        // default: log nothing
 	Getenv func(string) string // where secrets come from; default: os.Getenv
@@ -87,6 +78,7 @@ type Node struct {
 	log      *slog.Logger
 	reporter *reporter.Reporter
 	metrics  *metrics
+	stores   *stores.Stores
 	current  atomic.Pointer[Snapshot]
 
 	decisions *weir.DecisionLog // nil without a decision log
@@ -113,6 +105,7 @@ func New(opts Options) (*Node, error) {
 	}
 	n := &Node{opts: opts, log: opts.Logger, reporter: reporter.New(opts.Logger)}
 	n.metrics = newMetrics(n)
+	n.stores = n.openStores()
 
 	n.loaded = n.read()
 	file, err := n.parse(n.loaded)
@@ -140,9 +133,13 @@ func New(opts Options) (*Node, error) {
 // uses it throughout, so that a reload never shows it half of each policy.
 func (n *Node) Snapshot() *Snapshot { return n.current.Load() }
 
-// Close stops following the policy file and flushes the decision log, unless
-// that stays blocked for flushTimeout. Call it once, after the last Decide.
+// Name tells this node from others.
+func (n *Node) Name() string { return n.opts.Name }
+
+// Close makes the last records, stops following the policy file, and flushes the decision
+// log, unless that stays blocked for flushTimeout. Call it once, after the last request.
 func (n *Node) Close() error {
+	n.stores.Tickets.GiveUpAll()
 	n.awaitBacklog()
 	n.stopWatching()
 	n.watcher.Wait()
@@ -155,44 +152,39 @@ func (n *Node) SetOverrides(overrides []weir.Override) {
 	n.reloadMu.Lock()
 	defer n.reloadMu.Unlock()
 	n.overrides = overrides
-	s := n.Snapshot()
-	if limiter, err := n.newLimiter(s.File); err != nil {
+	next := *n.Snapshot()
+	if err := n.addLimiter(&next); err != nil {
 		n.log.Error("overrides not applied", "error", err)
-	} else {
-		n.current.Store(s.with(limiter))
+		return
 	}
+	n.current.Store(&next)
 }
 
-// newLimiter returns one for a policy and the registry's overrides, which goes
+// addLimiter gives s one for its policy and the registry's overrides, which goes
 // on from what has been spent.
-func (n *Node) newLimiter(file *config.File) (limiter *weir.Limiter, err error) {
-	unfit, err := config.AddOverrides(file.Policy, n.overrides, func(p weir.Policy) (err error) {
-		if old := n.Snapshot(); old != nil {
-			limiter, err = old.Limiter.WithPolicy(p)
-			return err
-		}
-		opts := weir.Options{Policy: p, MaxPrincipals: n.opts.MaxPrincipals, Now: n.opts.Now}
-		if n.opts.Store != nil {
-			opts.Store = store.Wrap(timedStore{store.Unwrap(n.opts.Store), n})
-		}
-		if limiter, err = weir.New(opts); err == nil {
-			private.OnQuota(limiter, n.opts.OnQuota)
-		}
+func (n *Node) addLimiter(s *Snapshot) error {
+	opts := weir.Options{Store: n.stores, OnFinish: s.Record}
+	if n.opts.Registry != nil {
+		opts.TierOf = n.opts.Registry.Tier
+	}
+	unfit, err := config.AddOverrides(s.File.Policy, n.overrides, func(p weir.Policy) (err error) {
+		opts.Policy = p
+		s.Limiter, err = weir.New(opts)
 		return err
 	})
+	if err != nil {
+		return err
+	}
 	for _, fault := range unfit {
 		n.log.Warn("some of the registry's overrides do not fit the policy, and are not in force", "overrides", len(unfit), "example", fault)
 		break
 	}
-	return limiter, err
+	s.Values = s.valuesInUse()
+	return nil
 }
 
 // install makes file the policy in force, or changes nothing.
 func (n *Node) install(file *config.File) error {
-	limiter, err := n.newLimiter(file)
-	if err != nil {
-		return err
-	}
 	var previous *identity.Resolver
 	if old := n.Snapshot(); old != nil {
 		previous = old.identity
@@ -207,12 +199,13 @@ func (n *Node) install(file *config.File) error {
 	if err != nil {
 		return err
 	}
-	next := newSnapshot(file, resolver, n.metrics).with(limiter)
-	if n.opts.Observer != nil {
-		next.observe = n.opts.Observer(file.Budgets)
+	next := n.newSnapshot(file, resolver)
+	if err := n.addLimiter(next); err != nil {
+		resolver.Close()
+		return err
 	}
-	if n.opts.RuleObserver != nil && file.Envoy != nil {
-		next.ObserveRule = n.opts.RuleObserver(file.Envoy.Budgets())
+	if n.opts.Observer != nil {
+		next.observe = n.opts.Observer(file.Shown())
 	}
 	for i := 0; file.Envoy != nil && i < len(file.Envoy.Warnings); i++ {
 		n.log.Warn("policy warning", "warning", file.Envoy.Warnings[i].Error())

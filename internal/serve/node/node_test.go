@@ -56,7 +56,7 @@ func start(t *testing.T, opts Options) (n *Node, stop func()) {
 
 func decide(n *Node, person, tier string) weir.Decision {
 	req := weir.Request{Address: loopback, Method: "GET", Path: "/"}
-	return n.Decide(context.Background(), n.Snapshot(), &req, loopback, http.Header{"X-User": {person}, "X-Tier": {tier}})
+	return n.Decide(context.Background(), n.Snapshot(), req, loopback, http.Header{"X-User": {person}, "X-Tier": {tier}})
 }
 
 func scrape(n *Node) string {

@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/costsource"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/serve/identity"
 	"github.com/weir/weir/internal/wire/clientaddr"
 )
@@ -32,30 +32,29 @@ type Snapshot struct {
 	Values map[string]bool
 
 	// CostSources are where the gateway finds each settled budget's real cost.
-	CostSources map[string][]costsource.Source
+	CostSources map[string][]plan.Source
 	// NeedFinish are the budgets that are settled or have a limit in flight.
 	NeedFinish []string
 
-	// ObserveRule, which may be nil, is shown the outcomes of Envoy's domains and rules.
-	ObserveRule func(name string, outcome weir.Outcome, who weir.Key)
-
-	observe  func(weir.Decision, weir.Principal, []weir.BudgetExplanation) // may be nil
+	node     *Node
+	observe  func(*weir.Record) // may be nil
 	identity *identity.Resolver
 	advisor  *clientaddr.Advisor
 	counters *decisionCounters
 	enforces bool
 }
 
-func newSnapshot(file *config.File, resolver *identity.Resolver, m *metrics) *Snapshot {
+func (n *Node) newSnapshot(file *config.File, resolver *identity.Resolver) *Snapshot {
 	s := &Snapshot{
-		CostSources:     map[string][]costsource.Source{},
+		CostSources:     map[string][]plan.Source{},
 		File:            file,
 		AddressHeader:   http.CanonicalHeaderKey(cmp.Or(file.Policy.ClientAddressHeader, "X-Forwarded-For")),
 		IdentityHeaders: identityHeaders(file.Identity),
 		LoadedAt:        time.Now(),
 		identity:        resolver,
 		advisor:         new(clientaddr.Advisor),
-		counters:        newDecisionCounters(m, file),
+		counters:        newDecisionCounters(n.metrics, file),
+		node:            n,
 		enforces:        slices.ContainsFunc(file.Budgets, func(b weir.BudgetInfo) bool { return b.Mode == weir.Enforce && b.Limit != "" }),
 	}
 	for _, b := range file.Budgets {
@@ -64,29 +63,49 @@ func newSnapshot(file *config.File, resolver *identity.Resolver, m *metrics) *Sn
 			s.NeedFinish = append(s.NeedFinish, b.Name)
 		}
 		for i := 0; b.Settle != nil && i < len(b.Settle.From); i++ {
-			source, _ := costsource.Parse(b.Settle.From[i]) // the engine has checked it
+			source, _ := plan.ParseSource(b.Settle.From[i]) // the engine has checked it
 			s.CostSources[b.Name] = append(s.CostSources[b.Name], source)
 		}
 	}
 	return s
 }
 
-// with returns a copy of s that has a Limiter.
-func (s Snapshot) with(limiter *weir.Limiter) *Snapshot {
-	s.Limiter, s.Values = limiter, map[string]bool{}
+func (s *Snapshot) valuesInUse() map[string]bool {
+	names := map[string]bool{}
 	for _, b := range s.File.Budgets {
 		for _, part := range b.Per {
 			if name, ok := strings.CutPrefix(part, "value."); ok {
-				s.Values[name] = true
+				names[name] = true
 			}
 		}
 	}
-	for _, o := range limiter.Policy().Overrides {
+	for _, o := range s.Limiter.Policy().Overrides {
 		for name := range o.Values.All() {
-			s.Values[name] = true
+			names[name] = true
 		}
 	}
-	return &s
+	return names
+}
+
+// Record gives a finished request to all that reads them: the decision log, the metrics
+// and the Observer. The Limiter calls it for every request that it decides.
+func (s *Snapshot) Record(r *weir.Record) {
+	if s.node.decisions != nil {
+		s.node.decisions.Add(r)
+	}
+	// A route that weir serves itself is no request to the API, so it is counted
+	// only if the edge refuses it.
+	if plan.BuiltIn(r.Decision.Category) {
+		if r.Decision.Checks.Edge != weir.Refused {
+			return
+		}
+		r = new(*r)
+		r.Decision.Category = ""
+	}
+	s.counters.count(r)
+	if s.observe != nil {
+		s.observe(r)
+	}
 }
 
 // StripForged removes from h the identity headers that peer may not set. A

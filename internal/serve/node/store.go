@@ -1,30 +1,30 @@
 package node
 
 import (
-	"context"
 	"time"
 
-	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/stores"
 	"github.com/weir/weir/redisstore"
 )
 
 // backlogPatience is how long a node that stops gives Redis to take its backlog.
 const backlogPatience = 3 * time.Second
 
-// A timedStore is the shared store, as the node's metrics see it.
-type timedStore struct {
-	store.Shared
-	node *Node
+func (n *Node) openStores() *stores.Stores {
+	opts := stores.Options{Principals: n.opts.MaxPrincipals, Now: n.opts.Now, OnAsk: func(took time.Duration, err error) {
+		n.metrics.storeTime.Observe(took.Seconds())
+		if err != nil {
+			n.lastFallback.Store(time.Now().UnixMilli())
+		}
+	}}
+	if n.opts.Store == nil {
+		return stores.Open(nil, opts)
+	}
+	return stores.Open(n.opts.Store, opts)
 }
 
-func (s timedStore) Decide(ctx context.Context, q *store.Query) error {
-	began := time.Now()
-	err := s.Shared.Decide(ctx, q)
-	if s.node.metrics.storeTime.Observe(time.Since(began).Seconds()); err != nil && ctx.Err() == nil {
-		s.node.lastFallback.Store(began.UnixMilli())
-	}
-	return err
-}
+// Stores returns where the node counts, under every policy.
+func (n *Node) Stores() *stores.Stores { return n.stores }
 
 // StoreStats returns the shared store's health, and whether there is one.
 // Memory is always available.
@@ -45,7 +45,7 @@ func (n *Node) LastFallback() time.Time {
 
 func (n *Node) awaitBacklog() {
 	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
-		keys := n.Snapshot().Limiter.Stats().Backlog
+		keys, _ := n.stores.Backlog()
 		if keys == 0 {
 			return
 		}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
-	"github.com/weir/weir/internal/decisionlog"
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/traffic/calibrate"
 	"github.com/weir/weir/internal/traffic/logs"
 	"github.com/weir/weir/internal/traffic/synthetic"
@@ -166,7 +166,7 @@ func TestPeaksAreOverTruePeriods(t *testing.T) {
 
 func TestDecisionsWithNoCallerOrNoCategory(t *testing.T) {
 	nobody := logs.Request{Time: start, Decided: true}
-	owner := logs.Request{Time: start, Decided: true, Address: netip.MustParseAddr("203.0.113.7"), Category: decisionlog.OwnCategory}
+	owner := logs.Request{Time: start, Decided: true, Address: netip.MustParseAddr("203.0.113.7"), Category: plan.OwnCategory}
 	r := run([]logs.Request{nobody, owner, nobody, owner, owner}, calibrate.Options{Policy: only(weir.Category{Limit: "1/minute"})})
 	if c := r.Categories["default"]; c.Requests != 2 || c.Refused != 1 || r.Edge.Requests != 3 || r.Skipped != 0 {
 		t.Errorf("default has %+v, and the edge %+v", c, r.Edge)

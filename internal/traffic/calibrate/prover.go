@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/private"
 	"github.com/weir/weir/internal/traffic/replay"
 )
 
@@ -50,10 +49,12 @@ func (t *traffic) runner(limits []weir.Limit) *runner {
 // run tells of each request that is refused, and by which limit, until refused returns false.
 func (r *runner) run(s *stretch, refused func(i int, by weir.Limit) bool) {
 	ctx := r.traffic.run.ctx
+	r.now = s.times[0] - 1 // which may be before the last stretch
+	_ = r.limiter.Reset(ctx, weir.Principal{})
 	for i, at := range s.times {
 		r.ends.FinishUpTo(ctx, at, 0, &r.now)
 		if r.now = at; s.asked(i) == 0 {
-			_, _ = private.AddCost(r.limiter, ctx, weir.Request{Cost: s.cost(i)}) // memory does not fail
+			_, _ = r.limiter.AddCost(ctx, weir.Request{Cost: s.cost(i)}) // memory does not fail
 			continue
 		}
 		// The only error is a cost that can never fit, which is a refusal here.
@@ -67,7 +68,6 @@ func (r *runner) run(s *stretch, refused func(i int, by weir.Limit) bool) {
 		}
 	}
 	r.ends.FinishUpTo(ctx, math.MaxInt64, 0, &r.now)
-	_ = r.limiter.Reset(ctx, weir.Principal{})
 }
 
 func (t *traffic) periodOf(l weir.Limit) *period {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/keypart"
+	"github.com/weir/weir/internal/engine/keypart"
 	"github.com/weir/weir/internal/traffic/logs"
 	"github.com/weir/weir/internal/traffic/trace"
 )

@@ -11,7 +11,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/memstore"
-	"github.com/weir/weir/internal/private"
 	"github.com/weir/weir/internal/traffic/trace"
 )
 
@@ -88,7 +87,7 @@ func (p *player) decide(ctx context.Context, i int, e *trace.Event, r weir.Reque
 	// An error, such as an ambiguous path, is also a refusal in the Decision.
 	switch p.now = e.Time; {
 	case e.AddedCost:
-		p.decision, _ = private.AddCost(p.limiter, ctx, r)
+		p.decision, _ = p.limiter.AddCost(ctx, r)
 	case e.Unseen:
 		p.decision, _ = p.limiter.Decide(ctx, r)
 	default:

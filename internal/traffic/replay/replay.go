@@ -3,8 +3,8 @@
 package replay
 
 import (
+	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 
@@ -39,17 +39,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 			return nil, err
 		}
 	}
-	var log *weir.DecisionLog
-	lines := &lineWriter{Writer: opts.Decisions, keepSeq: t.HasSeqs()}
-	if opts.Decisions != nil {
-		log = weir.NewDecisionLog(lines, weir.DecisionLogOptions{Wait: true})
-		defer func() {
-			if e := log.Close(); e != nil {
-				err = fmt.Errorf("cannot write the decisions: %w", e)
-			}
-		}()
-	}
-
+	lines := &lineWriter{out: bufio.NewWriterSize(opts.Decisions, 64<<10), keepSeq: t.HasSeqs()}
 	sum, known := newTally(t, &opts.Policy, earlier != nil), newKnownEnds(current.limiter)
 	i := 0
 	for e := range t.Events(ctx) {
@@ -57,20 +47,20 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 			if current.reserve(); earlier != nil {
 				earlier.reserve()
 			}
-			if log != nil && log.Dropped() > 0 {
-				return nil, errors.New("cannot write the decisions") // Close says why
-			}
 		}
 		r := t.Request(e)
 		wasRefused := earlier != nil && earlier.decide(ctx, i, e, r).Outcome != weir.Allowed
 		d := current.decide(ctx, i, e, r)
-		if i++; log != nil {
-			lines.seq, lines.ending = e.Seq, e.Ending
-			log.Record(r, *d)
+		i++
+		if opts.Decisions != nil && lines.write(r, d, e) != nil {
+			break // Flush says why
 		}
 		if known.add(d, &e.Ending); !e.AddedCost {
 			sum.add(e.Time, sum.principal(e.Keys, current.principal(&r, d)), d, wasRefused)
 		}
+	}
+	if err := lines.out.Flush(); err != nil {
+		return nil, fmt.Errorf("cannot write the decisions: %w", err)
 	}
 	if err := t.Err(ctx); err != nil {
 		return nil, err

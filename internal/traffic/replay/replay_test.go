@@ -139,7 +139,7 @@ func TestDecisionLogReplaysExactly(t *testing.T) {
 		var files [2]bytes.Buffer
 		var nodes []*weir.DecisionLog
 		for i := range files {
-			nodes = append(nodes, weir.NewDecisionLog(&files[i], weir.DecisionLogOptions{Node: fmt.Sprint("n", i), Wait: true}))
+			nodes = append(nodes, weir.NewDecisionLog(&files[i], weir.DecisionLogOptions{Node: fmt.Sprint("n", i)}))
 		}
 		shared := newLimiter()
 		for _, w := range queue {

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/axis"
+	axis "github.com/weir/weir/internal/chart"
 	"github.com/weir/weir/internal/traffic/calibrate"
 )
 

@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/keypart"
 	"github.com/weir/weir/internal/engine/route"
-	"github.com/weir/weir/internal/keypart"
 	"github.com/weir/weir/internal/traffic/logs"
 )
 

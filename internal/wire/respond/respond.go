@@ -10,8 +10,7 @@ import (
 	"strconv"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/cors"
-	"github.com/weir/weir/internal/problem"
+	"github.com/weir/weir/internal/engine/answer"
 	"github.com/weir/weir/internal/wire/grpcstatus"
 )
 
@@ -45,7 +44,7 @@ func Preflight(w http.ResponseWriter, r *http.Request, rules weir.CORS, methods 
 // Refuse writes the whole answer to a request that is not allowed.
 func Refuse(w http.ResponseWriter, r *http.Request, rules weir.CORS, d *weir.Decision) {
 	d.SetHeaders(w.Header())
-	answer(w, r, rules, d.Status(), d.Body())
+	send(w, r, rules, d.Status(), d.Body())
 }
 
 // RefuseCaller is Refuse for the caller itself, who may speak gRPC. A proxy that
@@ -63,8 +62,8 @@ func GRPC(w http.ResponseWriter, r *http.Request, rules weir.CORS, d *weir.Decis
 	h := w.Header()
 	d.SetHeaders(h)
 	refusal.SetHeaders(h, r)
-	h.Set(cors.ExposeHeaders, cors.Expose(h[cors.ExposeHeaders], "Grpc-Status, Grpc-Message, Grpc-Status-Details-Bin"))
-	answer(w, r, rules, http.StatusOK, "")
+	h.Set(answer.ExposeHeaders, answer.Expose(h[answer.ExposeHeaders], "Grpc-Status, Grpc-Message, Grpc-Status-Details-Bin"))
+	send(w, r, rules, http.StatusOK, "")
 }
 
 // Problem writes an error of weir's own to a request that was allowed, with
@@ -75,14 +74,14 @@ func Problem(w http.ResponseWriter, r *http.Request, rules weir.CORS, d *weir.De
 		d.SetHeaders(h)
 	}
 	if len(h["Retry-After"]) > 0 {
-		h.Set(cors.ExposeHeaders, cors.Expose(h[cors.ExposeHeaders], "Retry-After"))
+		h.Set(answer.ExposeHeaders, answer.Expose(h[answer.ExposeHeaders], "Retry-After"))
 	}
 	h.Set("Cache-Control", "no-store")
-	h.Set("Content-Type", problem.ContentType)
-	answer(w, r, rules, status, problem.JSON(status, detail))
+	h.Set("Content-Type", answer.ProblemType)
+	send(w, r, rules, status, answer.Problem(status, detail))
 }
 
-func answer(w http.ResponseWriter, r *http.Request, rules weir.CORS, status int, body string) {
+func send(w http.ResponseWriter, r *http.Request, rules weir.CORS, status int, body string) {
 	AllowOrigin(w.Header(), rules, r.Header.Get("Origin"))
 	if r.ContentLength != 0 && body != "" { // for Linger
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))

@@ -33,8 +33,9 @@ type limit struct {
 	Reset     int      `json:"reset"` // seconds
 }
 
-// Serve answers r, which has been let in as the request of a caller.
-func Serve(w http.ResponseWriter, r *http.Request, l *weir.Limiter, caller weir.Request) {
+// Serve answers r, which d has let in as the request of a caller.
+func Serve(w http.ResponseWriter, r *http.Request, l *weir.Limiter, caller weir.Request, d *weir.Decision) {
+	caller.Application, caller.Person, caller.Tier, caller.Values = d.Principal.Application, d.Principal.Person, d.Tier, d.Values
 	cors, h := l.Policy().CORS, w.Header()
 	switch r.Method {
 	case http.MethodGet, http.MethodHead:

@@ -5,11 +5,11 @@ import (
 	"encoding/json"
 	"strconv"
 
-	"github.com/weir/weir/internal/costsource"
+	"github.com/weir/weir/internal/engine/plan"
 )
 
 // maxText bounds a name or a number as written. An escape takes six bytes.
-const maxText = 6*costsource.MaxName + 2
+const maxText = 6*plan.MaxSourceName + 2
 
 // A scanner finds the values at some paths in JSON that it is given in pieces.
 // encoding/json would hold each string whole, and one can be the entire answer.
@@ -18,11 +18,11 @@ const maxText = 6*costsource.MaxName + 2
 // is not null. The elements of an outermost array are documents too, unless a
 // path starts with an index. It does not check that the JSON is valid.
 type scanner struct {
-	sources []costsource.Source
+	sources []plan.Source
 	found   [][]byte // by source: the value's text, without quotes
 
 	depth  int
-	levels [costsource.MaxDepth + 2]level // by depth, as far as a path can reach
+	levels [plan.MaxSourceDepth + 2]level // by depth, as far as a path can reach
 
 	inString, escaped, inScalar bool
 	keep                        bool // the string or scalar is gathered in text
@@ -46,7 +46,7 @@ type sourceSet [2]uint64
 func (s *sourceSet) add(i int)      { s[i/64] |= 1 << (i % 64) }
 func (s *sourceSet) has(i int) bool { return s[i/64]&(1<<(i%64)) != 0 }
 
-func newScanner(sources []costsource.Source) *scanner {
+func newScanner(sources []plan.Source) *scanner {
 	s := &scanner{sources: sources, found: make([][]byte, len(sources))}
 	s.levels[0].step = -1
 	for i := range sources {

@@ -8,8 +8,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir/internal/costsource"
 	"github.com/weir/weir/internal/engine/algorithm"
+	"github.com/weir/weir/internal/engine/plan"
 )
 
 // A Certainty says how far a sum can be trusted.
@@ -25,7 +25,7 @@ const (
 // A Meter reads one answer. The nil Meter reads nothing.
 type Meter struct {
 	res     *http.Response
-	sources []costsource.Source
+	sources []plan.Source
 	inHead  []string // by source
 	json    *scanner // nil if no source is in the body
 	write   func([]byte)
@@ -37,7 +37,7 @@ type Meter struct {
 
 // New returns a Meter for res, whose headers it reads at once. Give it the body,
 // call End if that was all of it, and then Close.
-func New(res *http.Response, sources []costsource.Source) *Meter {
+func New(res *http.Response, sources []plan.Source) *Meter {
 	m := &Meter{res: res, sources: sources, inHead: make([]string, len(sources))}
 	for i, s := range sources {
 		if s.Header != "" {

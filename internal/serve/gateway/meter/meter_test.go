@@ -15,14 +15,14 @@ import (
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/weir/weir/internal/costsource"
+	"github.com/weir/weir/internal/engine/plan"
 )
 
 // read gives a Meter a body in pieces of that size, and describes the sum.
 func read(from string, h http.Header, body []byte, size int, whole bool) string {
-	var sources []costsource.Source
+	var sources []plan.Source
 	for text := range strings.FieldsSeq(from) {
-		source, _ := costsource.Parse(text)
+		source, _ := plan.ParseSource(text)
 		sources = append(sources, source)
 	}
 	m := New(&http.Response{Header: h, Trailer: http.Header{"X-Late": {"6"}}}, sources)

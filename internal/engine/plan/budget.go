@@ -1,0 +1,88 @@
+package plan
+
+import (
+	"github.com/weir/weir/internal/engine/answer"
+	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/policy"
+)
+
+// A Budget is a compiled edge, category or named budget.
+type Budget struct {
+	policy.BudgetInfo
+	Enforced bool
+	// Parts are what its keys are made of.
+	Parts store.Parts
+	// Groups has every group of limits that was compiled for it.
+	Groups []*Group
+	// Sources are its Settle's From.
+	Sources []Source
+
+	needsFinish bool
+	key         keyShape
+	base        TierLimits
+	tiers       map[string]*TierLimits
+}
+
+// TierLimits are what the requests of one tier face.
+type TierLimits struct{ Live, Trial LimitSet }
+
+// A LimitSet is limits that are charged together. Nil means unlimited.
+type LimitSet []*Group
+
+// A Group is those of a set's limits that a store counts in one way.
+type Group struct {
+	Stored store.Budget
+	Budget *Budget
+	Limits []answer.Limit // by index in Stored.Rules
+	Kind   policy.LimitKind
+	// CountsRequests is false for places in flight and for a settled budget.
+	CountsRequests bool
+}
+
+// GroupOf returns the Group that an item was made for.
+func GroupOf(it *store.Item) *Group { return it.Budget.Owner.(*Group) }
+
+// reserve returns what a request of that cost is charged up front.
+func (b *Budget) reserve(cost int) int {
+	if b.Settle != nil && b.Settle.Reserve != nil {
+		return *b.Settle.Reserve
+	}
+	return cost
+}
+
+// CountsStatuses reports whether a settled budget has nothing but KeepOn, as one
+// for failed logins does.
+func (b *Budget) CountsStatuses() bool {
+	return len(b.Settle.KeepOn) > 0 && len(b.Settle.From) == 0 && b.Settle.Reserve == nil
+}
+
+// LimitsFor returns what a request of a tier faces, given the overrides that
+// match it. The first of those that says anything about this budget wins.
+func (b *Budget) LimitsFor(tier string, overrides []*Override) *TierLimits {
+	if tier == "" && len(overrides) == 0 {
+		return &b.base
+	}
+	ofTier, listed := b.tiers[tier]
+	for _, o := range overrides {
+		if limits, ok := o.limits[b]; ok {
+			return limits
+		}
+		if listed && o.Tier == tier {
+			break
+		}
+	}
+	if listed {
+		return ofTier
+	}
+	return &b.base
+}
+
+// List returns the set's limits, by kind and rising period.
+func (s LimitSet) List() (all []policy.Limit) {
+	for _, g := range s {
+		for i := range g.Limits {
+			all = append(all, g.Limits[i].Limit)
+		}
+	}
+	return all
+}

@@ -1,0 +1,138 @@
+package plan
+
+import (
+	"maps"
+	"math"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/weir/weir/internal/engine/keypart"
+	"github.com/weir/weir/policy"
+)
+
+const (
+	maxOverrides = 500_000
+	// maxOverrideShapes bounds the look-ups of a decision, which makes one for
+	// each combination of names that overrides have.
+	maxOverrideShapes = 32
+)
+
+// An Override is a policy's, compiled.
+type Override struct {
+	*policy.Override
+	Index   int          // in the policy
+	person  string       // empty if it is the application
+	network netip.Prefix // as addresses are compared with it
+	until   int64
+	rank    int // higher wins
+	limits  map[*Budget]*TierLimits
+}
+
+func (c *compiler) compileOverrides() {
+	all := c.Policy.Overrides
+	if len(all) > maxOverrides {
+		c.fail(field{"overrides"}, "there are %d, and the most is %d", len(all), maxOverrides)
+	}
+	if len(all) == 0 || len(all) > maxOverrides {
+		return
+	}
+	c.overrides = newOverrideIndex()
+	compiled, limits := make([]Override, len(all)), map[[2]string]*TierLimits{}
+	for i := range all {
+		f, o := field{"overrides", strconv.Itoa(i)}, &compiled[i]
+		*o = Override{Override: &all[i], Index: i, until: math.MaxInt64}
+		c.compileSelector(f, o)
+		c.compileEffect(f, o, limits)
+		if !c.overrides.add(o) {
+			c.fail(f, "overrides name more than %d different combinations of application, person and values: use fewer names", maxOverrideShapes)
+		}
+	}
+	c.overrides.finish()
+}
+
+// compileSelector works out whom an override is for, and its rank among others.
+func (c *compiler) compileSelector(f field, o *Override) {
+	if o.Person != o.Application {
+		o.person = o.Person
+	}
+	if !o.Until.IsZero() {
+		o.until = o.Until.UnixMilli()
+	}
+	if a, bits := o.Address.Addr(), o.Address.Bits(); a.Is4In6() && bits >= 96 {
+		o.network = netip.PrefixFrom(a.Unmap(), bits-96).Masked()
+	} else if o.Address.IsValid() {
+		if a.Is6() {
+			bits = min(bits, c.Policy.IPv6Prefix)
+		}
+		o.network = netip.PrefixFrom(a, bits).Masked()
+	} else if o.Address != (netip.Prefix{}) {
+		c.fail(f.in("address"), "not a network: write one such as 10.0.0.0/8")
+	}
+
+	const perName, person, application, value = 1 << 12, 1 << 11, 1 << 10, 1 << 9
+	if o.person != "" {
+		o.rank += perName + person
+	}
+	if o.Application != "" {
+		o.rank += perName + application
+	}
+	for name := range o.Values.All() {
+		if err := keypart.CheckValueName(name); err != nil {
+			c.fail(f.in("value."+name), "%w", err)
+		}
+		o.rank = o.rank | value + perName
+	}
+	if o.network.IsValid() {
+		o.rank += perName + o.network.Bits()
+	}
+	if o.rank == 0 {
+		c.fail(f, "names nobody: give an application, a person, an address or a value.NAME")
+	}
+}
+
+// compileEffect works out what an override does. Overrides that give a budget
+// the same limits share them, through known.
+func (c *compiler) compileEffect(f field, o *Override, known map[[2]string]*TierLimits) {
+	const block, exempt = 1 << 30, 1 << 29
+	switch changes := o.Tier != "" || len(o.Limits) > 0; {
+	case o.Block && o.Exempt, (o.Block || o.Exempt) && changes:
+		c.fail(f, "a block or an exemption cannot go with anything else: keep one")
+	case o.Block:
+		o.rank += block
+	case o.Exempt:
+		o.rank += exempt
+	case !changes:
+		c.fail(f, "does nothing: give it block, exempt, tier or limits")
+	}
+	if o.Tier != "" {
+		c.checkName(f.in("tier"), o.Tier)
+	}
+	if len(o.Limits) > 0 {
+		o.limits = map[*Budget]*TierLimits{}
+	}
+	for _, name := range slices.Sorted(maps.Keys(o.Limits)) {
+		f, b, text := f.in("limits", name), c.BudgetNamed(name), o.Limits[name]
+		switch {
+		case b == nil:
+			c.fail(f, "%.80q is not a category or a budget: name one that the policy has", name)
+			continue
+		case b.Kind == policy.EdgeBudget && (o.Application != "" || o.Person != "" || o.Values != policy.Values{}):
+			c.fail(f, "the edge comes before identity, so its limits can be changed only for an address alone")
+		}
+		limits, ok := known[[2]string{name, text}]
+		if !ok {
+			limits = &TierLimits{Live: c.limits(f, b, text, "(override)", false)} // they would win over a trial's too
+			known[[2]string{name, text}] = limits
+		}
+		o.limits[b] = limits
+	}
+}
+
+// BudgetNamed returns a category, a named budget or else the edge, or nil.
+func (p *Plan) BudgetNamed(name string) *Budget {
+	if b := p.byName[name]; b != nil || name != edgeName {
+		return b
+	}
+	return p.edgeBudget
+}
