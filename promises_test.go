@@ -10,7 +10,7 @@ import (
 )
 
 func TestPromises(t *testing.T) {
-	if testenv.Racing() { // which is ten times as slow; scripts/test runs them all without it
+	if testenv.Racing() { // which is ten times as slow
 		storetest.SetCases(t, 5)
 	}
 	promisetest.Run(t, func(*testing.T, *storetest.Clock) weir.Store { return nil })

@@ -106,3 +106,13 @@ var memoryPeers = []limiter{
 		}, nil
 	}},
 }
+
+func throughAllow() limiter {
+	return limiter{"weir, Allow", func(count int) (allowFunc, func()) {
+		l := must(weir.New(weir.Options{Limit: fmt.Sprint(count, "/hour")}))
+		return func(key string) bool {
+			allowed, _, _ := l.Allow(context.Background(), key)
+			return allowed
+		}, nil
+	}}
+}

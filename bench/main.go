@@ -22,14 +22,12 @@ var (
 
 var suites = map[string]func() []contest{
 	"budgets":    budgetsSuite,
-	"release":    releaseSuite,
 	"calibrate":  calibrateSuite,
 	"decide":     decideSuite,
 	"envoy":      envoySuite,
 	"flood":      floodSuite,
 	"gateway":    gatewaySuite,
 	"huge-logs":  hugeLogsSuite,
-	"logs":       logsSuite,
 	"middleware": middlewareSuite,
 	"registry":   registrySuite,
 	"routes":     routesSuite,
@@ -41,10 +39,6 @@ var suites = map[string]func() []contest{
 func main() {
 	if flag.Parse(); flag.Arg(0) == bareCommand {
 		serveBare(flag.Arg(1), flag.Arg(2), flag.Arg(3))
-	}
-	if flag.Arg(0) == workerCommand {
-		work()
-		return
 	}
 	known := slices.Sorted(maps.Keys(suites))
 	names := flag.Args()

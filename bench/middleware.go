@@ -39,7 +39,7 @@ var middlewares = []middleware{
 		return weirhttp.Limit(fmt.Sprint(count, "/minute"))(next)
 	}},
 	{"weir, NoContext", func(count int, next http.Handler) http.Handler {
-		return withoutContext(must(weir.New(weir.Options{Limit: fmt.Sprint(count, "/minute")})))(next)
+		return weirhttp.New(must(weir.New(weir.Options{Limit: fmt.Sprint(count, "/minute")})), weirhttp.Options{NoContext: true})(next)
 	}},
 	{"x/time/rate, with headers by hand", func(count int, next http.Handler) http.Handler {
 		var limiters sync.Map

@@ -61,28 +61,6 @@ func TestFleetHoldsPeopleAndTheirOrganizationExactly(t *testing.T) {
 	}
 }
 
-func TestReleasedNodeSharesBudgetsWithANewOne(t *testing.T) {
-	t.Parallel()
-	const policy = `version: 1
-categories:
-  counter: {limit: 30/30 days;90/300 days}
-  fixed: {limit: 30/hour, algorithm: fixed-window, trial: 10/hour}
-  log: {limit: 30/hour, algorithm: sliding-log}
-  bucket: {limit: 30/day, algorithm: token-bucket}
-routes: [{match: /counter, category: counter}, {match: /fixed, category: fixed}, {match: /log, category: log}, {match: /bucket, category: bucket}]
-` + byPerson
-	release := testenv.Release(t)
-	for name, url := range map[string]string{"one server": redistest.Single(t).URL(), "cluster": redistest.Cluster(t).URL} {
-		args := []string{"--redis", url, "--redis-timeout", "30s"}
-		fleet := []*gateway{start(t, setup{policy: policy, args: args, binary: release}), start(t, setup{policy: policy, args: args})}
-		for _, path := range []string{"/counter", "/fixed", "/log", "/bucket"} {
-			if passed := atOnce(50, func(i int) answer { return fleet[i%2].get(path, "X-User", "u1") }); passed != 30 {
-				t.Errorf("%s, %s: %d passed, want 30", name, path, passed)
-			}
-		}
-	}
-}
-
 // verdictsIn returns what each line of a decision log says was decided, in order of time.
 func verdictsIn(t *testing.T, log string) (all []string) {
 	t.Helper()

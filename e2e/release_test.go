@@ -17,13 +17,26 @@ import (
 	"github.com/weir/weir/internal/testenv"
 )
 
-func releasePath(t *testing.T, name string) string {
-	return filepath.Join(testenv.Root(t), "testdata", "release", name)
+// A release is the commit that names a folder in testdata/release.
+type release string
+
+func eachRelease(t *testing.T, test func(*testing.T, release)) {
+	t.Parallel()
+	for _, r := range []release{"f0a0e23", "285e51a"} {
+		t.Run(string(r), func(t *testing.T) {
+			t.Parallel()
+			test(t, r)
+		})
+	}
 }
 
-func readRelease(t *testing.T, name string) string {
+func (r release) path(t *testing.T, name string) string {
+	return filepath.Join(testenv.Root(t), "testdata", "release", string(r), name)
+}
+
+func (r release) read(t *testing.T, name string) string {
 	t.Helper()
-	data, err := os.ReadFile(releasePath(t, name))
+	data, err := os.ReadFile(r.path(t, name))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -37,15 +50,19 @@ type tour struct {
 	binary, dir string
 	lines       map[string]bool
 	secrets     struct{ Key, Moderator string }
+	ticket      string // which has not been finished
 }
 
 // takeTour leaves the gateway running, with its files in the tour's dir.
-func takeTour(t *testing.T, binary string, args ...string) *tour {
+func takeTour(t *testing.T, of release, binary string, args ...string) *tour {
 	dir := t.TempDir()
 	args = slices.Concat(args, checkArgs, []string{"--node", "n1", "--database", dir + "/weir.db", "--decision-log", dir + "/decisions.jsonl"})
-	r := &tour{gateway: start(t, setup{policy: readRelease(t, "policy.yaml"), binary: binary, args: args}), binary: binary, dir: dir, lines: map[string]bool{}}
+	r := &tour{gateway: start(t, setup{policy: of.read(t, "policy.yaml"), binary: binary, args: args}), binary: binary, dir: dir, lines: map[string]bool{}}
 	r.administer()
 	r.sendTraffic()
+	if of != "f0a0e23" {
+		r.useBudgets()
+	}
 	r.lookAround()
 	r.noteMetrics()
 	r.noteCommands()
@@ -126,6 +143,21 @@ func (r *tour) sendTraffic() {
 	r.noteAnswer("POST /v1/decide", r.decide(`{"person":"u3","method":"GET","host":"a.test","path":"/","address":"203.0.113.7","cost":2,"origin":"https://a.test"}`))
 }
 
+func (r *tour) useBudgets() {
+	r.call("POST", "/v1/overrides", `{"person":"thief","block":true,"reason":"synthetic"}`)
+	r.call("GET", "/v1/overrides", "")
+	r.noteAnswer("GET /.weir/usage", r.get("/.weir/usage", "X-User", "vip"))
+	begin := func() string {
+		return decoded[struct{ Ticket string }](r.t, r.noteAnswer("POST /v1/decide", r.decide(`{"person":"vip","category":"bucket","begin":true}`))).Ticket
+	}
+	r.noteAnswer("POST /v1/finish", r.send("POST", "http://"+r.listener("check")+"/v1/finish", fmt.Sprintf(`{"ticket":%q,"status":200,"cost":7}`, begin())))
+	r.ticket = begin()
+	testenv.Eventually(r.t, "the totals", func() bool {
+		return strings.Contains(r.api("GET", "/v1/usage?budget=tokens", "").body, `"person":"vip"`)
+	})
+	r.call("GET", "/v1/usage?budget=tokens", "")
+}
+
 func (r *tour) lookAround() {
 	testenv.Eventually(r.t, "the history", func() bool { return strings.Contains(r.api("GET", "/v1/history", "").body, `"person":"u3"`) })
 	for _, path := range []string{
@@ -145,6 +177,7 @@ func (r *tour) lookAround() {
 	// These depend on what falls within one millisecond.
 	delete(r.lines, "json decision-log .edge_time string")
 	delete(r.lines, "json decision-log .edge_seq float64")
+	delete(r.lines, "json decision-log .end_seq float64")
 
 	r.noteJSON("replay", r.run("replay", "--json", "--policy", r.policyFile, "--against", r.policyFile, log))
 	r.noteJSON("calibrate", r.run("calibrate", "--json", "--policy", r.policyFile, log))
@@ -180,24 +213,26 @@ func (r *tour) noteCommands() {
 	}
 }
 
-func TestInterfaceOfTheReleaseIsKept(t *testing.T) {
-	t.Parallel()
-	now := takeTour(t, testenv.Weir(t)).lines
-	for line := range strings.Lines(readRelease(t, "interface.txt")) {
+func TestInterfaceOfTheReleaseIsKept(t *testing.T) { eachRelease(t, interfaceOfTheReleaseIsKept) }
+
+func interfaceOfTheReleaseIsKept(t *testing.T, r release) {
+	now := takeTour(t, r, testenv.Weir(t)).lines
+	for line := range strings.Lines(r.read(t, "interface.txt")) {
 		if !now[strings.TrimSpace(line)] {
 			t.Errorf("programs may rely on this: %s", line)
 		}
 	}
 }
 
-func TestDatabaseOfTheReleaseOpensWhole(t *testing.T) {
-	t.Parallel()
+func TestDatabaseOfTheReleaseOpensWhole(t *testing.T) { eachRelease(t, databaseOfTheReleaseOpensWhole) }
+
+func databaseOfTheReleaseOpensWhole(t *testing.T, r release) {
 	path := filepath.Join(t.TempDir(), "weir.db")
 	var secrets struct{ Key, Moderator string }
-	if err := os.WriteFile(path, []byte(readRelease(t, "weir.db")), 0o600); err != nil || json.Unmarshal([]byte(readRelease(t, "secrets.json")), &secrets) != nil {
+	if err := os.WriteFile(path, []byte(r.read(t, "weir.db")), 0o600); err != nil || json.Unmarshal([]byte(r.read(t, "secrets.json")), &secrets) != nil {
 		t.Fatal("cannot set up the release's files", err)
 	}
-	g := start(t, setup{policy: readRelease(t, "policy.yaml"), args: []string{"--database", path}})
+	g := start(t, setup{policy: r.read(t, "policy.yaml"), args: []string{"--database", path}})
 	wantAllowed(t, g.get("/", "X-API-Key", secrets.Key), 6, 5)
 	wantAllowed(t, g.get("/", "X-App", "corp"), 6, 5)
 	wantStatus(t, g.send("GET", g.admin+"/v1/verifications", "", bearer(secrets.Moderator)...), http.StatusOK, `"id":"bolt","name":"Café"`, `"note":"please"`)
@@ -207,12 +242,15 @@ func TestDatabaseOfTheReleaseOpensWhole(t *testing.T) {
 }
 
 func TestDecisionLogOfTheReleaseReplaysAlike(t *testing.T) {
-	t.Parallel()
+	eachRelease(t, decisionLogOfTheReleaseReplaysAlike)
+}
+
+func decisionLogOfTheReleaseReplaysAlike(t *testing.T, r release) {
 	again := filepath.Join(t.TempDir(), "again.jsonl")
-	if r := runWeir(t, nil, "", "replay", "--policy", releasePath(t, "policy.yaml"), "--decisions", again, releasePath(t, "decisions.jsonl")); r.status != 0 {
-		t.Fatalf("%+v", r)
+	if ran := runWeir(t, nil, "", "replay", "--policy", r.path(t, "policy.yaml"), "--decisions", again, r.path(t, "decisions.jsonl")); ran.status != 0 {
+		t.Fatalf("%+v", ran)
 	}
-	if got, want := verdictsIn(t, again), verdictsIn(t, releasePath(t, "decisions.jsonl")); !slices.Equal(got, want) {
+	if got, want := verdictsIn(t, again), verdictsIn(t, r.path(t, "decisions.jsonl")); !slices.Equal(got, want) {
 		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

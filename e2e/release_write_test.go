@@ -5,7 +5,7 @@ package e2e
 import (
 	"encoding/hex"
 	"encoding/json"
-	"flag"
+	"fmt"
 	"maps"
 	"os"
 	"path/filepath"
@@ -17,46 +17,71 @@ import (
 	"github.com/weir/weir/internal/testenv/redistest"
 )
 
-var releaseBinary = flag.String("release", "", "the released weir that is to write testdata/release")
+// A leftState is what remained of some callers' budgets at a time, and what Redis then held.
+type leftState struct {
+	Time    int64               `json:"time"`
+	Budgets []json.RawMessage   `json:"budgets"`
+	Ticket  string              `json:"ticket,omitempty"`
+	Keys    map[string][]string `json:"keys,omitempty"` // the type, and then the values in hex
+}
+
+func (r *tour) state() leftState {
+	state := leftState{Time: time.Now().UnixMilli()}
+	for _, who := range []string{"application=acme&person=u2", "person=vip", "address=2001:db8::7"} {
+		state.Budgets = append(state.Budgets, json.RawMessage(r.api("GET", "/v1/budgets?"+who, "").body))
+	}
+	return state
+}
+
+func keysIn(t *testing.T, server *redistest.Server) map[string][]string {
+	keys, client := map[string][]string{}, server.Client()
+	for _, key := range client.Keys(t.Context(), "*").Val() {
+		kind := client.Type(t.Context(), key).Val()
+		values := append(client.LRange(t.Context(), key, 0, -1).Val(), client.Get(t.Context(), key).Val())
+		if kind != "string" {
+			values = values[:len(values)-1]
+		}
+		for _, place := range client.ZRangeWithScores(t.Context(), key, 0, -1).Val() {
+			values = append(values, fmt.Sprintf("%.0f", place.Score), place.Member.(string))
+		}
+		keys[key] = []string{kind}
+		for _, v := range values {
+			keys[key] = append(keys[key], hex.EncodeToString([]byte(v)))
+		}
+	}
+	return keys
+}
 
 // TestWriteRelease writes the files that later commits are held to.
 func TestWriteRelease(t *testing.T) {
+	if os.Getenv("WEIR_WRITE_RELEASE") == "" {
+		t.Skip("testdata/release/README.md says how to run this")
+	}
 	save := func(name string, data []byte, err error) {
 		if err == nil {
-			err = os.WriteFile(releasePath(t, name), data, 0o600)
+			err = os.WriteFile(lastRelease.path(t, name), data, 0o600)
 		}
 		if err != nil {
 			t.Fatal(err)
 		}
 	}
-	server := redistest.Single(t)
-	r := takeTour(t, *releaseBinary, "--redis", server.URL(), "--redis-timeout", "5s")
-	state := struct {
-		Time    int64               `json:"time"`
-		Budgets []json.RawMessage   `json:"budgets"`
-		Keys    map[string][]string `json:"keys"`
-	}{Time: time.Now().UnixMilli(), Keys: map[string][]string{}}
-	for _, who := range []string{"application=acme&person=u2", "person=vip", "address=2001:db8::7"} {
-		state.Budgets = append(state.Budgets, json.RawMessage(r.api("GET", "/v1/budgets?"+who, "").body))
+	saveJSON := func(name string, v any) {
+		data, err := json.MarshalIndent(v, "", " ")
+		save(name, data, err)
 	}
-	for _, key := range server.Client().Keys(t.Context(), "*").Val() {
-		kind, values := "list", server.Client().LRange(t.Context(), key, 0, -1).Val()
-		if len(values) == 0 {
-			kind, values = "string", []string{server.Client().Get(t.Context(), key).Val()}
-		}
-		state.Keys[key] = []string{kind}
-		for _, v := range values {
-			state.Keys[key] = append(state.Keys[key], hex.EncodeToString([]byte(v)))
-		}
+	for name, server := range map[string]*redistest.Server{"redis.json": redistest.Single(t), "redis-slots.json": redistest.Slotted(t)} {
+		r := takeTour(t, lastRelease, lastRelease.build(t), "--redis", server.URL(), "--redis-timeout", "5s")
+		state := r.state()
+		state.Ticket, state.Keys = r.ticket, keysIn(t, server)
+		saveJSON(name, state)
 	}
-	r.stop()
 
-	data, err := json.MarshalIndent(state, "", " ")
-	save("redis.json", data, err)
-	data, err = json.Marshal(r.secrets)
-	save("secrets.json", data, err)
+	r := takeTour(t, lastRelease, lastRelease.build(t))
+	saveJSON("saved.json", r.state())
+	r.stop()
+	saveJSON("secrets.json", r.secrets)
 	for _, name := range []string{"weir.db", "decisions.jsonl"} {
-		data, err = os.ReadFile(filepath.Join(r.dir, name))
+		data, err := os.ReadFile(filepath.Join(r.dir, name))
 		save(name, data, err)
 	}
 	save("interface.txt", []byte(strings.Join(slices.Sorted(maps.Keys(r.lines)), "\n")+"\n"), nil)

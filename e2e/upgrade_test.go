@@ -1,4 +1,4 @@
-//go:build unix
+//go:build unix && (release || lint)
 
 package e2e
 
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -30,8 +31,26 @@ categories:
 routes: [{match: /counter, category: counter}, {match: /log, category: log}, {match: /bucket, category: bucket}]
 `
 
-// releaseACL is what the release's manual tells its users to set.
-const releaseACL = "ACL SETUSER weir on >secret ~weir:* +eval +evalsha +time +mget +set +del +pexpire +@list +@connection +cluster|shards +cluster|slots"
+// lastRelease is the one that a new weir has to run beside. scripts/upgrade runs these tests.
+const lastRelease release = "285e51a"
+
+var building sync.Mutex
+
+// build returns the path of the release's binary, built from git's history.
+func (r release) build(t *testing.T) string {
+	building.Lock()
+	defer building.Unlock()
+	binary := filepath.Join(testenv.Root(t), ".cache", "bin", "weir-"+string(r))
+	if _, err := os.Stat(binary); err == nil {
+		return binary
+	}
+	cmd := exec.Command("sh", "-c", `git archive "$1" | tar -x -C "$2" && go -C "$2" build -buildvcs=false -o "$3" ./cmd/weir`, "sh", string(r), t.TempDir(), binary)
+	cmd.Dir = testenv.Root(t)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("building %s: %v\n%s", r, err, out)
+	}
+	return binary
+}
 
 // A balancer sends each request to the next node that is in service.
 type balancer struct {
@@ -69,7 +88,7 @@ func (b *balancer) replace(t *testing.T, i int, s setup) {
 // The steps are those of docs/guides/upgrading.md.
 func TestFleetIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 	t.Parallel()
-	release, current := testenv.Release(t), testenv.Weir(t)
+	released, current := lastRelease.build(t), testenv.Weir(t)
 	database, redis, logs := pgtest.Start(t).Database(), redistest.Single(t), t.TempDir()
 	tellRedis := func(command string) {
 		var words []any
@@ -81,23 +100,23 @@ func TestFleetIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 		}
 	}
 	node := func(i int, binary string) setup {
-		s := setup{policy: upgradePolicy, binary: binary, args: []string{
+		return setup{policy: upgradePolicy, binary: binary, args: []string{
 			"--node", fmt.Sprint("n", i), "--database", database, "--redis", "redis://weir:secret@" + redis.Addr, "--decision-log", fmt.Sprintf("%s/n%d.jsonl", logs, i),
 		}}
-		if binary == release { // which takes a busy processor for a failed Redis
-			s.args = append(s.args, "--redis-timeout", "30s")
-		}
-		return s
 	}
 
-	tellRedis(releaseACL)
+	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "reference", "redis.md"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	tellRedis(strings.Replace(regexp.MustCompile(`ACL SETUSER.*`).FindString(string(manual)), "PASSWORD", "secret", 1))
 	fleet := new(balancer)
-	fleet.replace(t, 0, node(0, release))
+	fleet.replace(t, 0, node(0, released))
 	first := fleet.nodes[0].gateway
 	first.register("acme", `{"tier":"verified"}`)
 	key := decoded[struct{ Key string }](t, first.api(http.MethodPost, "/v1/applications/acme/keys", `{"name":"live"}`)).Key
-	fleet.replace(t, 1, node(1, release))
-	fleet.replace(t, 2, node(2, release))
+	fleet.replace(t, 1, node(1, released))
+	fleet.replace(t, 2, node(2, released))
 	for left := 2; left >= 0; left-- {
 		wantAllowed(t, fleet.get("/", "X-User", "spent"), 3, left)
 	}
@@ -133,15 +152,10 @@ func TestFleetIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 	if r := runWeir(t, nil, "", "check", first.policyFile); r.status != 0 {
 		t.Fatalf("%+v", r)
 	}
-	manual, err := os.ReadFile(filepath.Join(testenv.Root(t), "docs", "guides", "upgrading.md"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	tellRedis(regexp.MustCompile(`ACL SETUSER.*`).FindString(string(manual)))
 	replaceAll(current)
 	wantStatus(t, fleet.nodes[0].api(http.MethodPost, "/v1/overrides", `{"person":"thief","block":true,"reason":"synthetic"}`), http.StatusCreated)
 
-	replaceAll(release)
+	replaceAll(released)
 	fleet.nodes[0].register("bolt", `{}`)
 
 	replaceAll(current)
@@ -161,4 +175,26 @@ func TestFleetIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 		t.Errorf("the decision logs have %d requests of %d: %s", got, fleet.sent.Load(), r.stdout)
 	}
 	t.Log(fleet.sent.Load(), "requests")
+}
+
+func TestReleasedNodeSharesBudgetsWithANewOne(t *testing.T) {
+	t.Parallel()
+	const policy = `version: 1
+categories:
+  counter: {limit: 30/30 days;90/300 days}
+  fixed: {limit: 30/hour, algorithm: fixed-window, trial: 10/hour}
+  log: {limit: 30/hour, algorithm: sliding-log}
+  bucket: {limit: 30/day, algorithm: token-bucket}
+routes: [{match: /counter, category: counter}, {match: /fixed, category: fixed}, {match: /log, category: log}, {match: /bucket, category: bucket}]
+` + byPerson
+	released := lastRelease.build(t)
+	for name, url := range map[string]string{"one server": redistest.Single(t).URL(), "cluster": redistest.Cluster(t).URL} {
+		args := []string{"--redis", url, "--redis-timeout", "30s"}
+		fleet := []*gateway{start(t, setup{policy: policy, args: args, binary: released}), start(t, setup{policy: policy, args: args})}
+		for _, path := range []string{"/counter", "/fixed", "/log", "/bucket"} {
+			if passed := atOnce(50, func(i int) answer { return fleet[i%2].get(path, "X-User", "u1") }); passed != 30 {
+				t.Errorf("%s, %s: %d passed, want 30", name, path, passed)
+			}
+		}
+	}
 }

@@ -231,13 +231,9 @@ func TestFullMemoryKeepsTheNearlyExhausted(t *testing.T) {
 	}
 }
 
-// A service that has slots behind one address is a Cluster of one, to a client.
 func TestClusterBehindOneAddressIsExact(t *testing.T) {
 	t.Parallel()
-	_, bus, _ := net.SplitHostPort(testenv.FreeAddr(t))
-	server := redistest.Single(t, "--cluster-enabled", "yes", "--cluster-port", bus)
-	do(t, server, "cluster", "addslotsrange", 0, 16383)
-	testenv.Eventually(t, "the slots", func() bool { return strings.Contains(do(t, server, "cluster", "info").(string), "cluster_state:ok") })
+	server := redistest.Slotted(t)
 	policy := limitedTo(weir.FixedWindow, "50/hour")
 	for want, budgets := range map[int64]map[string]weir.Budget{200: nil, 130: {"all": {Per: []string{"everyone"}, Limit: "130/hour"}}} {
 		policy.Budgets = budgets

@@ -1,15 +1,81 @@
-// Package axis scales the charts of the calibration report and the dashboard.
+// Package chart draws the charts of the calibration report and the dashboard, as SVG.
 package chart
 
 import (
+	_ "embed" // for the template
 	"fmt"
+	"html/template"
 	"math"
+	"strings"
+	"time"
 
 	"github.com/dustin/go-humanize"
 )
 
-// Ticks returns round values from 0 to one above most, in at most that many steps.
-func Ticks(most, steps int) (ticks []int) {
+// A Percent places a mark from the left or top of its plot. Charts have no
+// fixed width, so their text keeps its size in any window.
+type Percent float64
+
+func (p Percent) String() string { return fmt.Sprintf("%.2f%%", float64(p)) }
+
+// A Chart is a plot with two axes. The page's style sheet gives its classes their looks.
+type Chart struct {
+	XTicks, YTicks []Tick
+	Top            int // of the y axis
+	Shapes         []Shape
+	Limits         []Tick // lines across it
+	Dots           []Dot
+	// Columns can be pointed at or stepped through, for their labels.
+	Columns     []Tick
+	ColumnWidth Percent
+}
+
+// A Tick is a labelled place on an axis.
+type Tick struct {
+	At           Percent
+	Label, Class string
+}
+
+// A Shape is an SVG path in a box of 100 by 100.
+type Shape struct{ Class, Path string }
+
+// A Dot is one value. Tip shows on hover; Label always does, on the side with more room.
+type Dot struct {
+	X, Y        Percent
+	Over, Aside bool
+	Tip, Label  string
+}
+
+var (
+	//go:embed chart.tmpl
+	source string
+	svg    = template.Must(template.New("chart").Parse(source))
+)
+
+// SVG draws the chart, with a description for those who cannot see it.
+func (c Chart) SVG(description string) (template.HTML, error) {
+	var out strings.Builder
+	err := svg.Execute(&out, struct {
+		Chart
+		Description string
+	}{c, description})
+	return template.HTML(out.String()), err
+}
+
+// ScaleY gives the chart a y axis from 0 to a round number above most, in at most
+// that many steps, and returns where a value lies on it.
+func (c *Chart) ScaleY(most, steps int) func(int) Percent {
+	values := roundValues(most, steps)
+	c.Top = values[len(values)-1]
+	y := func(v int) Percent { return Percent(100 - 100*float64(v)/float64(c.Top)) }
+	for _, v := range values {
+		c.YTicks = append(c.YTicks, Tick{At: y(v), Label: label(v)})
+	}
+	return y
+}
+
+// roundValues returns round values from 0 to one above most, in at most that many steps.
+func roundValues(most, steps int) (ticks []int) {
 	step := 1
 	for i := 0; step*steps <= most; i++ {
 		step = []int{1, 2, 5}[i%3] * int(math.Pow10(i/3))
@@ -20,8 +86,8 @@ func Ticks(most, steps int) (ticks []int) {
 	return ticks
 }
 
-// Label writes a tick's value briefly.
-func Label(n int) string {
+// label writes a tick's value briefly.
+func label(n int) string {
 	switch {
 	case n >= 1e9:
 		return fmt.Sprintf("%gB", float64(n)/1e9)
@@ -32,4 +98,35 @@ func Label(n int) string {
 	default:
 		return humanize.Comma(int64(n))
 	}
+}
+
+// TimeTicks marks round times, up to that many. Every other one is minor, for a narrow window to hide.
+func TimeTicks(start time.Time, total time.Duration, most int) []Tick {
+	const day = 24 * time.Hour
+	step, layout := (total/(7*day)/time.Duration(most)+1)*7*day, "2006-01-02"
+	for _, round := range []struct {
+		layout string
+		steps  []time.Duration
+	}{
+		{"Jan 2", []time.Duration{14 * day, 7 * day, 2 * day}},
+		{"Mon 2", []time.Duration{day}},
+		{"Mon 15:04", []time.Duration{12 * time.Hour, 6 * time.Hour}},
+		{"15:04", []time.Duration{3 * time.Hour, time.Hour, 30 * time.Minute, 10 * time.Minute, 5 * time.Minute, time.Minute}},
+		{"15:04:05", []time.Duration{30 * time.Second, 10 * time.Second, 5 * time.Second, time.Second}},
+	} {
+		for _, s := range round.steps {
+			if total <= time.Duration(most)*s {
+				step, layout = s, round.layout
+			}
+		}
+	}
+	var ticks []Tick
+	for t := start.UTC().Add(step - 1).Truncate(step); t.Before(start.Add(total - total/10)); t = t.Add(step) {
+		ticks = append(ticks, Tick{
+			At:    Percent(100 * t.Sub(start).Seconds() / total.Seconds()),
+			Label: t.Format(layout),
+			Class: []string{"major", "minor"}[len(ticks)%2],
+		})
+	}
+	return ticks
 }

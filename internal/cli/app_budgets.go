@@ -25,7 +25,7 @@ func (f callerFlags) who() admin.Who {
 
 type budgetFlags struct {
 	callerFlags
-	Budget string `placeholder:"NAME" aliases:"category" help:"Only this category or budget."`
+	Budget string `placeholder:"NAME" help:"Only this category or budget."`
 }
 
 // note keeps an application's own budget from passing for that of its people.
@@ -66,7 +66,7 @@ func (c *appBudgetsCmd) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	if isTerminal(s.env.Stderr) && !s.json && !found.Healthy && found.Summary != "" { // an older weir gives no summary
+	if isTerminal(s.env.Stderr) && !s.json && !found.Healthy {
 		s.tell(found.Summary)
 		s.tellRelated(found)
 	}

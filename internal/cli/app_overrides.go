@@ -19,7 +19,7 @@ type overrideAddCmd struct {
 	Block  bool              `help:"Answer 403."`
 	Exempt bool              `help:"Lift every limit."`
 	Tier   string            `placeholder:"TIER" help:"Give this tier, whatever else does."`
-	Limit  map[string]string `placeholder:"BUDGET=LIMIT" aliases:"limits" mapsep:"none" help:"Give other limits in a category or budget. May be repeated."`
+	Limit  map[string]string `placeholder:"BUDGET=LIMIT" mapsep:"none" help:"Give other limits in a category or budget. May be repeated."`
 	For    string            `placeholder:"1h" xor:"end" help:"How long it lasts, such as 90m, 1h or 7d."`
 	Until  string            `placeholder:"DATE" xor:"end" help:"When it ends: a time, or a date that lasts to its end."`
 	because

@@ -14,7 +14,7 @@ import (
 )
 
 type appUsageCmd struct {
-	Budget string `required:"" placeholder:"NAME" aliases:"category" help:"The category or budget."`
+	Budget string `required:"" placeholder:"NAME" help:"The category or budget."`
 	Period string `placeholder:"2026-12" help:"Or 2026, 2026-W52, 2026-12-26 or 2026-12-26T09. Default: the present one of its longest quota."`
 	CSV    bool   `name:"csv" help:"Print CSV, with a column for each part of the key. A ' goes before what a spreadsheet would take for a formula, or change."`
 }

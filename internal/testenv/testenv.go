@@ -3,7 +3,6 @@
 package testenv
 
 import (
-	"bytes"
 	"fmt"
 	"io/fs"
 	"net"
@@ -118,36 +117,6 @@ var build = sync.OnceValues(func() (string, error) {
 	path := filepath.Join(bin, name)
 	return path, os.Rename(fresh, path)
 })
-
-// releaseCommit is the release that later commits stay compatible with.
-const releaseCommit = "f0a0e23"
-
-var buildingRelease sync.Mutex
-
-// Release returns the path of the released weir binary, built from git's
-// history. In a copy of the source without that history the test is skipped.
-func Release(t testing.TB) string {
-	t.Helper()
-	buildingRelease.Lock()
-	defer buildingRelease.Unlock()
-	source, binary := t.TempDir(), filepath.Join(Root(t), ".cache", "bin", "weir-"+releaseCommit)
-	if _, err := os.Stat(binary); err == nil {
-		return binary
-	}
-	archive, err := exec.Command("git", "-C", Root(t), "archive", releaseCommit).Output()
-	if err != nil {
-		t.Skipf("git cannot give the commit %s: %v", releaseCommit, err)
-	}
-	unpack := exec.Command("tar", "-x")
-	unpack.Stdin = bytes.NewReader(archive)
-	for _, cmd := range []*exec.Cmd{unpack, exec.Command("go", "build", fmt.Sprint("-race=", Racing()), "-buildvcs=false", "-o", binary, "./cmd/weir")} {
-		cmd.Dir = source
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", cmd, err, out)
-		}
-	}
-	return binary
-}
 
 // Racing reports whether the race detector is on, here and in [Weir], where it multiplies memory.
 func Racing() bool {

@@ -3,11 +3,11 @@ package admin
 import (
 	"math"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/weir/weir/internal/chart"
 	"github.com/weir/weir/internal/control/history"
 )
 
@@ -17,17 +17,17 @@ func TestChart(t *testing.T) {
 		Steps: []history.Counts{{Allowed: 10}, {}, {Allowed: 20, WouldRefuse: 10, Refused: 4}, {}},
 	})
 	for _, field := range [][2]string{
-		{c.Allowed, "M2.50 75.00h20.00v25.00h-20.00zM52.50 50.00h20.00v50.00h-20.00z"},
-		{c.WouldRefuse, "M52.50 25.00h20.00v25.00h-20.00z"},
-		{c.Refused, "M52.50 15.00h20.00v10.00h-20.00z"},
-		{c.Bars[2].Label, "2 Mar 08:00: 20 allowed, 10 would be refused, 4 refused"},
+		{c.Shapes[0].Path, "M2.50 75.00h20.00v25.00h-20.00zM52.50 50.00h20.00v50.00h-20.00z"},
+		{c.Shapes[1].Path, "M52.50 25.00h20.00v25.00h-20.00z"},
+		{c.Shapes[2].Path, "M52.50 15.00h20.00v10.00h-20.00z"},
+		{c.Columns[2].Label, "2 Mar 08:00: 20 allowed, 10 would be refused, 4 refused"},
 		{c.Per, "5 minutes"},
 	} {
 		if field[0] != field[1] {
 			t.Errorf("got %s, want %s", field[0], field[1])
 		}
 	}
-	if !slices.Equal(c.XTicks, []mark{{"50.00%", "08:00"}}) || c.YTicks[0] != (mark{"100.00%", "0"}) || c.YTicks[4] != (mark{"0.00%", "40"}) {
+	if c.XTicks[2] != (chart.Tick{At: 50, Label: "08:00", Class: "major"}) || c.YTicks[0] != (chart.Tick{At: 100, Label: "0"}) || c.YTicks[4] != (chart.Tick{Label: "40"}) {
 		t.Errorf("the ticks are %v and %v", c.XTicks, c.YTicks)
 	}
 }

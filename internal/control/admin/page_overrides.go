@@ -3,10 +3,11 @@ package admin
 import (
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/registry"
-	"github.com/weir/weir/internal/control/search"
 )
 
 // A listedOverride is one that a page shows.
@@ -29,7 +30,7 @@ func (c *call) overridesPage() (view, error) {
 	)}
 	v := view{Page: "overrides", Title: "Overrides", Data: data}
 	for i, o := range c.file.Policy.Overrides {
-		if data.Search != "" && !search.Contains(registry.Whom(o), data.Search) {
+		if data.Search != "" && !strings.Contains(database.Fold(registry.Whom(o)), database.Fold(data.Search)) {
 			continue
 		}
 		if data.InFileTotal++; len(data.InFile) < pageSize {

@@ -11,7 +11,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/database"
-	"github.com/weir/weir/internal/control/search"
 )
 
 const (
@@ -81,7 +80,7 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 }
 
 // searchText starts with a bar, since folding would trim an empty first word.
-func searchText(words ...string) string { return search.Fold("|" + strings.Join(words, "|") + "|") }
+func searchText(words ...string) string { return database.Fold("|" + strings.Join(words, "|") + "|") }
 
 func (h *History) trimCallers(ctx context.Context, now time.Time) error {
 	return h.db.Write(ctx, func(ctx context.Context, tx *database.Tx) error {
@@ -123,7 +122,7 @@ func (h *History) Caller(ctx context.Context, who weir.Principal) (*Caller, erro
 func (h *History) Callers(ctx context.Context, text string, applications []string, n int) (found []Caller, total int64, err error) {
 	var args []any
 	like := func(text string) string {
-		args = append(args, search.Pattern(text))
+		args = append(args, database.LikePattern(text))
 		return fmt.Sprintf(`search LIKE $%d ESCAPE '!'`, len(args))
 	}
 	where := `1 = 1`

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/weir/weir/internal/control/database"
-	"github.com/weir/weir/internal/control/search"
 )
 
 // Paging asks for one page of a list.
@@ -119,7 +118,7 @@ func (l list[T]) page(ctx context.Context, db *database.DB, p Paging) (page Page
 // ASCII, and hands over every other row to be compared here.
 func (l list[T]) each(ctx context.Context, db *database.DB, columns string, filter clause, rest string, row func(database.Scan) error) error {
 	if l.search != "" {
-		filter = filter.and(where(fmt.Sprintf(`(LOWER(%[1]s) LIKE ? ESCAPE '!' OR OCTET_LENGTH(%[1]s) > LENGTH(%[1]s))`, l.searchIn), search.Pattern(l.search)))
+		filter = filter.and(where(fmt.Sprintf(`(LOWER(%[1]s) LIKE ? ESCAPE '!' OR OCTET_LENGTH(%[1]s) > LENGTH(%[1]s))`, l.searchIn), database.LikePattern(l.search)))
 		row, columns = l.ifMatching(strings.Count(columns, ",")+1, row), columns+", "+l.searchIn
 	}
 	condition := cmp.Or(filter.sql, "1 = 1")
@@ -132,9 +131,9 @@ func (l list[T]) each(ctx context.Context, db *database.DB, columns string, filt
 // ifMatching calls row if the column after its n has the search.
 func (l list[T]) ifMatching(n int, row func(database.Scan) error) func(database.Scan) error {
 	var text string
-	onlyText, wanted := append(slices.Repeat([]any{new(any)}, n), &text), search.Fold(l.search)
+	onlyText, wanted := append(slices.Repeat([]any{new(any)}, n), &text), database.Fold(l.search)
 	return func(scan database.Scan) error {
-		if err := scan(onlyText...); err != nil || !strings.Contains(search.Fold(text), wanted) {
+		if err := scan(onlyText...); err != nil || !strings.Contains(database.Fold(text), wanted) {
 			return err
 		}
 		return row(func(dest ...any) error { return scan(append(dest, &text)...) })

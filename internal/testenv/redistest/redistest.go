@@ -211,3 +211,11 @@ func Cluster(t testing.TB, args ...string) *Group {
 	g.URL = g.Servers[0].scheme() + "+cluster://" + strings.Join(addrs, ",")
 	return g
 }
+
+// Slotted starts a Cluster of one, as a service with slots behind one address looks to a client.
+func Slotted(t testing.TB) *Server {
+	s := Single(t, "--cluster-enabled", "yes", "--cluster-port", port(testenv.FreeAddr(t)))
+	s.do("cluster", "addslotsrange", 0, 16383)
+	testenv.Eventually(t, "the slots", func() bool { return s.says("cluster_state:ok", "cluster", "info") })
+	return s
+}

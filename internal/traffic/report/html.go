@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/chart"
 	"github.com/weir/weir/internal/traffic/calibrate"
 	"github.com/weir/weir/internal/traffic/endpoints"
 )
@@ -42,8 +43,8 @@ type page struct {
 // A section has charts only where there is traffic enough to draw.
 type section struct {
 	entry
-	Traffic      *chart
-	Peaks        []*chart
+	Traffic      *figure
+	Peaks        []*figure
 	PriceCharts  []priceChart
 	Listed       []calibrate.Outlier
 	MoreOutliers int
@@ -72,7 +73,7 @@ func HTML(w io.Writer, r *calibrate.Result) error {
 		"exclude":  excludeFlag,
 		"millis":   millis,
 		"fraction": func(f *float64) string { return share(int(*f*1e6), 1e6) },
-		"width":    func(f *float64) percent { return barWidth(int(*f*1e6), 1e6) },
+		"width":    func(f *float64) chart.Percent { return barWidth(int(*f*1e6), 1e6) },
 		"cut":      cut,
 		"minus":    func(a, b int) int { return a - b },
 		"limits":   func(s string) []string { return strings.SplitAfter(s, ";") },
@@ -128,7 +129,7 @@ func setters(episodes []calibrate.Episode) (all []setter) {
 
 type dayBar struct {
 	calibrate.HeldDay
-	Width percent
+	Width chart.Percent
 }
 
 // dayBars has the last month's.

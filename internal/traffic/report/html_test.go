@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/network"
@@ -39,21 +38,6 @@ func TestHTMLOfAlmostNoTraffic(t *testing.T) {
 	r.Edge = &calibrate.Finding{Basis: calibrate.Measured, Recommended: "unlimited"}
 	if !IsHTML(bytes.NewReader(htmlOf(t, r))) || IsHTML(strings.NewReader("<!doctype html><title>mine</title>")) {
 		t.Error("IsHTML does not tell a report from another page")
-	}
-}
-
-func TestAxesHaveAFewTicks(t *testing.T) {
-	start := time.Date(2026, 3, 2, 8, 13, 7, 0, time.UTC)
-	for total := 2 * time.Second; total < 5*365*24*time.Hour; total += total / 3 {
-		if ticks := timeTicks(start, total); len(ticks) < 1 || len(ticks) > 9 {
-			t.Errorf("%v has %d ticks", total, len(ticks))
-		}
-	}
-	for most := 0; most < 1e9; most += most/3 + 1 {
-		var c chart
-		if y := c.scaleY(most); y(most) <= 0 || y(0) != 100 || len(c.YTicks) < 2 || len(c.YTicks) > 6 {
-			t.Errorf("%d is at %v, among %d ticks", most, y(most), len(c.YTicks))
-		}
 	}
 }
 
