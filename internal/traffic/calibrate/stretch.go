@@ -133,7 +133,7 @@ func (s *stretch) appendTo(b []byte) []byte {
 }
 
 // read is the reverse of appendTo, for a stretch that has the right length.
-func (s *stretch) read(r spill.Reader, first int64) {
+func (s *stretch) read(r *spill.Reader, first int64) {
 	for i := range s.times {
 		first += int64(r.Uint())
 		s.times[i] = first

@@ -75,19 +75,24 @@ func (t *traffic) add(key uint32, r *request) {
 			t.buffer, t.hasMore[col] = spill.Append(t.buffer, uint64(v)), t.hasMore[col] || v != 0
 		}
 	}
-	if t.last = r.time; len(t.buffer) >= blockSize {
-		t.arrived, t.buffer = append(t.arrived, t.space().Put(t.buffer)), t.buffer[:0]
+	t.last = r.time
+	if len(t.buffer) >= blockSize {
+		t.endArrivals()
 	}
 }
 
-func (t *traffic) eachArrival(visit func(key uint32, at int64, more *[columns]uint32)) {
+// endArrivals ends a block of them. The next starts from time 0, so it can be read alone.
+func (t *traffic) endArrivals() {
+	t.arrived, t.buffer, t.last = append(t.arrived, t.space().Put(t.buffer)), t.buffer[:0], 0
+}
+
+func (t *traffic) eachArrival(blocks []spill.Block, visit func(key uint32, at int64, more *[columns]uint32)) {
 	var (
 		room []byte
-		at   int64
 		more [columns]uint32
 	)
-	for _, b := range t.arrived {
-		for r := spill.NewReader(t.space().Get(b, &room)); r.More(); {
+	for _, b := range blocks {
+		for r, at := spill.NewReader(t.space().Get(b, &room)), int64(0); r.More(); {
 			at += int64(r.Uint())
 			key := r.Uint()
 			if more = [columns]uint32{}; key&1 != 0 {
@@ -117,10 +122,10 @@ func (t *traffic) grow(room *stretch, n int) bool {
 	if !t.space().Reserve((n-len(room.times))*t.requestSize(), "the requests of the busiest caller") {
 		return false
 	}
-	room.times = make([]int64, n)
+	room.times = append(make([]int64, 0, n), room.times...)[:n]
 	for col, has := range t.hasMore {
 		if has {
-			room.more[col] = make([]uint32, n)
+			room.more[col] = append(make([]uint32, 0, n), room.more[col]...)[:n]
 		}
 	}
 	return true
@@ -128,58 +133,70 @@ func (t *traffic) grow(room *stretch, n int) bool {
 
 func (t *traffic) release(room *stretch) { t.space().Reserve(-len(room.times)*t.requestSize(), "") }
 
-// sort makes the stretches, and shows visit all of each key's requests on the way. It is
-// a counting sort, for as many keys at a time as fit in an eighth of the memory.
+// sort makes the stretches, and shows visit all of each key's requests on the way.
 func (t *traffic) sort(visit func(*stretch)) {
-	if len(t.buffer) > 0 {
-		t.arrived, t.buffer = append(t.arrived, t.space().Put(t.buffer)), t.buffer[:0]
+	var room stretch
+	pieces := t.group(&room)
+	merged := pieces.Cursor()
+	for r := merged.Next(); r != nil && t.run.ctx.Err() == nil; {
+		n := 0
+		for room.key = uint32(r.Major); r != nil && uint32(r.Major) == room.key; r = merged.Next() {
+			from := n
+			n += int(r.Uint())
+			if n > len(room.times) && !t.grow(&room, n+n/8) {
+				return
+			}
+			new(room.slice(from, n)).read(&r.Reader, t.run.trace.From+int64(r.Uint()))
+		}
+		all := room.slice(0, n)
+		visit(&all)
+		t.cut(&all)
 	}
-	names := t.run.trace.Names()
-	if t.arrived == nil || !t.space().Reserve(4*names, "the callers' totals") {
-		return
-	}
-	next := make([]uint32, names) // a key's count, and then where its next request goes
-	t.eachArrival(func(key uint32, _ int64, _ *[columns]uint32) { next[key]++ })
+	t.flush()
+	t.release(&room)
+	pieces.Free()
+	t.space().Reserve(len(t.blocks)*112, "the lists of sorted requests")
+}
 
-	var (
-		room stretch
-		used []int
-	)
-	for col, has := range t.hasMore {
-		if has {
-			used = append(used, col)
-		}
+// group takes as many requests at a time as fit in an eighth of the memory, and gives a
+// Sorter each key's as one record. That is several times quicker than a record for each.
+func (t *traffic) group(room *stretch) *spill.Sorter {
+	pieces, names := t.space().NewSorter(), t.run.trace.Names()
+	if len(t.buffer) == 0 && t.arrived == nil || !t.space().Reserve(4*names, "the callers' totals") {
+		return pieces
 	}
-	most := t.space().Memory() / 8 / workers() / t.requestSize()
-	for first, end := 0, 0; first < names && t.run.ctx.Err() == nil; first = end {
-		size := 0
-		for ; end < names && (size == 0 || size+int(next[end]) <= most); end++ {
-			size, next[end] = size+int(next[end]), uint32(size)
+	t.endArrivals()
+	next := make([]uint32, names) // a key's count, and then where its next request goes
+	mostPerBlock := blockSize / 2 * t.requestSize()
+	for blocks := range slices.Chunk(t.arrived, max(1, t.space().Memory()/8/workers()/mostPerBlock)) {
+		clear(next)
+		t.eachArrival(blocks, func(key uint32, _ int64, _ *[columns]uint32) { next[key]++ })
+		size := uint32(0)
+		for key, n := range next {
+			next[key], size = size, size+n
 		}
-		if size == 0 || end < names && !t.grow(&room, most) || !t.grow(&room, size) {
+		if !t.grow(room, int(size)) || t.space().Err() != nil || t.run.ctx.Err() != nil {
 			break
 		}
-		t.eachArrival(func(key uint32, at int64, more *[columns]uint32) {
-			if int(key) >= first && int(key) < end {
-				i := next[key]
-				room.times[i], next[key] = at, i+1
-				for _, col := range used {
+		t.eachArrival(blocks, func(key uint32, at int64, more *[columns]uint32) {
+			i := next[key]
+			room.times[i], next[key] = at, i+1
+			for col := 0; col < columns && t.hasMore != [columns]bool{}; col++ {
+				if t.hasMore[col] {
 					room.more[col][i] = more[col]
 				}
 			}
 		})
-		for key, from := first, 0; key < end && t.space().Err() == nil; key, from = key+1, int(next[key]) {
-			if room.key = uint32(key); int(next[key]) > from {
-				all := room.slice(from, int(next[key]))
-				visit(&all)
-				t.cut(&all)
+		t.space().Free(blocks)
+		for key, from := 0, 0; key < names; key, from = key+1, int(next[key]) {
+			if piece := room.slice(from, int(next[key])); len(piece.times) > 0 {
+				pieces.Add(int64(key), 0, piece.appendTo(spill.Append(pieces.Buffer(), uint64(len(piece.times)), uint64(piece.times[0]-t.run.trace.From))))
 			}
 		}
 	}
-	t.flush()
-	t.release(&room)
-	t.space().Free(t.arrived)
-	t.space().Reserve(len(t.blocks)*112-4*names, "the lists of sorted requests")
+	pieces.Finish()
+	t.space().Reserve(-4*names, "")
+	return pieces
 }
 
 // cut parts a key's requests at its pauses.
@@ -287,7 +304,7 @@ func (t *traffic) each(sel selection, wanted func(*header) bool, visit func(*str
 			}
 			room.key = key
 			s = room.slice(0, n)
-			s.read(spill.NewReader(data), h.from)
+			s.read(new(spill.NewReader(data)), h.from)
 			judged := sel.ordinary && marked
 			if judged || !sel.has(h.from) || !sel.has(h.to) {
 				s.keepOnly(func(i int) bool {

@@ -29,7 +29,6 @@ type builder struct {
 	// byMethod is set when no route or key looks at the host or the path.
 	byMethod bool
 
-	run        runWriter
 	addedCosts int
 	perAddress []uint32 // by Name
 	nodes      *table
@@ -48,7 +47,7 @@ func newBuilder(opts Options) *builder {
 	space := spill.New(opts.Memory)
 	b := &builder{
 		Trace: &Trace{
-			Space: space, names: newTable(space, "the callers' names", "\x00"), agents: newTable(space, "the user agents", ""),
+			Space: space, events: space.NewSorter(), names: newTable(space, "the callers' names", "\x00"), agents: newTable(space, "the user agents", ""),
 			values: []weir.Values{{}}, valuesNumbers: map[weir.Values]uint32{},
 			parts: newKeyParts(opts.Policies), fields: opts.Logs.Fields,
 		},
@@ -129,7 +128,7 @@ func (b *builder) add(r *logs.Request) {
 	b.From, b.To, b.count = min(b.From, e.Time), max(b.To, e.Time), b.count+1
 	b.hasSeqs, b.edgeLead = b.hasSeqs || e.Seq != 0 || e.EndSeq != 0, max(b.edgeLead, e.Time-e.EdgeTime)
 	b.hasEdgeOrder = b.hasEdgeOrder || e.EdgeSeq != 0 || e.EdgeTime != e.Time || e.Node != b.lastNode
-	b.run.add(b.Trace, &e)
+	b.events.Add(e.Time, e.Seq, e.appendTo(b.events.Buffer()))
 }
 
 // address counts a request from a, and returns its number.
@@ -164,7 +163,7 @@ func (b *builder) agent(text string) uint32 {
 		return b.lastAgent
 	}
 	b.class = append(b.class[:0], text...)
-	if len(b.agents.places) >= min(maxAgents, b.Space.Memory()/32/maxAgentLength) && !b.agents.has(b.class) {
+	if _, _, known := b.agents.find(b.class); !known && len(b.agents.places) >= min(maxAgents, b.Space.Memory()/32/maxAgentLength) {
 		b.class = append(b.class[:0], otherAgents...)
 	}
 	b.lastAgent = b.agents.number(b.class)
@@ -264,7 +263,7 @@ func (b *builder) check(ctx context.Context) error {
 	case requests == 0:
 		return errors.New("the logs hold no requests")
 	}
-	b.run.flush(t)
+	b.events.Finish()
 	b.perAddress = nil
 	b.dropLabels(ctx)
 	t.Summary.Requests -= t.nameless + b.addedCosts + b.Excluded

@@ -78,9 +78,9 @@ func flag(set bool, bit byte) byte {
 	return 0
 }
 
-// appendTo appends all of e but its time, in about 10 bytes.
+// appendTo appends all of e but its time and Seq, in about 10 bytes.
 func (e *Event) appendTo(b []byte) []byte {
-	flags := flag(e.HasDuration, withDuration) | flag(e.Values != 0, withValues) | flag(e.Order != Order{EdgeTime: e.Time} || e.EndSeq != 0, withOrder) |
+	flags := flag(e.HasDuration, withDuration) | flag(e.Values != 0, withValues) | flag(e.Order != Order{Seq: e.Seq, EdgeTime: e.Time} || e.EndSeq != 0, withOrder) |
 		flag(len(e.Settled) > 0, withSettled) | flag(e.own != nil, withPath) | flag(e.Unseen, isUnseen) | flag(e.AddedCost, isAddedCost)
 	b = spill.Append(append(b, flags), uint64(e.Identity), uint64(e.Address), uint64(e.Target), uint64(e.Shape), uint64(e.Agent), uint64(e.Status))
 	if flags&withDuration != 0 {
@@ -90,7 +90,7 @@ func (e *Event) appendTo(b []byte) []byte {
 		b = spill.Append(b, uint64(e.Values))
 	}
 	if flags&withOrder != 0 {
-		b = spill.Append(b, uint64(e.Seq), uint64(e.Node), uint64(e.Time-e.EdgeTime), uint64(e.EdgeSeq), uint64(e.EndSeq))
+		b = spill.Append(b, uint64(e.Node), uint64(e.Time-e.EdgeTime), uint64(e.EdgeSeq), uint64(e.EndSeq))
 	}
 	if flags&withSettled != 0 {
 		b = spill.Append(b, uint64(len(e.Settled)))
@@ -104,11 +104,12 @@ func (e *Event) appendTo(b []byte) []byte {
 	return b
 }
 
-// read is the reverse of appendTo, for an Event whose time is set.
-func (e *Event) read(r *spill.Reader) {
+// read is the reverse of appendTo.
+func (e *Event) read(r *spill.Record) {
+	e.Time = r.Major
 	flags := r.Uint()
 	e.Identity, e.Address, e.Target, e.Shape, e.Agent, e.Values = r.Uint32(), r.Uint32(), r.Uint32(), r.Uint32(), r.Uint32(), 0
-	e.Order = Order{EdgeTime: e.Time}
+	e.Order = Order{Seq: r.Minor, EdgeTime: e.Time}
 	e.Status, e.Duration, e.EndSeq = int(r.Uint()), 0, 0
 	e.HasDuration, e.Unseen, e.AddedCost = flags&withDuration != 0, flags&isUnseen != 0, flags&isAddedCost != 0
 	if e.HasDuration {
@@ -118,7 +119,7 @@ func (e *Event) read(r *spill.Reader) {
 		e.Values = r.Uint32()
 	}
 	if flags&withOrder != 0 {
-		e.Order, e.EndSeq = Order{r.Uint32(), r.Uint32(), e.Time - int64(r.Uint()), r.Uint32()}, r.Uint32()
+		e.Order, e.EndSeq = Order{r.Minor, r.Uint32(), e.Time - int64(r.Uint()), r.Uint32()}, r.Uint32()
 	}
 	if e.Settled != nil {
 		e.Settled = nil

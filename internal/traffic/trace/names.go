@@ -85,17 +85,15 @@ func (t *Trace) valuesNumber(v weir.Values) uint32 {
 	return number
 }
 
-// A table numbers distinct texts from 0, at about 20 bytes more than their length. A map
-// and a slice would take four times that, and give the collector millions of pointers.
+// A table numbers distinct texts from 0, at about 25 bytes more than their length. A map of
+// strings and a slice would take three times that, and give the collector millions of pointers.
 type table struct {
-	space *spill.Space
-	what  string // for an error
-	seed  maphash.Seed
-	// A text's slot is at or after its hash, and at most half are used. Its low bits are the
-	// text's number plus 1. The rest are more of the hash, which spares most looks at other texts.
-	slots  []uint32
-	places []place // by number
-	chunks []*strings.Builder
+	space   *spill.Space
+	what    string // for an error
+	seed    maphash.Seed
+	numbers map[uint32]uint32 // by the text's hash, or the next that was free
+	places  []place           // by number
+	chunks  []*strings.Builder
 }
 
 // A place is where a text starts. It ends where the next starts, or with its chunk.
@@ -105,7 +103,7 @@ const chunkSize = 32 << 10
 
 // newTable gives the number 0 to zero.
 func newTable(space *spill.Space, what, zero string) *table {
-	t := &table{space: space, what: what, seed: maphash.MakeSeed(), slots: make([]uint32, 64)}
+	t := &table{space: space, what: what, seed: maphash.MakeSeed(), numbers: map[uint32]uint32{}}
 	t.number([]byte(zero))
 	return t
 }
@@ -119,49 +117,29 @@ func (t *table) text(number uint32) string {
 	return chunk[p.from:]
 }
 
-func (t *table) mask() uint32 { return uint32(len(t.slots) - 1) }
-
-// find returns the slot that has text, or the empty one where it belongs, and its high bits.
-func (t *table) find(text []byte) (slot *uint32, high uint32) {
-	hash, mask := maphash.Bytes(t.seed, text), t.mask()
-	high = uint32(hash>>32) &^ mask
-	for i := uint32(hash); ; i++ {
-		if slot = &t.slots[i&mask]; *slot == 0 || *slot&^mask == high && t.text(*slot&mask-1) == string(text) {
-			return slot, high
+// find returns the number of text, or else the hash to keep it under.
+func (t *table) find(text []byte) (number, hash uint32, found bool) {
+	for hash = uint32(maphash.Bytes(t.seed, text)); ; hash++ {
+		number, found = t.numbers[hash]
+		if !found || t.text(number) == string(text) {
+			return number, hash, found
 		}
 	}
 }
 
-func (t *table) has(text []byte) bool {
-	slot, _ := t.find(text)
-	return *slot != 0
-}
-
 func (t *table) number(text []byte) uint32 {
-	slot, high := t.find(text)
-	if *slot != 0 {
-		return *slot&t.mask() - 1
+	number, hash, found := t.find(text)
+	if found {
+		return number
 	}
 	if n := len(t.chunks); n == 0 || t.chunks[n-1].Len()+len(text) > chunkSize {
 		t.chunks = append(t.chunks, new(strings.Builder))
 		t.chunks[n].Grow(max(chunkSize, len(text)))
 	}
 	chunk := t.chunks[len(t.chunks)-1]
+	t.numbers[hash] = uint32(len(t.places))
 	t.places = append(t.places, place{uint32(len(t.chunks) - 1), uint32(chunk.Len())})
 	chunk.Write(text)
-	*slot = high | uint32(len(t.places))
-	t.space.Reserve(len(text)+10, t.what)
-	if 2*len(t.places) > len(t.slots) {
-		t.space.Reserve(4*len(t.slots), t.what)
-		t.slots = make([]uint32, 2*len(t.slots))
-		for number := range uint32(len(t.places)) {
-			hash, mask := maphash.String(t.seed, t.text(number)), t.mask()
-			i := uint32(hash)
-			for t.slots[i&mask] != 0 {
-				i++
-			}
-			t.slots[i&mask] = uint32(hash>>32)&^mask | (number + 1)
-		}
-	}
+	t.space.Reserve(len(text)+22, t.what)
 	return uint32(len(t.places) - 1)
 }

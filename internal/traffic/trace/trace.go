@@ -53,7 +53,7 @@ type Trace struct {
 	// Excluded counts the requests that Options.Filter left out.
 	Excluded int
 
-	runs          []run
+	events        *spill.Sorter
 	count         int
 	names, agents *table
 	targets       []target
