@@ -67,6 +67,13 @@ func TestLogsAsPeopleHaveThem(t *testing.T) {
 		"a list first, in syslog": {log: syntheticLog("", "Mar  2 08:00:01 web1 httpd: CLIENT, 10.0.0.2 10.0.0.1 REST"), fails: true, stderr: `--log-format '\$http_x_forwarded_for \$remote_addr `},
 		"Splunk":                  {log: syntheticLog("_time,clientip,method,uri_path\n", "ISO,CLIENT,GET,/a"), stderr: "time=_time address=clientip method=method path=uri_path; no "},
 
+		"a host before the path": {log: syntheticLog("", `{"ts":"ISO","ip":"CLIENT","method":"GET","host":"shop.example.com","requestPath":"shop.example.com/a"}`)},
+		"LTSV":                   {log: syntheticLog("", "time:ISO\tremote_addr:CLIENT\tmethod:GET\turi:/a")},
+		"AWS WAF":                {log: syntheticLog("", `{"timestamp":"ISO","httpRequest":{"clientIp":"CLIENT","uri":"/a","httpMethod":"GET"}}`)},
+		"Application Insights": {log: syntheticLog("timestamp [UTC],name,url,resultCode,user_AuthenticatedId,client_IP,appId\n",
+			"ISO,GET /a,https://h/a,200,uCLIENT,0.0.0.0,5f0c\nISO,,,,uCLIENT,0.0.0.0,5f0c")},
+		"rsyslog's repeats": {log: syntheticLog("", "Mar  2 08:00:01 web1 nginx: message repeated 3 times: [ CLIENT REST]"), want: replayTotals{Requests: 180, Refused: 150, Principals: 30}},
+
 		"no path":   {log: syntheticLog("time,ip,method,where\n", "ISO,CLIENT,GET,/a"), fails: true, stderr: "need a path.*--field path=COLUMN. The columns are: ip, method, time, where"},
 		"no method": {log: syntheticLog("time,ip,how,path\n", "ISO,CLIENT,GET,/a"), fails: true, stderr: "need a method.*--field method=COLUMN"},
 		"no path, and none needed": {log: syntheticLog("time,ip\n", "ISO,CLIENT"),

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 	"time"
 	_ "time/tzdata" // --timezone works on a machine with no zone files
@@ -87,16 +86,7 @@ func printLayouts(w io.Writer, s *logs.Summary) {
 }
 
 func (f *logFlags) options() (logs.Options, error) {
-	o := logs.Options{
-		Format: strings.ToLower(f.Format), LogFormat: f.LogFormat,
-		Service: f.Service, DateOrder: strings.ToLower(f.DateOrder),
-	}
-	if o.Format != "" && !slices.Contains(logs.Formats(), o.Format) {
-		return o, fmt.Errorf("--format %q is not known: use one of %s", f.Format, strings.Join(logs.Formats(), ", "))
-	}
-	if o.DateOrder != "" && o.DateOrder != "dmy" && o.DateOrder != "mdy" {
-		return o, fmt.Errorf("--date-order %q: want dmy or mdy", f.DateOrder)
-	}
+	o := logs.Options{Format: f.Format, LogFormat: f.LogFormat, Service: f.Service, DateOrder: strings.ToLower(f.DateOrder)}
 	for _, field := range f.Field {
 		name, column, _ := strings.Cut(field, "=")
 		if column = strings.TrimSpace(column); name == "" || column == "" {
@@ -114,7 +104,7 @@ func (f *logFlags) options() (logs.Options, error) {
 		}
 		o.Fields[name] = column
 	}
-	if err := logs.CheckFields(o.Fields); err != nil {
+	if err := o.Check(); err != nil {
 		return o, err
 	}
 	var err error

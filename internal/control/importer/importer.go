@@ -17,6 +17,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/weir/weir/internal/control/registry"
+	"github.com/weir/weir/internal/table"
 )
 
 const (
@@ -104,7 +105,7 @@ func (l *List) columns(names []string) ([]int, error) {
 		taken record
 	)
 	for i, text := range names {
-		field, ok := fields[fold(text)]
+		field, ok := fields[table.Fold(text)]
 		switch {
 		case !ok:
 			all[i] = -1
@@ -122,15 +123,6 @@ func (l *List) ignore(column string) {
 	if column != "" && len(l.Ignored) < maxFaults && !slices.Contains(l.Ignored, column) {
 		l.Ignored = append(l.Ignored, column)
 	}
-}
-
-func fold(name string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsLetter(r) || unicode.IsDigit(r) {
-			return unicode.ToLower(r)
-		}
-		return -1
-	}, name)
 }
 
 // blank covers the spaces of no width, which come with text that was pasted.

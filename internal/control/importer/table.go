@@ -1,6 +1,7 @@
 package importer
 
 import (
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"io"
@@ -8,42 +9,29 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"github.com/weir/weir/internal/table"
 )
 
-const maxTitleLines = 50 // above the header
-
-func newReader(text string, separator rune) *csv.Reader {
-	r := csv.NewReader(strings.NewReader(text))
-	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
-	return r
-}
-
-// findHeader picks, among the lines with an id column, the one and the
-// separator that give the most known names, and then more than one cell.
-func findHeader(text string) (offset, skipped int, separator rune) {
-	best, at := 0, 0
-	lines := strings.SplitAfterN(text, "\n", maxTitleLines+1)
-	for i, line := range lines[:min(len(lines), maxTitleLines)] {
-		for _, candidate := range ",;\t|" {
-			cells, _ := newReader(line, candidate).Read() // a title need not be CSV
-			known := map[int]bool{}
-			for _, cell := range cells {
-				if field, ok := fields[fold(cell)]; ok {
-					known[field] = true
-				}
-			}
-			if score := 2*len(known) + min(len(cells), 2); known[id] && score > best {
-				best, offset, skipped, separator = score, at, i, candidate
-			}
+// knownFields counts the fields that a header names, if the id is one.
+func knownFields(_ string, cells []string) int {
+	known := map[int]bool{}
+	for _, cell := range cells {
+		if field, ok := fields[table.Fold(cell)]; ok {
+			known[field] = true
 		}
-		at += len(line)
 	}
-	return offset, skipped, separator
+	if !known[id] {
+		return 0
+	}
+	return len(known)
 }
 
 func (l *List) readTable(text string) {
-	offset, skipped, separator := findHeader(text)
-	if separator == 0 {
+	lines := strings.SplitN(text, "\n", table.MaxTitleLines+1)
+	found := table.FindHeader(lines, knownFields)
+	skipped, separator := found.Index, rune(found.Separator)
+	if found.Known == 0 {
 		if above, _, found := strings.Cut(text, "\n{"); found {
 			l.fail(1, "there is text above the JSON on line %d: remove it", strings.Count(above, "\n")+2)
 		} else if strings.TrimSpace(text) != "" {
@@ -51,10 +39,11 @@ func (l *List) readTable(text string) {
 		}
 		return
 	}
-	r := newReader(text[offset:], separator)
-	header, _ := r.Read() // findHeader has read it
+	r := csv.NewReader(strings.NewReader(strings.SplitAfterN(text, "\n", skipped+1)[skipped]))
+	r.Comma, r.FieldsPerRecord, r.TrimLeadingSpace = separator, -1, separator != '\t'
+	header, broken := r.Read()
 	columns, err := l.columns(header)
-	if err != nil {
+	if err := cmp.Or(broken, err); err != nil {
 		l.fail(skipped+1, "%v", err)
 		return
 	}
@@ -87,7 +76,7 @@ func (l *List) readTable(text string) {
 func folded(cells []string) []string {
 	all := make([]string, len(cells))
 	for i, cell := range cells {
-		all[i] = fold(cell)
+		all[i] = table.Fold(cell)
 	}
 	slices.Sort(all)
 	return all

@@ -29,7 +29,7 @@ func setPeer(r *Request, peer, forwarded string) {
 }
 
 func peerAddress(v string) netip.Addr {
-	if !hasValue(v) {
+	if v == "" || v == "-" {
 		return netip.Addr{}
 	}
 	if v[len(v)-1] == ']' {
@@ -47,6 +47,11 @@ func peerAddress(v string) netip.Addr {
 // something else.
 func lastHop(list string) netip.Addr {
 	return peerAddress(strings.TrimSpace(list[strings.LastIndexByte(list, ',')+1:]))
+}
+
+// isHops reports whether v is a list of addresses, or one with no port. A virtual host has a port.
+func isHops(v string) bool {
+	return lastHop(v).IsValid() && (strings.Contains(v, ",") || strings.Count(v, ":") != 1 && !strings.Contains(v, "]:"))
 }
 
 // withoutPort takes the port off an address that always has one. An IPv6 address

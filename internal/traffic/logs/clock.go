@@ -78,7 +78,7 @@ func readings(t time.Time) (first, second int64) {
 	return t.UnixMilli(), t.UnixMilli()
 }
 
-func (c *clock) report(path string, to *remarks) {
+func (c *clock) report(path string, to *Summary) {
 	const minute = "2006-01-02 15:04"
 	if c.inDoubt || c.adrift {
 		to.warn(fmt.Sprintf("%s has times such as %s, in the hour that comes twice in --timezone %s, and their order does not show which is meant. "+

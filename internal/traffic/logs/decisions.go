@@ -1,95 +1,41 @@
 package logs
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
-	"slices"
-	"strconv"
 	"strings"
-
-	"github.com/tidwall/gjson"
 )
 
-// To read a new field of the decision log, add its key to decisionKeys. Then
-// give a plain value a column and a name in decisionDialect, and use it in
-// setDecision, or read an object in readDecisionObjects.
-var decisionKeys = strings.Fields(`time method host path address application person tier category cost outcome by limit remaining
+const decisionFormat = "weir"
+
+// To read a new field of the decision log, add its key to decisionKeys. Then give
+// it a column and a name in decisionNames, and use it in setDecision.
+const decisionKeys = `time method host path address application person tier category cost outcome by limit remaining
 	retry_after trial edge_trial fallback node seq edge_time edge_seq preflight category_given cost_given tier_assigned
-	values hashes budget status duration_ms settled begun end_seq added_cost`)
+	values hashes budget status duration_ms settled begun end_seq added_cost`
 
-var decisionDialect = dialect{
-	name: "weir",
-	names: usualNames.with(spellings{
-		colSeq: "seq", colEdgeTime: "edge_time", colEdgeSeq: "edge_seq", colNode: "node", colPreflight: "preflight",
-		colEndSeq: "end_seq", colBegun: "begun", colAddedCost: "added_cost",
-	}),
-	wrote: func(object gjson.Result) bool {
-		return hasAny(object, "time") && (hasAny(object, "outcome") && hasAny(object, "seq") ||
-			hasOnly(object, decisionKeys...) && hasAny(object, "person", "application", "address", "seq"))
-	},
-	read: func(r *jsonReader, l line, object gjson.Result, out *output) error {
-		if r.style = typed; hasAny(object, "seq") {
-			r.style = verbatim
-		}
-		before := len(out.requests)
-		if err := readObject(r, l, object, out); err != nil || len(out.requests) == before {
-			return err
-		}
-		err := readDecisionObjects(&out.requests[before], object, r.opts)
-		if err != nil {
-			out.requests = out.requests[:before]
-		}
-		return err
-	},
-}
+var decisionNames = usualNames.with(spellings{
+	colSeq: "seq", colEdgeTime: "edge_time", colEdgeSeq: "edge_seq", colNode: "node", colPreflight: "preflight",
+	colEndSeq: "end_seq", colBegun: "begun", colAddedCost: "added_cost",
+})
 
-// maxDecisionItems is the most values, hashes and settled budgets in one line.
-const maxDecisionItems = 256
+// decisionObjects are the fields whose keys the policy chose, and what goes before
+// such a key in the name of its part.
+var decisionObjects = map[string]string{"values": "value.", "hashes": "", "settled": SettledField}
 
-var (
-	errSettled      = errors.New("a settled cost is not a whole number")
-	errTooManyItems = errors.New("it has over 256 values, hashes and settled costs")
-)
-
-// readDecisionObjects reads the fields that are objects, whose keys the policy chose.
-func readDecisionObjects(req *Request, object gjson.Result, opts *settings) (err error) {
-	if strings.Count(object.Raw, "{") == 1 {
-		return nil
-	}
-	each := func(key string, read func(name string, value gjson.Result)) {
-		if items := object.Get(key); items.IsObject() {
-			items.ForEach(func(name, value gjson.Result) bool {
-				if read(name.Str, value); len(req.Parts)+len(req.Settled) > maxDecisionItems {
-					err = errTooManyItems
-				}
-				return err == nil
-			})
-		}
-	}
-	addPart := func(name string, value gjson.Result, hashed bool) {
-		if text := scalarText(value); text != "" && !slices.Contains(opts.parts, name) { // --field wins
-			req.Parts = append(req.Parts, Part{name, text, hashed})
-		}
-	}
-	each("values", func(name string, value gjson.Result) { addPart("value."+name, value, false) })
-	each("hashes", func(name string, value gjson.Result) { addPart(name, value, true) })
-	each("settled", func(name string, value gjson.Result) {
-		if value.Type != gjson.Number || value.Num < 0 || value.Num != float64(value.Int()) {
-			err = errSettled
-		}
-		if !slices.Contains(opts.parts, SettledField+name) {
-			req.Settled = append(req.Settled, Settlement{name, value.Int()})
-		}
-	})
-	slices.SortFunc(req.Parts, func(a, b Part) int { return strings.Compare(a.Name, b.Name) })
-	slices.SortFunc(req.Settled, func(a, b Settlement) int { return strings.Compare(a.Budget, b.Budget) })
-	return err
+// decisionPart returns the meaning of a name such as values.org in a decision log.
+func (s *schema) decisionPart(name string) (meaning, bool) {
+	object, key, _ := strings.Cut(name, ".")
+	prefix, ok := decisionObjects[object]
+	m := meaning{column: colPart, rank: rankUsual, part: prefix + key, hashed: object == "hashes"}
+	return m, ok && key != "" && s.name == decisionFormat && s.opts.fields[m.part] == ""
 }
 
 // setDecision keeps what the caller chose, and drops what a policy worked out,
 // since a replay may be under another policy.
-func (r *recordReader) setDecision(req *Request, out *output) error {
+func (r *recordReader) setDecision(req *Request) error {
+	if r.filled>>colSeq == 0 && r.filled&(1<<colTier|1<<colCategory|1<<colCost) == 0 {
+		return nil
+	}
 	v := &r.value
 	is := func(col column) bool { return strings.EqualFold(v[col], "true") }
 	req.Node, req.Preflight, req.Decided = v[colNode], is(colPreflight), v[colSeq] != ""
@@ -97,37 +43,32 @@ func (r *recordReader) setDecision(req *Request, out *output) error {
 	if !is(colTierAssigned) {
 		req.Tier = v[colTier]
 	}
-	if is(colCategoryGiven) || req.Path == "" || r.opts.given[colCategory] {
+	if is(colCategoryGiven) || req.Path == "" || r.opts.given.has(colCategory) {
 		req.Category = v[colCategory]
+	} else {
+		r.from[colCategory] = nil
 	}
-	if meant := is(colCostGiven) || r.opts.given[colCost]; v[colCost] != "" && (meant || !req.Decided) {
-		var ok bool
-		if req.Cost, ok = wholeNumber(v[colCost]); !ok && meant {
-			return fmt.Errorf("the cost %.40q is not a whole number", v[colCost])
-		} else if !ok { // it may be money, and the request is no less real
-			out.note(fmt.Sprintf("Some costs are not whole numbers, and were left out. Whole ones count against the limit: "+
-				"if the column %s means something else, give --field cost=-. If 1.200 means 1200, export it with no separator.", quoteName(r.from[colCost].name)))
-		} else if _, grouped := ungroup(v[colCost]); grouped {
-			out.note("Costs such as 1,200 were read as 1200. If the comma marks decimals, the column is no cost: give --field cost=-.")
-		}
-	}
-	if req.Decided || v[colEdgeSeq] != "" {
-		seq, err := strconv.ParseUint(cmp.Or(v[colSeq], "0"), 10, 32)
-		edgeSeq, edgeErr := strconv.ParseUint(cmp.Or(v[colEdgeSeq], "0"), 10, 32)
-		endSeq, endErr := strconv.ParseUint(cmp.Or(v[colEndSeq], "0"), 10, 32)
-		if err != nil || edgeErr != nil || endErr != nil {
-			return errors.New("seq, edge_seq or end_seq is not a whole number")
-		}
-		req.Seq, req.EdgeSeq, req.EndSeq = uint32(seq), uint32(edgeSeq), uint32(endSeq)
-	}
-	if v[colEdgeTime] != "" {
-		s, err := parseStamp(v[colEdgeTime], r.opts.DateOrder, r.opts.Zone)
-		if err != nil {
+	if meant := is(colCostGiven) || r.opts.given.has(colCost); v[colCost] != "" && (meant || !req.Decided) {
+		if err := r.setCost(req, meant); err != nil {
 			return err
 		}
-		if at := s.at.UnixMilli(); at != req.Time {
-			req.EdgeTime = at
-		}
 	}
-	return nil
+	if req.Cost == 0 {
+		r.from[colCost] = nil
+	}
+	seq, seqOK := wholeNumber(v[colSeq])
+	edgeSeq, edgeOK := wholeNumber(v[colEdgeSeq])
+	endSeq, endOK := wholeNumber(v[colEndSeq])
+	if !seqOK || !edgeOK || !endOK {
+		return errors.New("seq, edge_seq or end_seq is not a whole number")
+	}
+	req.Seq, req.EdgeSeq, req.EndSeq = uint32(seq), uint32(edgeSeq), uint32(endSeq)
+	if v[colEdgeTime] == "" {
+		return nil
+	}
+	s, err := r.times.parse(v[colEdgeTime])
+	if err == nil && s.at.UnixMilli() != req.Time {
+		req.EdgeTime = s.at.UnixMilli()
+	}
+	return err
 }

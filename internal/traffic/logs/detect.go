@@ -1,230 +1,274 @@
 package logs
 
 import (
+	"cmp"
 	"errors"
+	"regexp"
 	"slices"
+	"strings"
+
+	"github.com/weir/weir/internal/table"
 )
 
-// maxEnvelopes is how many may be around one line. A log store's export of
-// grep's output over Kubernetes' files has four.
-const maxEnvelopes = 6
+const (
+	// maxEnvelopes is how many may be around one line. A log store's export of
+	// grep's output over Kubernetes' files has four.
+	maxEnvelopes = 6
+	voters       = 20  // lines that choose an envelope or a format
+	surveyed     = 500 // records that show what a file's columns hold
+)
 
-// A reading is one way to read a file: some envelopes, and the format in them.
-// Records of that format may be envelopes too, if they have a message.
-type reading struct {
-	src       *source
-	envelopes []envelope // from the outside in
-	*schema
-	messages *reading // how the records' messages are read, if they have any
-
-	ordered bool  // a line's meaning may depend on earlier lines
-	refusal error // from the format's check
-
-	readers []*recordReader // of the parsers made so far
-	scored  bool
-	points  int
+// A source is the start of a file's text, or of what an envelope holds.
+type source struct {
+	opts     *settings
+	lines    []line
+	requests []line // the first of those that mention a request
+	header   table.Header
+	document bool // it is JSON whose objects are not one to a line
 }
 
-// detect chooses how to read a file, by its start. It returns nil if the format
-// is neither named nor recognised.
-func detect(src *source) *reading {
-	how := search(src, src.opts.named, 0)
-	if how == nil && src.opts.named != nil {
-		how = newReading(src, src.opts.named, false)
+func newSource(opts *settings, lines []line) *source {
+	// Services may write different formats, so --service picks the lines to judge by.
+	if wanted := func(l line) bool { return l.service == opts.Service }; opts.Service != "" && slices.ContainsFunc(lines, wanted) {
+		lines = slices.DeleteFunc(lines, func(l line) bool { return !wanted(l) })
 	}
-	return how
+	src := &source{opts: opts, lines: lines}
+	for i := range lines {
+		if len(src.requests) < voters && mentionsRequest(lines[i].text) {
+			src.requests = append(src.requests, lines[i])
+		}
+	}
+	first := src.first(table.MaxTitleLines)
+	src.header = findHeader(first, opts)
+	src.document = documentPattern.MatchString(strings.Join(first[:min(len(first), 2)], "\n"))
+	return src
 }
 
-// search returns the best reading of src, or nil. An envelope is only taken off
-// if what it holds is read at least as well without it, so text that merely
-// looks like one does no harm. want, if not nil, is the format to find. depth
-// counts the envelopes that are already off.
-func search(src *source, want *format, depth int) *reading {
-	bare := bareReading(src, want, depth)
-	if depth == maxEnvelopes {
-		return bare
+// first returns the text of up to n lines.
+func (s *source) first(n int) (texts []string) {
+	for _, l := range s.lines[:min(n, len(s.lines))] {
+		texts = append(texts, l.text)
 	}
-	// Trying each envelope on every line would slow a folder of small files.
-	best, patience := bare, 100
-	if bare != nil && bare.fitsFirstLines() {
-		patience = firstLines
-	}
-	for _, e := range envelopes {
-		inner, mostLines := e.unwrapHead(src, patience)
-		if inner == nil {
-			continue
-		}
-		found := search(inner, want, depth+1)
-		if found == nil || found.isGuess() {
-			continue
-		}
-		found = found.inside(e, src)
-		var better bool
-		switch {
-		case best == nil:
-			better = mostLines || found.score() > 0
-		case best == bare && bare.format.kind == tableKind && !bare.isGuess():
-			// A table's first column can look like any prefix, and its cells like any format.
-			better = found.score() > bare.score() && (found.format.kind == tableKind || bare.score() == 0)
-		default:
-			better = found.score() > best.score() || found.score() == best.score() && best == bare && mostLines
-		}
-		if better {
-			best = found
-		}
-	}
-	return best
+	return texts
 }
 
-// isGuess reports whether the reading is as a table for want of anything better.
-// Almost any text passes for one.
-func (how *reading) isGuess() bool {
-	return how.format.kind == tableKind && !findHeader(how.schema.src).sure && how.score() == 0
+// anyLine reports whether the text of some line passes a test.
+func (s *source) anyLine(test func(text string) bool) bool {
+	return slices.ContainsFunc(s.lines, func(l line) bool { return test(l.text) })
 }
 
-// bareReading returns the best reading of src with no envelope taken off, or
-// nil. With want, another format may only be the export that carries it.
-func bareReading(src *source, want *format, depth int) (best *reading) {
-	if want != nil && want.recognise(src) {
-		best = newReading(src, want, depth > 0).withMessages(nil, depth)
+// try gives the first records to a parser, whose reader is r, and returns what they hold.
+func (s *source) try(p parser, r *recordReader) *output {
+	out := &output{}
+	r.trial = true
+	for i := 0; i < len(s.lines) && r.records < surveyed; i++ {
+		_ = p.parse(s.lines[i], out) // broken lines are counted when the file is read
 	}
-	tried := map[kind]bool{}
-	for _, f := range allFormats() {
-		// Each line of JSON would pass for a row, so a table must have a sure header to compete.
-		if tried[f.kind] || want != nil && f.kind == textKind || best != nil && f.kind == tableKind && !findHeader(src).sure || !f.recognise(src) {
-			continue
-		}
-		tried[f.kind] = true
-		how := newReading(src, &f, depth > 0).withMessages(want, depth)
-		if (want == nil || how.isExport) && (best == nil || how.score() > best.score() || how.score() == best.score() && how.isExport) {
-			best = how
-		}
-		if best != nil && best.fitsFirstLines() {
-			break
-		}
-	}
-	return best
+	p.finish(out)
+	return out
 }
 
-const firstLines = 3
+// errorLinePattern is how nginx and Apache start a line of their error logs.
+var errorLinePattern = regexp.MustCompile(`^(\d{4}/\d\d/\d\d [\d:]{8}|\[\w{3} \w{3} [ \d]\d [\d:.]+ \d{4}\]) \[[\w:]+\] `)
 
-// fitsFirstLines reports whether each of the first lines is in a text format, as
-// they would not be in JSON or under a table's header.
-func (how *reading) fitsFirstLines() bool {
-	src := how.schema.src
-	for i := range min(firstLines, len(src.lines)) {
-		if how.format.kind != textKind || !how.format.recognise(&source{lines: src.lines[i : i+1], opts: src.opts}) {
-			return false
+// mentionsRequest reports whether a line may be the record of a request.
+func mentionsRequest(text string) bool {
+	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r < 'A' || r > 'Z' }) {
+		if isHTTPMethod(word) {
+			return strings.Contains(text, "/") && !errorLinePattern.MatchString(text)
 		}
 	}
-	return true
+	return false
 }
 
-func newReading(src *source, f *format, wrapped bool) *reading {
-	how := &reading{src: src, schema: newSchema(src, f), ordered: f.ordered != nil && f.ordered(src)}
-	if how.wrapped = wrapped; f.check != nil {
-		how.refusal = f.check(src)
-	}
-	return how
-}
-
-// withMessages finds out how to read the messages of the records.
-func (how *reading) withMessages(want *format, depth int) *reading {
-	if len(how.sampleMessages) == 0 || depth == maxEnvelopes {
-		return how
-	}
-	src := how.src.inside(how.sampleMessages)
-	how.messages = search(src, want, depth+1)
-	how.isExport = how.messages != nil && how.messages.score() > 0
-	// An ordered format would take every message, as part of a table or a
-	// document. The likeliest requests among later ones are an access log's lines.
-	if !how.isExport && (how.messages == nil || how.messages.ordered) {
-		how.messages = newReading(src, new(combinedFormat("combined")), true)
-	}
-	how.ordered = how.ordered || how.messages.ordered
-	if how.refusal == nil {
-		how.refusal = how.messages.refusal
-	}
-	return how
-}
-
-// inside returns the reading of src that takes e off first.
-func (how *reading) inside(e envelope, src *source) *reading {
-	outer := *how
-	outer.src, outer.envelopes, outer.scored = src, append([]envelope{e}, how.envelopes...), false
-	outer.ordered = how.ordered || e.joins
-	return &outer
-}
-
-// score counts the values that the reading finds in the start of the file. It is
-// 0 if no request has a caller.
-func (how *reading) score() int {
-	if how.scored {
-		return how.points
-	}
-	var out output
-	p := how.assemble(true)
-	for _, l := range how.src.lines {
-		_ = p.parse(l, &out) // a broken line only fails to score
-	}
-	p.finish(&out)
-	how.scored, how.points = true, 0
-	for i := range out.requests {
-		r := &out.requests[i]
-		if !r.Address.IsValid() && r.Person == "" && r.Application == "" {
-			continue
+// format returns the one of some formats that the text is in as it stands, or nil. A header
+// tells, or else the most lines. Those that mention a request count before a program's others.
+func (s *source) format(among []*format) *format {
+	for _, f := range among {
+		if f == w3cFormat && s.anyLine(isW3CHeader) || f == jsonFormat && s.document || f == s.tableFormat() && s.header.Known >= 2 && namesColumns(s.header.Cells, s.opts) {
+			return f
 		}
-		for _, found := range []bool{r.Address.IsValid(), r.Person != "", r.Application != "", r.Method != "", r.Path != "", r.Status != 0} {
-			if found {
-				how.points++
+	}
+	for _, lines := range [][]line{s.requests, s.lines[:min(len(s.lines), voters)], s.lines} {
+		var best *format
+		most := 0
+		for _, f := range among {
+			if n := count(lines, func(l line) bool { return f.fits != nil && f.fits(l.text, s.opts) }); n > most {
+				best, most = f, n
+			}
+			if most == len(lines) {
+				break
 			}
 		}
-	}
-	if how.points > 0 {
-		// Stray words only break a tie: they may be an envelope that is still on.
-		how.points = 2*(how.points+out.ownTimes) - min(out.strayWords, how.points)
-	}
-	return how.points
-}
-
-// newParser returns a parser of the file's lines.
-func (how *reading) newParser() parser { return how.assemble(false) }
-
-// assemble joins the parsers of the envelopes, the format and the messages. A
-// trial is a reading of the file's start that leaves no trace.
-func (how *reading) assemble(trial bool) parser {
-	r := newRecordReader(how.schema)
-	if r.trial = trial; !trial {
-		how.readers = append(how.readers, r)
-	}
-	p := how.format.newParser(how.schema.src, r)
-	if how.messages != nil {
-		r.messages = how.messages.assemble(trial)
-		records := p
-		p.end = func(out *output) {
-			records.finish(out)
-			r.messages.finish(out)
+		if best != nil {
+			return best
 		}
 	}
-	if how.wrapped {
-		p = how.sparingOtherOutput(p)
+	return nil
+}
+
+// A reading is the way to read a file: some envelopes, and the format in them.
+// Records of that format may be envelopes too, if they have a message.
+type reading struct {
+	envelopes []*envelope // from the outside in
+	src       *source     // what they hold
+	format    *format
+	*schema
+	messages *reading // how the records' messages are read, if they have any
+	wrapped  bool     // the lines come out of an envelope or a message
+
+	readers []*recordReader // of the parsers made so far
+}
+
+// detect chooses how to read a file, by its start. It returns nil if it finds no format.
+func detect(src *source) *reading {
+	opts := src.opts
+	among := formats
+	if opts.named != nil && opts.named.style == logged {
+		among = append([]*format{opts.named}, jsonFormat, ltsvFormat, logfmtFormat, csvFormat, tsvFormat)
 	}
-	for _, e := range slices.Backward(how.envelopes) {
-		p = e.around(p)
+	how := unwrap(src, among).describe(among, "", 0)
+	if opts.named == nil {
+		return how
+	}
+	// The format that is named may be that of an export's messages.
+	name := cmp.Or(opts.Format, opts.named.name)
+	for inner := how; inner != nil; inner = inner.messages {
+		if inner.name == name && (inner == how || how.isExport) {
+			return how
+		}
+	}
+	return unwrap(src, []*format{opts.named}).describe(among, name, 0)
+}
+
+// guess is for a file in which detect finds nothing. Almost any text passes for a table.
+func guess(src *source) *reading {
+	f := src.opts.named
+	if f == nil && (src.header.Known > 0 || src.header.Regular) {
+		f = src.tableFormat()
+	}
+	if f == nil {
+		return nil
+	}
+	return (&reading{src: src, format: f}).describe(formats, src.opts.Format, 0)
+}
+
+// unwrap takes envelopes off for as long as it finds one, and returns the innermost
+// text that is in one of the formats, or nil.
+func unwrap(src *source, among []*format) (found *reading) {
+	var around []*envelope
+	for {
+		if f := src.format(among); f != nil && (found == nil || found.yieldsTo(f, src)) {
+			found = &reading{envelopes: around, src: src, format: f, wrapped: around != nil}
+		}
+		afterTime := len(around) > 0 && around[len(around)-1].name == timeEnvelope && (found == nil || found.format.style != logged)
+		e := src.envelope(afterTime)
+		if e == nil || len(around) == maxEnvelopes {
+			return found
+		}
+		around = append(around, e)
+		src = e.unwrapAll(src)
+	}
+}
+
+// yieldsTo reports whether what was found gives way to a format further in. A server's
+// line and a table's row may themselves begin like an envelope, as with a time.
+func (how *reading) yieldsTo(f *format, inner *source) bool {
+	if how.format.isTable {
+		outer := how.src
+		return f.isTable && inner.header.Known > outer.header.Known && inner.lines[inner.header.Index].number == outer.lines[outer.header.Index].number
+	}
+	return f == how.format || how.format == jsonFormat || how.format == logfmtFormat
+}
+
+// describe finds what the columns mean, and how to read the records' messages. forced
+// is as for newSchema, and depth counts the exports that carry these records.
+func (how *reading) describe(among []*format, forced string, depth int) *reading {
+	if how == nil {
+		return nil
+	}
+	how.schema = newSchema(how.src, how.format, forced)
+	how.wrapped = how.wrapped || depth > 0
+	var lines []line
+	r := newRecordReader(how.schema)
+	r.messages.parse = func(l line, _ *output) error {
+		l.export = new(*l.export)
+		lines = append(lines, l)
+		return nil
+	}
+	if how.style != typed || depth == maxEnvelopes {
+		return how
+	}
+	how.src.try(how.format.newParser(how.src, r), r)
+	if lines == nil {
+		return how
+	}
+	src := newSource(how.opts, lines)
+	how.messages = unwrap(src, among).describe(among, "", depth+1)
+	if how.messages != nil {
+		p, r := how.messages.assemble()
+		how.isExport = slices.ContainsFunc(src.try(p, r).requests, func(r Request) bool {
+			return r.Address.IsValid() || r.Person != "" || r.Application != ""
+		})
+	}
+	// A table or a document would take every message as part of itself. The likeliest
+	// requests among later messages are an access log's lines.
+	if !how.isExport && (how.messages == nil || how.messages.ordered()) {
+		how.messages = (&reading{src: src, format: among[slices.IndexFunc(among, func(f *format) bool { return f.fits != nil })]}).describe(among, "", depth+1)
+	}
+	return how
+}
+
+// ordered reports whether a line's meaning may depend on earlier lines. If not, chunks
+// of the file are parsed in parallel.
+func (how *reading) ordered() bool {
+	return how != nil && (how.format.fits == nil || how.src.document || how.messages.ordered() ||
+		slices.ContainsFunc(how.envelopes, func(e *envelope) bool { return e.joins }))
+}
+
+// check returns an error if the file would be misread.
+func (how *reading) check() (err error) {
+	for ; how != nil && err == nil; how = how.messages {
+		if how.format.check != nil {
+			err = how.format.check(how.src)
+		}
+	}
+	return err
+}
+
+// newParser returns a parser of the file's lines, whose readers the reading keeps.
+func (how *reading) newParser() parser {
+	p, r := how.assemble()
+	for ; how != nil; how, r = how.messages, r.inner {
+		how.readers = append(how.readers, r)
 	}
 	return p
 }
 
-// sparingOtherOutput keeps a program's other output, which a collector gathers
-// along with its requests, from being reported as broken lines.
-func (how *reading) sparingOtherOutput(p parser) parser {
-	return parser{end: p.end, parse: func(l line, out *output) error {
-		err := p.parse(l, out)
-		if _, foreign := errors.AsType[foreignLine](err); foreign {
-			if want := how.opts.Service; !mentionsRequest(l.text) || want != "" && l.service != "" && l.service != want {
+// assemble joins the parsers of the envelopes, the format and the messages.
+func (how *reading) assemble() (parser, *recordReader) {
+	r := newRecordReader(how.schema)
+	records := how.format.newParser(how.src, r)
+	if how.messages != nil {
+		r.messages, r.inner = how.messages.assemble()
+	}
+	p := parser{parse: records.parse, end: func(out *output) {
+		records.finish(out)
+		r.messages.finish(out)
+	}}
+	if how.wrapped {
+		// A collector gathers a program's other output too, which is not broken.
+		p.parse = func(l line, out *output) error {
+			err := records.parse(l, out)
+			otherService := how.opts.Service != "" && l.service != "" && l.service != how.opts.Service
+			if _, foreign := errors.AsType[foreignLine](err); foreign && (otherService || !mentionsRequest(l.text)) {
 				return errNoRequest
 			}
+			return err
 		}
-		return err
-	}}
+	}
+	for _, e := range slices.Backward(how.envelopes) {
+		p = e.around(p)
+	}
+	return p, r
 }

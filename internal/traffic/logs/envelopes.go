@@ -2,8 +2,9 @@ package logs
 
 import (
 	"cmp"
+	"errors"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
 	"github.com/leodido/go-syslog/v4/rfc5424"
@@ -15,16 +16,13 @@ import (
 // JSON or a table first: see readMessage.
 type envelope struct {
 	name string // for people
-	// newOpener returns an opener for one goroutine.
-	newOpener func() opener
+	// open reports false for a line that is not in the envelope.
+	open func(text string) (contents, bool)
 	// joins says that the collector cuts long lines into pieces.
 	joins bool
 	// confirm, if set, must agree that a file's lines are in this envelope.
-	confirm func(lines []line) bool
+	confirm func(src *source) bool
 }
-
-// An opener reports false for a line that is not in its envelope.
-type opener func(text string) (contents, bool)
 
 // contents are what one envelope holds.
 type contents struct {
@@ -39,72 +37,63 @@ const (
 	syslogTime = `[A-Z][a-z]{2} +\d\d? (?:\d{4} )?\d\d:\d\d:\d\d(?:\.\d+)?`
 	epochTime  = `\d{10}(?:\.\d+|\d{3})?`
 	syslogTag  = `(?P<service>[^\s:\[]+)(?:\[[^\s\]]*\])?:`
+
+	timeEnvelope = "a time"
 )
 
-// envelopes puts the particular before the general, since the first wins a tie.
-var envelopes = []envelope{
-	{name: "terminal colours", newOpener: func() opener { return openColours }, confirm: hasColours},
-	{name: "Docker's json-file", newOpener: func() opener { return openDocker }, joins: true, confirm: hasDockerEndings},
-	{name: "CRI", newOpener: prefix(`(?P<time>` + isoTime + `) (?P<stream>stdout|stderr) (?:F|(?P<partial>P))(?::\S*)?(?: |$)`), joins: true},
-	{name: "syslog", newOpener: newSyslogOpener},
+// envelopes puts the particular before the general, since the first that fits is taken.
+var envelopes = []*envelope{
+	{name: "Docker's json-file", open: openDocker, joins: true, confirm: hasDockerEndings},
+	{name: "CRI", open: prefix(`(?P<time>` + isoTime + `) (?P<stream>stdout|stderr) (?:F|(?P<partial>P))(?::\S*)?(?: |$)`), joins: true},
+	{name: "syslog", open: openSyslog},
 	// Heroku's drains leave out the structured data that RFC 5424 requires.
-	{name: "Heroku's drain", newOpener: prefix(`(?:\d+ )?<\d+>1 (?P<time>\S+) \S+ (?P<service>\S+) \S+ - `)},
+	{name: "Heroku's drain", open: prefix(`(?:\d+ )?<\d+>1 (?P<time>\S+) \S+ (?P<service>\S+) \S+ - `)},
 	// RFC 3164 parsers refuse much of what rsyslog, journalctl and Heroku write
 	// in that likeness: a day with no padding, a zone with no colon, a long tag.
-	{name: "syslog", newOpener: prefix(`(?:<\d+>)?(?:[A-Z][a-z]{2} )??(?P<time>` + syslogTime + `|` + isoTime + `|` + epochTime + `) (?:[A-Z]{3,5} )??(?:[\w.-]+ |[\da-f:]+ )??` + syslogTag + `(?: |$)`)},
-	{name: "syslog", newOpener: prefix(`<\d{1,3}>`)},
-	{name: "journald", newOpener: prefix(`\[ *\d+\.\d+\] \S+ ` + syslogTag + ` `)},
-	{name: "journald", newOpener: prefix(` *MESSAGE=`)},
-	{name: "Caddy's console format", newOpener: newConsoleOpener},
-	{name: "kubectl's prefix", newOpener: prefix(`\[pod/[^\s/]+/(?P<service>[^\s\]]+)\](?: |$)`)},
-	{name: "stern's prefix", newOpener: prefix(`[a-z\d-]+-[a-z\d]{5} (?P<service>[a-z][a-z\d-]*) `)},
-	{name: "Docker Compose's prefix", newOpener: prefix(`(?P<service>[A-Za-z][\w.-]*?)(?:[-_]\d+|\.\w+\.\w+@\S+)? +\|(?: |$)`)},
-	{name: "Ruby's logger", newOpener: prefix(`[DIWEF], \[(?P<time>` + isoTime + `) #\d+\] +[A-Z]+ -- [^:]*: `)},
-	{name: "Fluentd's time and tag", newOpener: prefix(`(?P<time>` + isoTime + `)\t\S+\t`)},
-	{name: "a time", newOpener: prefix(`\[?(?P<time>` + isoTime + `|` + epochTime + `)\]?:?(?:[ \t]|$)`)},
-	{name: "a time and a name", newOpener: prefix(`(?P<time>` + isoTime + `) +\S+ `)},
-	{name: "grep's file name", newOpener: newFileNameOpener},
-	{name: "grep's line number", newOpener: prefix(`[1-9]\d*:`), confirm: hasLineNumbers},
-	{name: "a host's name", newOpener: prefix(`[A-Za-z][\w.-]*: `)},
+	{name: "syslog", open: prefix(`(?:<\d+>)?(?:[A-Z][a-z]{2} )??(?P<time>` + syslogTime + `|` + isoTime + `|` + epochTime + `) (?:[A-Z]{3,5} )??(?:[\w.-]+ |[\da-f:]+ )??` +
+		`(?:` + syslogTag + `(?: |$)|(?P<text>last message repeated ))`)},
+	{name: "syslog", open: prefix(`<\d{1,3}>`)},
+	{name: "journald", open: prefix(`\[ *\d+\.\d+\] \S+ ` + syslogTag + ` `)},
+	{name: "journald", open: prefix(` *MESSAGE=| *_*[A-Z][A-Z\d_]*=.*`)},
+	{name: "Caddy's console format", open: openConsole},
+	{name: "kubectl's prefix", open: prefix(`\[pod/[^\s/]+/(?P<service>[^\s\]]+)\](?: |$)`)},
+	{name: "stern's prefix", open: prefix(`[a-z\d-]+-[a-z\d]{5} (?P<service>[a-z][a-z\d-]*) `)},
+	{name: "Docker Compose's prefix", open: prefix(`(?P<service>[A-Za-z][\w.-]*?)(?:[-_]\d+|\.\w+\.\w+@\S+)? +\|(?: |$)`)},
+	{name: "Ruby's logger", open: prefix(`[DIWEF], \[(?P<time>` + isoTime + `) #\d+\] +[A-Z]+ -- [^:]*: `)},
+	{name: "Fluentd's time and tag", open: prefix(`(?P<time>` + isoTime + `)\t[\w.-]+\t(?P<text>\{)`)},
+	{name: timeEnvelope, open: prefix(`\[?(?P<time>` + isoTime + `|` + epochTime + `)\]?:?(?:[ \t]|$)`)},
+	// The digits after a host's name are its port.
+	{name: "grep's file name", open: prefix(`(?:\(standard input\)|(?:[A-Z]:\\)?[^\s:"'{\[<=,;|]*(?:[A-Za-z][\w-]*[./\\_]|[./\\_][\d.-]*[A-Za-z]|log)[^\s:"=,;|]*):` +
+		`(?P<text>\D|\d+[^\d\s]|\d{6}|$)`)},
+	{name: "grep's line number", open: prefix(`[1-9]\d*:`), confirm: hasLineNumbers},
+	{name: "a host's name", open: prefix(`[A-Za-z][\w.-]*: `)},
 }
 
-// prefix is an envelope that a pattern describes. Its groups are named after
-// the fields of contents.
-func prefix(pattern string) func() opener {
+// nameEnvelope is a stream's name or a level. Any word would pass, so it is only looked for after a time.
+var nameEnvelope = &envelope{name: "a name", open: prefix(` *\[?\w[\w./$\[\]-]* +`)}
+
+// prefix opens an envelope that a pattern describes. Its groups are named after the
+// fields of contents. The text begins with its group, or else after the match.
+func prefix(pattern string) func(string) (contents, bool) {
 	const longest = 400 // a limit on the text keeps the matcher quick
-	re := regexp.MustCompile(`^` + pattern)
-	time, service, stream, partial := re.SubexpIndex("time"), re.SubexpIndex("service"), re.SubexpIndex("stream"), re.SubexpIndex("partial")
-	open := func(text string) (contents, bool) {
-		at := re.FindStringSubmatchIndex(text[:min(len(text), longest)])
-		if at == nil {
+	re := regexp.MustCompile(`^(?:` + pattern + `)`)
+	return func(text string) (contents, bool) {
+		m := re.FindStringSubmatch(text[:min(len(text), longest)])
+		if m == nil {
 			return contents{}, false
 		}
-		group := func(i int) string {
-			if i < 0 || at[2*i] < 0 {
-				return ""
+		group := func(name string) string {
+			if i := re.SubexpIndex(name); i >= 0 {
+				return m[i]
 			}
-			return text[at[2*i]:at[2*i+1]]
+			return ""
 		}
-		return contents{text[at[1]:], group(time), group(service), group(stream), group(partial) != ""}, true
+		return contents{text[len(m[0])-len(group("text")):], group("time"), group("service"), group("stream"), group("partial") != ""}, true
 	}
-	return func() opener { return open }
-}
-
-var colourPattern = regexp.MustCompile("\x1b\\[[\\d;]*[mK]")
-
-func openColours(text string) (contents, bool) {
-	if strings.Contains(text, "\x1b") {
-		text = colourPattern.ReplaceAllString(text, "")
-	}
-	return contents{text: text}, true
-}
-
-func hasColours(lines []line) bool {
-	return (&source{lines: lines}).anyLine(func(text string) bool { return strings.Contains(text, "\x1b[") })
 }
 
 func openDocker(text string) (contents, bool) {
-	if !strings.HasPrefix(text, `{"log":`) || tooNested(text) || !gjson.Valid(text) {
+	if !strings.HasPrefix(text, `{"log":`) || !isValidJSON(text) {
 		return contents{}, false
 	}
 	object := gjson.Parse(text)
@@ -115,128 +104,128 @@ func openDocker(text string) (contents, bool) {
 
 // hasDockerEndings tells Docker's files from those of collectors that keep its
 // keys but drop the line endings, where every line would seem to be a piece.
-func hasDockerEndings(lines []line) bool {
-	return (&source{lines: lines}).anyLine(func(text string) bool {
-		c, ok := openDocker(text)
-		return ok && !c.partial
-	})
+func hasDockerEndings(src *source) bool {
+	return src.anyLine(func(text string) bool { return strings.HasSuffix(gjson.Get(text, "log").Str, "\n") })
 }
 
-// newSyslogOpener reads RFC 5424, with or without a length in front.
-func newSyslogOpener() opener {
-	syslog := rfc5424.NewParser()
-	return func(text string) (contents, bool) {
-		if length, rest := cutWord(text); digitsValue(length) > 0 {
-			text = rest
-		}
-		if !strings.HasPrefix(text, "<") {
-			return contents{}, false
-		}
-		parsed, err := syslog.Parse([]byte(text))
-		m, ok := parsed.(*rfc5424.SyslogMessage)
-		if err != nil || !ok {
-			return contents{}, false
-		}
-		var c contents
-		if m.Timestamp != nil { // as written, which shows whether it has a fraction
-			_, rest := cutWord(text)
-			c.time, _ = cutWord(rest)
-		}
-		c.text = strings.TrimPrefix(*cmp.Or(m.Message, new("")), "\ufeff")
-		c.service = *cmp.Or(m.Appname, new(""))
-		return c, true
+// openSyslog reads RFC 5424, with or without a length in front.
+func openSyslog(text string) (contents, bool) {
+	if length, rest := cutWord(text); isDigits(length) {
+		text = rest
 	}
-}
-
-// newConsoleOpener reads the time, level, logger and message that come before
-// the JSON, with a tab after each.
-func newConsoleOpener() opener {
-	return func(text string) (contents, bool) {
-		before, _, ok := strings.Cut(text, "\t{")
-		words := strings.SplitN(before, "\t", 6)
-		if !ok || len(words) < 3 || len(words) > 5 || !isStamp(words[0]) {
-			return contents{}, false
-		}
-		if logger := words[2]; strings.HasPrefix(logger, "http.") && !strings.HasPrefix(logger, "http.log.access") {
-			return contents{}, true // errors and debugging repeat the request
-		}
-		return contents{text: text[len(before)+1:], time: words[0]}, true
+	if !strings.HasPrefix(text, "<") {
+		return contents{}, false
 	}
-}
-
-var (
-	fileName    = prefix(`(?:\(standard input\)|(?:[A-Z]:\\)?[^\s:"'{\[<=,;|]*(?:[A-Za-z][\w-]*[./\\_]|[./\\_][\d.-]*[A-Za-z]|log)[^\s:"=,;|]*):`)()
-	portPattern = regexp.MustCompile(`^\d{1,5}\s`)
-)
-
-// newFileNameOpener leaves alone a host's name with its port.
-func newFileNameOpener() opener {
-	return func(text string) (contents, bool) {
-		c, ok := fileName(text)
-		return c, ok && !portPattern.MatchString(c.text)
+	parsed, err := rfc5424.NewParser().Parse([]byte(text))
+	m, ok := parsed.(*rfc5424.SyslogMessage)
+	if err != nil || !ok {
+		return contents{}, false
 	}
+	c := contents{text: strings.TrimPrefix(*cmp.Or(m.Message, new("")), "\ufeff"), service: *cmp.Or(m.Appname, new(""))}
+	if m.Timestamp != nil { // as written, which shows whether it has a fraction
+		c.time = strings.SplitN(text, " ", 3)[1]
+	}
+	return c, true
 }
 
-var clockWordPattern = regexp.MustCompile(`^\d\d?:\d\d:\d\d($|[^:\d])`)
+// openConsole reads the time, level, logger and message that come before the JSON,
+// with a tab after each.
+func openConsole(text string) (contents, bool) {
+	before, _, ok := strings.Cut(text, "\t{")
+	words := strings.SplitN(before, "\t", 6)
+	if !ok || len(words) < 3 || len(words) > 5 || !isStamp(words[0]) {
+		return contents{}, false
+	}
+	if logger := words[2]; strings.HasPrefix(logger, "http.") && !strings.HasPrefix(logger, "http.log.access") {
+		return contents{}, true // errors and debugging repeat the request
+	}
+	return contents{text: text[len(before)+1:], time: words[0]}, true
+}
 
-// hasLineNumbers tells numbers from an hour, and from the first group of an IPv6
-// address, which has four digits and repeats. They start again with each file.
-func hasLineNumbers(lines []line) bool {
-	previous, repeats, addresses := 0, 0, 0
-	for _, l := range lines {
+var hourPattern = regexp.MustCompile(`^\d\d?:\d\d:\d\d($|[^:\d])`)
+
+// hasLineNumbers tells numbers, which rise, from an hour or the first group of an IPv6
+// address, which repeat. They start again with each file.
+func hasLineNumbers(src *source) bool {
+	previous, rises, addresses := 0, 0, 0
+	for _, l := range src.lines {
 		word, _ := cutWord(l.text)
-		digits, _, _ := strings.Cut(word, ":")
-		if clockWordPattern.MatchString(word) {
+		if hourPattern.MatchString(word) {
 			return false
 		}
-		n, _ := strconv.Atoi(digits)
-		if n <= previous {
-			repeats++
+		digits, _, _ := strings.Cut(word, ":")
+		if digitsValue(digits) > previous {
+			rises++
 		}
 		if len(digits) == 4 && peerAddress(word).IsValid() {
 			addresses++
 		}
-		previous = n
+		previous = digitsValue(digits)
 	}
-	return (2*repeats < len(lines) || addresses == 0 && repeats < len(lines)-1) && (addresses < len(lines) || repeats == 0 && addresses > 8)
+	n := len(src.lines)
+	return (2*rises > n || addresses == 0 && rises > 1) && (addresses < n || rises == n && n > 8)
 }
 
-// unwrapHead returns what the envelope holds at the start of a file, or nil,
-// and whether most lines there are in the envelope. It gives up if none of the
-// first patience lines is.
-func (e envelope) unwrapHead(src *source, patience int) (inner *source, mostLines bool) {
-	var lines []line
-	p, out := e.around(parser{parse: func(l line, _ *output) error {
-		lines = append(lines, l)
-		return nil
-	}}), &output{}
-	inside := 0
-	for i, l := range src.lines {
-		if p.parse(l, out) == nil {
-			inside++
-		} else if i >= patience && inside == 0 {
-			return nil, false
+// envelope returns the first that half of the lines are in, or nil.
+func (s *source) envelope(afterTime bool) *envelope {
+	for _, lines := range slices.CompactFunc([][]line{s.lines[:min(len(s.lines), voters)], s.requests}, slices.Equal) {
+		for _, e := range append(slices.Clip(envelopes), nameEnvelope) {
+			inside := count(lines, func(l line) bool {
+				_, ok := e.open(l.text)
+				return ok
+			})
+			if inside > 0 && 2*inside >= len(lines) && (e.confirm == nil || e.confirm(s)) && (e != nameEnvelope || afterTime) {
+				return e
+			}
 		}
 	}
-	if p.finish(out); len(lines) == 0 || e.confirm != nil && !e.confirm(src.lines) {
-		return nil, false
-	}
-	return src.inside(lines), 2*inside >= len(src.lines)
+	return nil
 }
 
+// unwrapAll returns what the envelope holds at the start of a file.
+func (e *envelope) unwrapAll(src *source) *source {
+	var lines []line
+	src.try(e.around(parser{parse: func(l line, _ *output) error {
+		lines = append(lines, l)
+		return nil
+	}}), &recordReader{})
+	return newSource(src.opts, lines)
+}
+
+// repeatPattern is what a syslog daemon writes in place of a line that comes again.
+// rsyslog gives the line, and others mean the one before.
+var repeatPattern = regexp.MustCompile(`^(?:message repeated (\d{1,6}) times: \[ ?(.*)\]|last message repeated (\d{1,6}) times?)$`)
+
+var errRepeatsUnknown = errors.New("it repeats a line that was not read with it")
+
 // around returns a parser that takes the envelope off for next.
-func (e envelope) around(next parser) parser {
-	open, pieces := e.newOpener(), joiner{}
-	notInside := foreignLine("not in " + e.name + ", as the file's other lines are")
+func (e *envelope) around(next parser) parser {
+	var (
+		pieces   joiner
+		previous line
+	)
 	pass := func(l line, out *output) error {
-		if l.text, l.spaces = trimLine(l.text); l.text == "" {
+		if strings.HasPrefix(strings.TrimPrefix(l.text, "last "), "message repeated ") {
+			if m := repeatPattern.FindStringSubmatch(strings.TrimSpace(l.text)); m != nil {
+				l.text, l.copies = m[2], int32(digitsValue(m[1]+m[3])-1)
+				if m[3] != "" && (previous.number == 0 || previous.number != l.number-1) {
+					return errRepeatsUnknown
+				} else if m[3] != "" {
+					l.text, l.service = previous.text, previous.service
+				}
+			}
+		}
+		l.trim()
+		previous = l
+		if l.text == "" {
 			return nil
 		}
 		return next.parse(l, out)
 	}
+	notInside := foreignLine("not in " + e.name + ", as the file's other lines are")
 	return parser{
 		parse: func(l line, out *output) error {
-			c, ok := open(l.text + strings.Repeat(" ", l.spaces))
+			c, ok := e.open(l.text + strings.Repeat(" ", int(l.spaces)))
 			switch {
 			case !ok && mentionsRequest(l.text):
 				return notInside
@@ -244,16 +233,15 @@ func (e envelope) around(next parser) parser {
 				return errNoRequest
 			}
 			l.text, l.time, l.service = c.text, cmp.Or(c.time, l.time), cmp.Or(c.service, l.service)
-			if e.joins {
-				if whole, err := pieces.join(&l, c); !whole || err != nil {
-					return err
-				}
+			if whole, err := pieces.join(&l, c); !whole {
+				return err
 			}
 			return pass(l, out)
 		},
 		end: func(out *output) {
-			for _, l := range pieces.rest() {
-				out.report(l, pass(l, out))
+			for _, p := range pieces {
+				p.first.text = string(p.text)
+				out.report(p.first, pass(p.first, out))
 			}
 			next.finish(out)
 		},

@@ -57,6 +57,7 @@ var writings = map[string]writing{
 	"HAProxy":  {name: "haproxy", line: `ADDR:5500 [HAP] fe be/s 0/0/0/7/7 STATUS 74 - - ---- 1/1/0/1/0 0/0 "METHOD PATH HTTP/1.1"`},
 	"W3C":      {name: "w3c", header: "#Version: 1.0\n#Fields: date time c-ip cs-method cs-uri-stem sc-status cs(User-Agent)", line: `SQL ADDR METHOD PATH STATUS "a b"`},
 	"logfmt":   {name: "logfmt", line: `ip=ADDR time=ISO method=METHOD path=PATH status=STATUS`},
+	"LTSV":     {name: "ltsv", line: "remote_addr:ADDR\ttime:[CLF]\treq:METHOD PATH HTTP/1.1\tstatus:STATUS\tua:-\tuser:-"},
 	"Caddy":    {name: "caddy", line: `{"ts":EPOCH,"logger":"http.log.access","request":{"remote_ip":"ADDR","method":"METHOD","uri":"PATH"},"status":STATUS}`},
 	"Caddy's console": {name: "caddy", line: "ZAP\tINFO\thttp.log.access\thandled request\t" +
 		`{"request": {"remote_ip": "ADDR", "method": "METHOD", "uri": "PATH"}, "status": STATUS, "resp_headers": {}}`},
@@ -278,11 +279,17 @@ func TestPiecesOverManyChunks(t *testing.T) {
 	}
 }
 
-func TestAnExportOnOneLongLine(t *testing.T) {
-	const n = 5000
-	got, _, err := readPiped(lines(wrappings["Elasticsearch"](slices.Repeat(list(haproxyLine), n))...), Options{})
-	if err != nil || len(got) != n {
-		t.Errorf("got %d requests, %v", len(got), err)
+// The start of the file, by which it is recognised, ends at a different place each time.
+func TestExportsLargerThanAChunk(t *testing.T) {
+	n := chunkSize / len(haproxyLine)
+	for _, name := range list("Elasticsearch", "Loki", "CloudWatch", "Logs Insights", "Datadog's JSON") {
+		for shift := 0; shift < 200; shift += 23 {
+			all := slices.Repeat(list(haproxyLine), n)
+			all[0] += strings.Repeat(" x", shift)
+			if got, _, err := readPiped(lines(wrappings[name](all)...), Options{}); err != nil || len(got) != n {
+				t.Errorf("%s, shifted by %d: got %d requests, %.100v", name, shift, len(got), err)
+			}
+		}
 	}
 }
 
@@ -292,7 +299,7 @@ func FuzzEnvelopes(f *testing.F) {
 		all := writings[formats[i%len(formats)]].lines()
 		f.Add(lines(wrappings[name](all[:3])...), "")
 	}
-	for _, cases := range []map[string]readCase{envelopeCases, fieldCases, mergeCases} {
+	for _, cases := range []map[string]readCase{envelopeCases, fieldCases, mergeCases, nameCases, numberCases} {
 		for _, name := range slices.Sorted(maps.Keys(cases)) {
 			f.Add(cases[name].text, cases[name].opts.Service)
 		}

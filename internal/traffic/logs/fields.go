@@ -14,9 +14,6 @@ const NoColumn = "-"
 // SettledField goes before a budget's name, in the field of its real costs.
 const SettledField = "settled."
 
-// maxParts is how many values, headers and real costs --field may name.
-const maxParts = 32
-
 // fieldNames are the left sides of --field, indexed by column.
 var fieldNames = []string{
 	"time", "date", "method", "host", "path", "request", "status", "address", "forwarded_for",
@@ -24,9 +21,7 @@ var fieldNames = []string{
 }
 
 // durationFields are the left sides that also give the unit of bare numbers.
-var durationFields = map[string]time.Duration{
-	"durations": time.Second, "durationms": time.Millisecond, "durationus": time.Microsecond, "durationns": time.Nanosecond,
-}
+var durationFields = []string{"duration_s", "duration_ms", "duration_us", "duration_ns"}
 
 // A mapping is one --field that names a column.
 type mapping struct {
@@ -38,10 +33,10 @@ type mapping struct {
 
 // A fieldMap is all that --field says.
 type fieldMap struct {
+	fields   map[string]string // by FieldName
 	mappings []mapping
-	given    [columnSlots]bool // the field is named, so its usual columns do not count
-	off      [columnSlots]bool
-	parts    []string // sorted; part i is the column colFirstPart+i
+	given    columnSet // the field is named, so its usual columns do not count
+	off      columnSet
 }
 
 // FieldName returns the one spelling of the left side of a --field, under which
@@ -54,57 +49,50 @@ func FieldName(field string) (string, error) {
 	case name != "" && strings.EqualFold(kind, "header"):
 		return strings.ToLower(field), nil
 	}
-	if durationFields[fold(field)] != 0 {
-		return "duration_" + strings.TrimPrefix(fold(field), "duration"), nil
+	names := slices.Concat(fieldNames, durationFields)
+	if i := slices.IndexFunc(names, func(name string) bool { return fold(name) == fold(field) }); i >= 0 {
+		return names[i], nil
 	}
-	if i := slices.IndexFunc(fieldNames, func(name string) bool { return fold(name) == fold(field) }); i >= 0 {
-		return fieldNames[i], nil
-	}
-	return "", fmt.Errorf("--field NAME=COLUMN: the name %q is not one of %s, duration_s, duration_ms, duration_us, duration_ns, value.NAME, header.NAME, settled.BUDGET",
-		strings.ToLower(field), strings.Join(fieldNames, ", "))
-}
-
-// CheckFields returns the error that Read would for Options.Fields, whatever
-// the logs.
-func CheckFields(fields map[string]string) error {
-	_, err := parseFields(fields)
-	return err
+	return "", fmt.Errorf("--field NAME=COLUMN: the name %q is not one of %s, value.NAME, header.NAME, settled.BUDGET", strings.ToLower(field), strings.Join(names, ", "))
 }
 
 func parseFields(fields map[string]string) (fieldMap, error) {
-	var all fieldMap
-	named := map[string]string{}
-	for _, field := range slices.Sorted(maps.Keys(fields)) {
-		name, err := FieldName(field)
+	f := fieldMap{fields: map[string]string{}}
+	for _, typed := range slices.Sorted(maps.Keys(fields)) {
+		field, err := FieldName(typed)
 		if err != nil {
-			return all, err
+			return f, err
 		}
-		named[name] = strings.TrimSpace(fields[field])
-	}
-	for _, field := range slices.Sorted(maps.Keys(named)) {
-		m := mapping{field: field, name: named[field], folded: fold(named[field]), unit: durationFields[fold(field)]}
-		switch i := slices.Index(fieldNames, field); {
-		case i >= 0:
+		m := mapping{field: field, column: colPart, name: strings.TrimSpace(fields[typed]), folded: fold(fields[typed])}
+		if i := slices.Index(fieldNames, field); i >= 0 {
 			m.column = column(i)
-		case m.unit != 0:
-			m.column = colDuration
-		case len(all.parts) == maxParts:
-			return all, fmt.Errorf("--field names over %d values, headers and real costs, which is the most", maxParts)
-		default:
-			m.column, all.parts = colFirstPart+column(len(all.parts)), append(all.parts, field)
+		} else if slices.Contains(durationFields, field) {
+			m.column, m.unit = colDuration, unitOfName(field)
 		}
-		if all.given[m.column] {
-			return all, fmt.Errorf("--field gives the duration twice: keep %s or the other", field)
+		if f.given.has(m.column) {
+			return f, fmt.Errorf("--field gives the %s twice: keep %s or the other", fieldNames[m.column], field)
 		}
-		if all.given[m.column], all.off[m.column] = true, m.name == NoColumn; m.name != NoColumn {
-			all.mappings = append(all.mappings, m)
+		f.fields[field] = m.name
+		f.given |= 1 << m.column &^ (1 << colPart)
+		if m.name == NoColumn {
+			f.off |= 1 << m.column
+		} else {
+			f.mappings = append(f.mappings, m)
 		}
 	}
-	return all, nil
+	return f, nil
 }
 
-// namesColumn reports whether some --field asks for the column.
-func (f *fieldMap) namesColumn(name string) bool {
-	folded := fold(name)
-	return folded != "" && slices.ContainsFunc(f.mappings, func(m mapping) bool { return m.folded == folded })
+// namedAs returns what --field says that a column holds.
+func (f *fieldMap) namedAs(name string) (columns columnSet) {
+	for _, m := range f.mappings {
+		if m.folded != "" && m.folded == fold(name) {
+			columns |= 1 << m.column
+		}
+	}
+	return columns
+}
+
+func (f *fieldMap) knowsColumn(name string) bool {
+	return len(name) <= maxName && usualVocabulary.columns(name)|f.namedAs(name) != 0
 }

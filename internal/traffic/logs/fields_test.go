@@ -24,12 +24,12 @@ var fieldCases = map[string]readCase{
 
 	"units": {extras: true, text: lines(object(`"ip":"::1","duration_ms":1200`), object(`"ip":"::1","latency":"1.2 s"`), object(`"ip":"::1","elapsedMicros":1200000`),
 		object(`"ip":"::1","event":{"duration":1.2e9}`), object(`"ip":"::1","end_time":"2025-03-09T13:02:12.2Z"`), object(`"ip":"::1","response_time_ms":"1,200"`)),
-		want: strings.Split(strings.Repeat(",+0 from=::1 took=1.2s", 6)[1:], ",")},
+		want: strings.Split(strings.Repeat(",+0 from=::1 took=1.2s", 6)[1:], ","), note: "read as 1200"},
 	"no unit":        {text: object(`"ip":"::1","duration":12`), extras: true, want: list("+0 from=::1"), note: "--field duration_ms=duration"},
 	"a given unit":   {text: object(`"ip":"::1","duration":12`), opts: fields("duration_us=duration"), extras: true, want: list("+0 from=::1 took=12µs")},
 	"a name's unit":  {text: object(`"ip":"::1","upstreamMs":12`), opts: fields("duration=upstreamMs"), extras: true, want: list("+0 from=::1 took=12ms")},
 	"two units":      {text: object(`"ip":"::1"`), opts: fields("duration_ms=a", "duration_s=b"), err: "the duration twice"},
-	"not a duration": {text: lines(object(`"ip":"::1","duration_ms":-1`), object(`"ip":"::1","duration_s":1741525331`)), extras: true, want: list("+0 from=::1", "+0 from=::1")},
+	"not a duration": {text: lines(object(`"ip":"::1","duration_ms":-1`), object(`"ip":"::1","duration_s":1741525331`)), extras: true, want: list("+0 from=::1", "+0 from=::1"), note: "duration_s are no duration"},
 	"a span's extras": {text: otlpLine("api", `{"endTimeUnixNano":"1741525331750999999",`+otlpSpan(2, "http.method=GET", "url.path=/a", "url.query=q", "user_agent.original=curl/8", "enduser.id=ann", "org=acme")[1:]),
 		opts: fields("value.org=org"), extras: true, want: list("+250 GET /a person=ann sampled=true took=500ms agent=curl/8 ?q [{value.org acme false}]")},
 	"Datadog's extras": {text: datadogPage(datadogSpan("api", "web", `"duration":2700000.0,"usr":{"id":"ann"},"http":{"method":"GET","useragent":"curl/8"}`)),
@@ -52,14 +52,14 @@ func TestFields(t *testing.T) { runReadCases(t, fieldCases) }
 
 func TestPartsAreLimited(t *testing.T) {
 	var pairs, values []string
-	for i := range maxDecisionItems + 1 {
+	for i := range maxParts + 1 {
 		pairs, values = append(pairs, fmt.Sprintf("value.v%d=ip", i)), append(values, fmt.Sprintf(`"v%d":"x"`, i))
 	}
 	if got, _, err := readPiped(object(`"ip":"::1"`), fields(pairs[:maxParts]...)); err != nil || len(got[0].Parts) != maxParts {
 		t.Errorf("at the limit: got %+v, %v", got, err)
 	}
 	runReadCases(t, map[string]readCase{
-		"--field":      {text: object(`"ip":"::1"`), opts: fields(pairs[:maxParts+1]...), err: "over 32 values, headers"},
+		"--field":      {text: object(`"ip":"::1"`), opts: fields(pairs...), err: "over 256 values"},
 		"decision log": {text: `{"time":"` + at + `","person":"a","values":{` + strings.Join(values, ",") + `}}`, err: "over 256 values"},
 	})
 }

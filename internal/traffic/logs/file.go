@@ -5,15 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 )
+
+// maxStray is the size up to which a file with no request is passed over. A
+// larger one is more likely a log that weir cannot read.
+const maxStray = 64 << 10
 
 // A fileReader is the state of reading one file.
 type fileReader struct {
 	*reader
-	File
-	ignored  int
-	broken   []Broken // the first few
+	path     string
+	found    Summary // of this file alone
 	sequence sequence
 }
 
@@ -21,160 +25,159 @@ type fileReader struct {
 // in it. Unlike a failure to read, it is harmless if the file is no log.
 type unusable struct {
 	error
-	essentials int  // how many of a time, a caller and a target it has columns for
-	sound      bool // its lines are in a known format, and are about other things
+	columns columnSet // those that it has
+	sound   bool      // its lines are in a known format, and are about other things
 }
 
 func (r *reader) readFile(ctx context.Context, path string) error {
-	in, err := openInput(ctx, path, r.opts.Stdin, &r.done)
+	text, closeInput, err := openInput(ctx, path, r.opts.Stdin, &r.done)
 	if err != nil {
 		return err
 	}
-	defer in.close()
-	src, err := in.peek(r.opts)
+	defer closeInput()
+	chunks, err := newChunker(text, r.buffer)
 	if err != nil {
 		return err
 	}
-	f := &fileReader{reader: r, File: File{Path: displayName(path)}, sequence: sequence{clock: clock{zone: r.opts.Zone}}}
-	name := printable(f.Path)
-	if original, err := r.copies.original(ctx, path, src.digest(), len(src.head) < headSize); err != nil {
+	f := &fileReader{reader: r, path: displayName(path), sequence: sequence{clock: clock{zone: r.opts.Zone}, merger: merger{byID: map[string]*Request{}}}}
+	f.found.Files = []File{{Path: f.path}}
+	defer r.summary.add(&f.found)
+	name, head := printable(f.path), chunks.head
+	if original, err := r.copies.original(ctx, path, head); err != nil || strings.TrimSpace(head) == "" && len(head) < headSize {
 		return err
 	} else if original != "" {
-		r.note(fmt.Sprintf("%s was left out, since it is a copy of %s.", name, printable(displayName(original))))
-		r.summary.Files = append(r.summary.Files, f.File)
+		r.summary.note(fmt.Sprintf("%s was left out, since it is a copy of %s.", name, printable(displayName(original))))
 		return nil
 	}
 
-	err = f.read(ctx, in, src)
-	empty, isEmpty := errors.AsType[unusable](err)
-	switch isEmpty = isEmpty && f.Requests == 0; {
+	top := newSource(r.opts, slices.Collect(eachLine(head[:min(len(head), chunkSize)], 1)))
+	err = f.read(ctx, chunks, top)
+	empty, isUnusable := errors.AsType[unusable](err)
+	essentials := empty.columns.count(timeColumns, callerColumns, targetColumns)
+	switch {
 	case err == nil:
-		if f.Requests > 0 {
-			r.copies.add(path, src.digest())
-		}
+		r.copies.add(path, head)
+		return nil
+	case !isUnusable || f.found.Requests > 0 || len(top.lines) == 0:
+		return err
 	// Servers keep their error logs beside their access logs. A container's
 	// output holds both, and so is only left out if it has no request.
-	case isEmpty && src.isErrorLog():
-		r.note("The server's error logs were left out.")
-		r.noRequest = cmp.Or(r.noRequest, fmt.Errorf("%s: no usable request: this is the server's error log, so give its access log", name))
-		return nil
+	case errorLinePattern.MatchString(top.lines[0].text):
+		f.found = Summary{Notes: []string{"The server's error logs were left out."}}
+		err = errors.New("no usable request: this is the server's error log, so give its access log")
 	// Headers alone, or other services' spans, are normal in one file of many.
-	case isEmpty && empty.sound:
-		if r.noRequest == nil && r.opts.Service == "" {
-			reason, _, _ := strings.Cut(err.Error(), " It begins:")
-			r.note(name + ": " + reason)
+	case empty.sound:
+		if reason, _, _ := strings.Cut(err.Error(), " It begins:"); r.noRequest == nil && r.opts.Service == "" {
+			f.found.note(name + ": " + reason)
 		}
-		r.noRequest = cmp.Or(r.noRequest, fmt.Errorf("%s: %w", name, err))
-	case isEmpty && src.isStray(empty.essentials):
-		r.note(fmt.Sprintf("%s was left out, since it holds no request. It begins: %s", name, printable(excerpt(src.lines[0].text))))
-		r.noRequest = cmp.Or(r.noRequest, fmt.Errorf("%s: %w", name, err))
-		f.File, f.ignored, f.broken = File{Path: f.Path}, 0, nil
+	// A folder of logs gathers strays: a mark left by rotation, a checksum, a note.
+	case len(head) <= maxStray && top.requests == nil && (essentials == 0 || essentials == 1 && len(top.lines) <= 3):
+		f.found = Summary{Files: []File{{Path: f.path}}}
+		f.found.note(fmt.Sprintf("%s was left out, since it holds no request. It begins: %s", name, printable(excerpt(top.lines[0].text))))
 	default:
 		return err
 	}
-	s := &r.summary
-	s.Files = append(s.Files, f.File)
-	s.Requests, s.Skipped, s.Ignored = s.Requests+f.Requests, s.Skipped+f.Skipped, s.Ignored+f.ignored
-	s.Broken = append(s.Broken, f.broken[:min(len(f.broken), maxBroken-len(s.Broken))]...)
+	r.noRequest = cmp.Or(r.noRequest, fmt.Errorf("%s: %w", name, err))
 	return nil
+}
+
+// beginning shows the first lines of the file, for an error.
+func (s *source) beginning() string {
+	text := " It begins:"
+	for _, line := range s.first(3) {
+		text += "\n  " + printable(excerpt(line))
+	}
+	return text
+}
+
+// chooseReading looks further into a file that starts with junk. top is its start.
+func chooseReading(head string, top *source) (*reading, error) {
+	has := func(prefix string) bool {
+		return top.anyLine(func(text string) bool { return strings.HasPrefix(text, prefix) })
+	}
+	if has("version: ") && (has("categories:") || has("edge:")) {
+		return nil, errors.New("this is a policy, not a log: give it with --policy, and keep it out of a folder of logs")
+	}
+	how := detect(top)
+	if how == nil && len(head) > chunkSize {
+		how = detect(newSource(top.opts, slices.Collect(eachLine(head, 1))))
+	}
+	if how == nil {
+		how = guess(top)
+	}
+	if how == nil {
+		return nil, unusable{error: fmt.Errorf("no usable request: the format is not one that weir recognises. Name it with --format (%s), or describe it with --log-format.%s",
+			strings.Join(Formats(), ", "), top.beginning())}
+	}
+	return how, how.check()
 }
 
 // read reads an open file, of which top is the start.
-func (f *fileReader) read(ctx context.Context, in *input, top *source) error {
-	if len(top.lines) == 0 && len(top.head) < headSize {
-		return nil
-	}
-	if top.isPolicy() {
-		return errors.New("this is a policy, not a log: give it with --policy, and keep it out of a folder of logs")
-	}
-	how, junk := detect(top), &output{}
-	for src, tries := top, 0; how == nil && tries < maxJunk/headSize && len(src.head) == headSize; tries++ {
-		err := in.skipHead(junk)
-		if err != nil {
-			return err
-		}
-		if src, err = in.peek(f.opts); err != nil {
-			return err
-		}
-		how = detect(src)
-	}
-	switch {
-	case how == nil:
-		return unusable{error: fmt.Errorf("no usable request: the format is not one that weir recognises. Name it with --format (%s), or describe it with --log-format.%s",
-			strings.Join(Formats(), ", "), top.beginning())}
-	case how.refusal != nil:
-		return how.refusal
-	}
-
-	f.overlaps.startPart(f.Path)
-	deliver := func(out *output) error {
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		return f.deliver(out)
-	}
-	if err := deliver(junk); err != nil {
-		return err
-	}
-	if err := f.pipeline.parse(in.text, in.skipped+1, how, deliver); err != nil {
-		return err
-	}
-	held, err := f.sequence.end(f.Path, &f.remarks)
+func (f *fileReader) read(ctx context.Context, chunks *chunker, top *source) error {
+	how, err := chooseReading(chunks.head, top)
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(f.send(held), how.missingColumn()); err != nil {
+	found := &f.found
+	f.overlaps.startPart(f.path)
+	if err := parseAll(chunks, how, func(out *output) error { return f.deliver(ctx, out) }); err != nil {
 		return err
 	}
-	f.Format = how.format.name
-	if f.Requests == 0 {
-		return f.noRequestError(how, top)
+	held, err := f.sequence.end(f.path, found)
+	if err := cmp.Or(err, f.send(held), how.checkColumns()); err != nil {
+		if found.hops && f.opts.Service == "" && len(found.services) > 1 {
+			return fmt.Errorf("%w\nIt also holds several services. Pick one with --service: %s", err, found.listServices())
+		}
+		return err
 	}
-	for _, layout := range how.layouts() {
-		layout.File, layout.Files = f.Path, 1
-		f.summary.addLayout(layout)
+	found.Files[0], found.Layouts = File{f.path, how.name, found.Requests, found.Skipped}, how.layouts(f.path)
+	if found.Requests > 0 {
+		return nil
 	}
-	return nil
+	message := fmt.Sprintf("no usable request when read as %s (broken lines: %d, other records: %d).", how.name, found.Skipped, found.Ignored)
+	if how.hint != "" && (found.Skipped+found.Ignored == 0 || !how.format.isTable) {
+		message += " " + how.hint
+	}
+	if len(found.Broken) > 0 {
+		message += fmt.Sprintf(" Line %d: %s.", found.Broken[0].Line, printable(found.Broken[0].Reason))
+	}
+	return unusable{error: errors.New(message + top.beginning()), columns: columnsOf(how.bindings()), sound: found.Skipped == 0 || found.Ignored > 0}
 }
 
 // deliver takes the output of each chunk in turn.
-func (f *fileReader) deliver(out *output) error {
+func (f *fileReader) deliver(ctx context.Context, out *output) error {
 	defer out.reset()
-	if out.err != nil {
-		return out.err
+	for i := range out.Broken {
+		out.Broken[i].Path = f.path
 	}
-	for _, b := range out.broken[:min(len(out.broken), maxBroken-len(f.broken))] {
-		b.Path = f.Path
-		f.broken = append(f.broken, b)
-	}
-	f.Skipped, f.ignored = f.Skipped+out.skipped, f.ignored+out.ignored
-	f.add(&out.remarks)
+	f.found.add(&out.Summary)
 	if f.opts.Progress != nil {
 		f.opts.Progress(f.done.Load(), f.size)
 	}
 	settled, err := f.sequence.settle(out)
-	if err != nil {
+	if err := cmp.Or(ctx.Err(), out.err, err); err != nil {
 		return err
 	}
 	return f.send(settled)
 }
 
+// send passes requests to the sink, each as often as its line was written.
 func (f *fileReader) send(requests []Request) error {
-	if len(requests) == 0 {
-		return nil
+	for len(requests) > 0 {
+		n := 1
+		for requests[0].copies <= 0 && n < len(requests) && requests[n].copies <= 0 {
+			n++
+		}
+		batch, times := requests[:n], 1+requests[0].copies
+		batch[0].copies = 0
+		for range times {
+			f.found.Requests += n
+			f.overlaps.add(batch)
+			if err := f.sink(batch); err != nil {
+				return err
+			}
+		}
+		requests = requests[n:]
 	}
-	f.Requests += len(requests)
-	f.overlaps.add(requests)
-	return f.sink(requests)
-}
-
-func (f *fileReader) noRequestError(how *reading, src *source) error {
-	message := fmt.Sprintf("no usable request when read as %s (broken lines: %d, other records: %d).", f.Format, f.Skipped, f.ignored)
-	if hint := how.format.hint; hint != "" && (f.Skipped+f.ignored == 0 || how.format.kind != tableKind) {
-		message += " " + hint
-	}
-	if len(f.broken) > 0 {
-		message += fmt.Sprintf(" Line %d: %s.", f.broken[0].Line, printable(f.broken[0].Reason))
-	}
-	return unusable{error: errors.New(message + src.beginning()), essentials: how.seen().essentials(), sound: f.Skipped == 0 || f.ignored > 0}
+	return nil
 }

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,7 +109,7 @@ var clientCases = map[string]readCase{
 	"the server's address": {text: clients("10.0.0.5 192.0.2.1 - -", "10.0.0.5 192.0.2.2 - -"),
 		want: list("+0 GET /a 200 host=10.0.0.5 from=192.0.2.1", "+0 GET /a 200 host=10.0.0.5 from=192.0.2.2")},
 	"one odd line": {text: strings.Repeat(clients("192.0.2.1 - -")+"\n", 30) + clients("192.0.2.7, 192.0.2.8 192.0.2.9 - -"),
-		want: strings.Split(strings.Repeat(","+plainWant, 30)[1:], ","), broken: list("31: it has a list of addresses")},
+		want: append(slices.Repeat(list(plainWant), 30), "+0 GET /a 200 host=192.0.2.7, 192.0.2.8 from=192.0.2.9")},
 	"a status of NaN": {text: strings.Replace(clients("192.0.2.1 - -"), "200", "NaN", 1), want: list("+0 GET /a from=192.0.2.1")},
 	"another time":    {text: `192.0.2.1 - - [09/Mar/2025 13:02:11] "GET /a HTTP/1.1" 200 -`, want: list(plainWant)},
 }

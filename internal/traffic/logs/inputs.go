@@ -92,54 +92,38 @@ func listInputs(paths []string) (inputs []string, size int64, err error) {
 	return inputs, size, nil
 }
 
-type byteCount = atomic.Int64
-
 type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 
-// An input is an open file.
-type input struct {
-	text    io.Reader
-	skipped int // lines, by skipHead
-	closers []io.Closer
-}
-
-func (in *input) close() {
-	for _, c := range in.closers {
-		_ = c.Close() // it was only read
-	}
-}
-
-func openInput(ctx context.Context, path string, stdin io.Reader, done *byteCount) (*input, error) {
-	in, raw := &input{}, stdin
+// openInput returns a file's text, and adds the bytes that it reads to done.
+func openInput(ctx context.Context, path string, stdin io.Reader, done *atomic.Int64) (text io.Reader, closeInput func(), err error) {
+	raw := io.NopCloser(stdin)
 	if path != stdinPath {
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		raw, in.closers = file, []io.Closer{file}
+		raw, err = os.Open(path)
 	} else if stdin == nil {
-		return nil, errors.New("not available")
+		err = errors.New("not available")
 	}
-	stored := bufio.NewReaderSize(readerFunc(func(p []byte) (int, error) {
+	if err != nil {
+		return nil, nil, err
+	}
+	closeInput = func() { _ = raw.Close() } // it was only read
+	plain, err := decompress(bufio.NewReaderSize(readerFunc(func(p []byte) (int, error) {
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
 		n, err := raw.Read(p)
 		done.Add(int64(n))
 		return n, err
-	}), 64<<10)
-	plain, err := in.decompress(stored)
+	}), 64<<10))
 	if err != nil {
-		in.close()
-		return nil, err
+		closeInput()
+		return nil, nil, err
 	}
-	in.text = transform.NewReader(plain, unicode.BOMOverride(transform.Nop))
-	return in, nil
+	return transform.NewReader(plain, unicode.BOMOverride(transform.Nop)), closeInput, nil
 }
 
-func (in *input) decompress(stored *bufio.Reader) (io.Reader, error) {
+func decompress(stored *bufio.Reader) (io.Reader, error) {
 	magic, err := stored.Peek(4)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
@@ -174,62 +158,4 @@ func (in *input) decompress(stored *bufio.Reader) (io.Reader, error) {
 		n, err := plain.Read(p)
 		return n, explain(err)
 	}), nil
-}
-
-// peek looks at the start of the text, and leaves it to be read.
-func (in *input) peek(opts *settings) (*source, error) {
-	var head strings.Builder
-	if _, err := io.Copy(&head, io.LimitReader(in.text, headSize)); err != nil {
-		return nil, err
-	}
-	src := &source{opts: opts, head: head.String()}
-	in.text = io.MultiReader(strings.NewReader(src.head), in.text)
-	// What Excel calls a Macintosh CSV ends its lines with a carriage return alone.
-	if strings.Count(src.head, "\r") > 2*strings.Count(src.head, "\n") {
-		src.head, in.text = strings.ReplaceAll(src.head, "\r", "\n"), returnsAsNewlines(in.text)
-	}
-	src.lines = slices.Collect(eachLine(src.head, in.skipped+1))
-	return src, nil
-}
-
-func returnsAsNewlines(text io.Reader) io.Reader {
-	return readerFunc(func(p []byte) (int, error) {
-		n, err := text.Read(p)
-		for i := range p[:n] {
-			if p[i] == '\r' {
-				p[i] = '\n'
-			}
-		}
-		return n, err
-	})
-}
-
-var errAboveLog = errors.New("not in the format of the rest of the file")
-
-// skipHead counts the lines that start in the next headSize bytes as broken.
-func (in *input) skipHead(out *output) error {
-	text := bufio.NewReader(in.text)
-	in.text = text
-	for read := 0; read < headSize; {
-		part, err := text.ReadSlice('\n')
-		start, _ := trimLine(string(part))
-		length := len(part)
-		for errors.Is(err, bufio.ErrBufferFull) {
-			part, err = text.ReadSlice('\n')
-			length += len(part)
-		}
-		if err != nil && !errors.Is(err, io.EOF) {
-			return err
-		}
-		in.skipped++
-		if length-1 > maxLine {
-			out.report(line{number: in.skipped}, errLongLine)
-		} else if start != "" || length > text.Size() {
-			out.report(line{number: in.skipped, text: start}, errAboveLog)
-		}
-		if read += length; err != nil {
-			break
-		}
-	}
-	return nil
 }

@@ -54,7 +54,7 @@ var jsonCases = map[string]readCase{
 	"access line": {text: object(`"message":"::1 - - [09/Mar/2025:13:02:11 +0000] \"GET /a HTTP/1.1\" 200 5"`), want: list("+0 GET /a 200 from=::1")},
 	"other lines": {text: lines(object(`"msg":"up"`), object(`"user":"a"`)), want: list("+0 person=a"), others: 1},
 	"broken lines": {text: lines("```json", object(`"user":"a"`), `{"ts":"20`, object(`"user":Nil`), `{"user":"b"}`, object(`"user":"c"`)+"{", object(`"user":"d"`)),
-		want:   list("+0 person=a", "+0 person=d"),
+		want:   list("+0 person=a", "+0 person=c", "+0 person=d"),
 		broken: list("1: not a JSON object", "3: not valid JSON: unexpected end", "4: not valid JSON: invalid character 'N'", "5: no time", "6: not valid JSON")},
 	"cut array":   {text: lines("[", object(`"user":"a"`)+",", `{"ts":`), want: list("+0 person=a"), broken: list("3: not valid JSON")},
 	"no time":     {text: `{"when_":{"utc":1},"user":"a"}`, err: "--field time=NAME. The columns are: user, when_.utc"},
@@ -89,9 +89,9 @@ func TestJSON(t *testing.T) { runReadCases(t, jsonCases) }
 func TestJSONLimits(t *testing.T) {
 	a := object(`"user":"a"`)
 	runReadCases(t, map[string]readCase{
-		"deep": {text: lines(a, object(`"x":`+strings.Repeat("[", maxNesting)+strings.Repeat("]", maxNesting))),
-			want: list("+0 person=a"), broken: list("2: the JSON is nested")},
-		"long": {text: lines("[", object(`"x":"`+strings.Repeat("x", maxLine)+`"`)+",", a, "]"),
+		"deep": {text: lines(a, object(`"x":`+strings.Repeat("[", 10_000)+strings.Repeat("]", 10_000))),
+			want: list("+0 person=a"), broken: list("2: not valid JSON: invalid character '[' exceeded max depth")},
+		"long": {text: lines("[", object(`"x":[`+strings.Repeat(`{"y":1},`, maxLine/8)+`1]`)+",", a, "]"),
 			want: list("+0 person=a"), broken: list("2: the JSON object is over 16 MiB")},
 	})
 }

@@ -1,16 +1,20 @@
 package logs
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
 	"iter"
+	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 )
 
 const (
 	chunkSize  = 256 << 10
+	headSize   = 1 << 20 // searched for a line that shows the format
 	maxWorkers = 8
 )
 
@@ -18,66 +22,73 @@ var errLongLine = errors.New("the line is over 16 MiB")
 
 // A chunker cuts text into chunks of whole lines.
 type chunker struct {
-	r        io.Reader
-	anywhere bool // a chunk may end inside a line
-
-	buf []byte // read, and not yet returned
-	err error
+	text *bufio.Reader // of headSize
+	head string        // the start of the text, which may end inside a line
 }
 
-// next returns a chunk, errLongLine in place of one line, or what ended the text.
-func (c *chunker) next() (string, error) {
-	long := false
+// newChunker reads text through buffer, which serves one file after another.
+func newChunker(text io.Reader, buffer *bufio.Reader) (*chunker, error) {
+	buffer.Reset(text)
 	for {
-		if long {
-			if i := bytes.IndexByte(c.buf, '\n'); i >= 0 || c.err != nil {
-				c.drop(i + 1)
-				if i < 0 {
-					c.buf = c.buf[:0]
-				}
-				return "", errLongLine
-			}
-			c.buf = c.buf[:0]
+		head, err := buffer.Peek(headSize)
+		switch zeros := len(head) - len(bytes.TrimLeft(head, "\x00")); {
+		case err != nil && !errors.Is(err, io.EOF):
+			return nil, err
+		case zeros > 0: // which rotation by truncating leaves
+			_, _ = buffer.Discard(zeros)
+		case bytes.Count(head, []byte("\r")) > 2*bytes.Count(head, []byte("\n")): // what Excel calls a Macintosh CSV
+			return newChunker(readerFunc(func(p []byte) (int, error) {
+				n, err := buffer.Read(p)
+				return copy(p, bytes.ReplaceAll(p[:n], []byte("\r"), []byte("\n"))), err
+			}), bufio.NewReaderSize(nil, headSize))
+		default:
+			return &chunker{buffer, string(head)}, nil
 		}
-		end := bytes.LastIndexByte(c.buf, '\n') + 1
-		if end == 0 && len(c.buf) > maxLine {
-			long = true
-			continue
-		}
-		if c.anywhere || errors.Is(c.err, io.EOF) {
-			end = len(c.buf)
-		}
-		if end > 0 {
-			chunk := string(c.buf[:end])
-			c.drop(end)
-			return chunk, nil
-		}
-		if c.err != nil {
-			return "", c.err
-		}
-		c.fill()
 	}
 }
 
-func (c *chunker) drop(n int) { c.buf = c.buf[:copy(c.buf, c.buf[n:])] }
-
-// fill reads until the buffer, which never outgrows the longest line, is full.
-func (c *chunker) fill() {
-	want := min(max(chunkSize, 2*len(c.buf)), maxLine+1)
-	if want > cap(c.buf) {
-		c.buf = append(make([]byte, 0, want), c.buf...)
+// next returns a chunk, errLongLine in place of one line, or what ended the text. The
+// lines of a JSON document may be of any length, since it can be cut after an object.
+func (c *chunker) next(document bool) (string, error) {
+	start, err := c.text.Peek(chunkSize)
+	if err != nil && (len(start) == 0 || !errors.Is(err, io.EOF)) {
+		return "", err
 	}
-	for len(c.buf) < want && c.err == nil {
-		var n int
-		n, c.err = c.r.Read(c.buf[len(c.buf):want])
-		c.buf = c.buf[:len(c.buf)+n]
+	end := bytes.LastIndexByte(start, '\n') + 1
+	if document && end == 0 {
+		end = bytes.LastIndexByte(start, '}') + 1
 	}
+	if end > 0 {
+		defer c.text.Discard(end) //nolint:errcheck // They are in the buffer.
+		return string(start[:end]), nil
+	}
+	var pieces []string
+	size := 0
+	for err = bufio.ErrBufferFull; errors.Is(err, bufio.ErrBufferFull); {
+		start, err = c.text.ReadSlice('\n')
+		size += len(bytes.TrimSuffix(start, []byte("\n")))
+		if size <= maxLine {
+			pieces = append(pieces, string(start))
+		}
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		return "", err
+	} else if size > maxLine {
+		return "", errLongLine
+	}
+	return strings.Join(pieces, ""), nil
 }
 
-// trimLine removes the line ending, the spaces before it, and the zero bytes
-// that rotation by truncating leaves at the start of a file. The spaces are
-// counted, since they matter in a piece of a longer line.
-func trimLine(text string) (trimmed string, spaces int) {
+var colourPattern = regexp.MustCompile("\x1b\\[[\\d;]*[mK]")
+
+// trim removes a terminal's colours, the line's ending, the spaces before that, and the
+// zero bytes that a crash may leave. The spaces are counted,
+// since they matter in a piece of a longer line.
+func (l *line) trim() {
+	text, spaces := l.text, int32(0)
+	if strings.IndexByte(text, '\x1b') >= 0 {
+		text = colourPattern.ReplaceAllString(text, "")
+	}
 	for text != "" && text[0] == 0 {
 		text = text[1:]
 	}
@@ -87,15 +98,16 @@ func trimLine(text string) (trimmed string, spaces int) {
 		}
 		text = text[:n]
 	}
-	return text, spaces
+	l.text, l.spaces = text, spaces
 }
 
 // eachLine yields the lines of text that are not blank. number is the first's.
 func eachLine(text string, number int) iter.Seq[line] {
 	return func(yield func(line) bool) {
 		for text := range strings.Lines(text) {
-			l := line{number: number}
-			if l.text, l.spaces = trimLine(text); l.text != "" && !yield(l) {
+			l := line{number: number, text: text}
+			l.trim()
+			if l.text != "" && !yield(l) {
 				return
 			}
 			number++
@@ -103,90 +115,71 @@ func eachLine(text string, number int) iter.Seq[line] {
 	}
 }
 
-// parseChunk takes the number of the chunk's first line.
-func parseChunk(chunk string, number int, p parser, out *output) {
-	if p.write != nil {
-		p.write(chunk, number, out)
-		return
-	}
-	for l := range eachLine(chunk, number) {
-		if err := p.parse(l, out); err != nil {
-			out.report(l, err)
-		}
-	}
-}
-
-// A pipeline has the buffers for parsing text, which serve one file after another.
-type pipeline struct {
-	// A ring of slots: a slot's last chunk is delivered before it takes the next.
-	slots []slot
-	buf   []byte
-}
-
-type slot struct {
+// A worker parses one chunk at a time.
+type worker struct {
+	parser
 	out  output
 	done chan struct{}
 }
 
-// parse parses chunks while earlier ones are being delivered, which is done
-// in order. Unless the reading is ordered, several are parsed at once. number is
-// that of the first line.
-func (pl *pipeline) parse(text io.Reader, number int, how *reading, deliver func(*output) error) error {
-	if pl.slots == nil {
-		pl.slots = make([]slot, 2*min(runtime.GOMAXPROCS(0), maxWorkers))
-	}
-	slots, parsers := pl.slots, []parser{how.newParser()}
-	chunks := chunker{r: text, anywhere: parsers[0].write != nil, buf: pl.buf[:0]}
-	defer func() {
-		pl.buf = chunks.buf
-		for i := range slots {
-			if s := &slots[i]; s.done != nil {
-				<-s.done
-				s.done = nil
-				s.out.reset()
-			}
+// parseAll parses chunks while earlier ones are being delivered, which is done in
+// order. Unless the reading is ordered, several are parsed at once.
+func parseAll(chunks *chunker, how *reading, deliver func(*output) error) error {
+	var (
+		busy    []*worker // the earliest first
+		running sync.WaitGroup
+	)
+	defer running.Wait()
+	ordered, most := how.ordered(), 2*min(runtime.GOMAXPROCS(0), maxWorkers)
+	for next := 1; ; {
+		chunk, err := chunks.next(how.src.document && !how.wrapped)
+		if errors.Is(err, io.EOF) {
+			break
+		} else if err != nil && !errors.Is(err, errLongLine) {
+			return err
 		}
-	}()
-	var previous chan struct{} // of the chunk that must be parsed first, if any
-	for i, left := 0, len(slots); left > 0; i++ {
-		s := &slots[i%len(slots)]
-		if s.done != nil {
-			<-s.done
-			s.done = nil
-			if err := deliver(&s.out); err != nil {
+		number := next // of its first line
+		next += strings.Count(chunk, "\n")
+		if err != nil {
+			next++
+		}
+		w := &worker{}
+		if len(busy) == most {
+			w, busy = busy[0], busy[1:]
+			<-w.done
+			if err := deliver(&w.out); err != nil {
 				return err
 			}
 		}
-		chunk, err := chunks.next()
-		if errors.Is(err, io.EOF) {
-			left--
-			continue
+		var before chan struct{} // of the chunk that must be parsed first, if any
+		if ordered && len(busy) > 0 {
+			w.parser, before = busy[0].parser, busy[len(busy)-1].done
+		} else if w.parse == nil {
+			w.parser = how.newParser()
 		}
-		if err != nil && !errors.Is(err, errLongLine) {
-			return err
-		}
-		if !how.ordered && i > 0 && i < len(slots) {
-			parsers = append(parsers, how.newParser())
-		}
-		p, first, before, done := parsers[i%len(parsers)], number, previous, make(chan struct{})
-		if s.done = done; how.ordered {
-			previous = done
-		}
-		if number += strings.Count(chunk, "\n"); err != nil {
-			number++
-		}
-		go func() {
-			defer close(done)
+		w.done = make(chan struct{})
+		busy = append(busy, w)
+		running.Go(func() {
+			defer close(w.done)
 			if before != nil {
 				<-before
 			}
-			s.out.report(line{number: first}, err)
-			parseChunk(chunk, first, p, &s.out)
-		}()
+			w.out.report(line{number: number}, err)
+			for l := range eachLine(chunk, number) {
+				if err := w.parse(l, &w.out); err != nil {
+					w.out.report(l, err)
+				}
+			}
+		})
 	}
-	last := &slots[0].out
-	for _, p := range parsers {
-		p.finish(last)
+	running.Wait()
+	for i, w := range busy {
+		if !ordered || i == len(busy)-1 {
+			w.finish(&w.out)
+		}
+		if err := deliver(&w.out); err != nil {
+			return err
+		}
 	}
-	return deliver(last)
+	return nil
 }

@@ -1,35 +1,31 @@
 // Package logs reads requests from access logs, traces and their exports.
 //
-// The start of each file decides how all of it is read (detect.go): which
-// envelopes are around its lines, which format is inside them, and what its
-// columns mean (survey.go). Each line then goes through these steps:
+// Each line goes through these steps:
 //
 //  1. Envelopes take off what a collector put around it (envelopes.go).
-//  2. The format's parser cuts it into named values.
-//  3. A recordReader makes a Request of them (records.go).
+//  2. The format's parser cuts it into named values (format.go).
+//  3. One table of names says what each means (names.go), and a recordReader
+//     makes a Request of them (records.go).
 //  4. The file's sequence settles what depends on other lines (sequence.go).
+//
+// The start of each file decides its envelopes and format (detect.go), and its
+// row of that table (schema.go).
 package logs
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
-const (
-	maxLine     = 16 << 20 // bytes; a longer line is skipped
-	headSize    = 256 << 10
-	maxJunk     = 1 << 20 // searched for a line that shows the format
-	maxBroken   = 5
-	maxNotes    = 20
-	maxServices = 200
-)
+const maxLine = 16 << 20 // bytes; a longer line is skipped
 
 // Options say how to read logs. The zero value recognises each file's format.
 type Options struct {
@@ -55,28 +51,36 @@ type settings struct {
 
 func newSettings(opts Options) (*settings, error) {
 	opts.Zone = cmp.Or(opts.Zone, time.UTC)
-	s := &settings{Options: opts}
-	var err error
-	if s.fieldMap, err = parseFields(opts.Fields); err != nil {
+	opts.Format = strings.ToLower(opts.Format)
+	fields, err := parseFields(opts.Fields)
+	if err != nil {
 		return nil, err
 	}
+	s := &settings{Options: opts, fieldMap: fields}
 	switch {
 	case !slices.Contains([]string{"", "dmy", "mdy"}, opts.DateOrder):
 		return nil, fmt.Errorf("--date-order %q is not dmy or mdy", opts.DateOrder)
 	case opts.LogFormat != "" && opts.Format != "":
 		return nil, errors.New("give --format or --log-format, not both")
 	case opts.LogFormat != "":
-		if s.named, err = nginxFormat(s); err != nil {
+		if s.named, err = describedFormat(s); err != nil {
 			return nil, fmt.Errorf("--log-format: %w", err)
 		}
+	case opts.Format != "" && !slices.Contains(Formats(), opts.Format):
+		return nil, fmt.Errorf("--format %q is not one of %s", opts.Format, strings.Join(Formats(), ", "))
 	case opts.Format != "":
-		i := slices.Index(Formats(), strings.ToLower(opts.Format))
-		if i < 0 {
-			return nil, fmt.Errorf("--format %q is not one of %s", opts.Format, strings.Join(Formats(), ", "))
+		s.named = jsonFormat // of which the rest are dialects
+		if i := slices.IndexFunc(formats, func(f *format) bool { return f.name == opts.Format }); i >= 0 {
+			s.named = formats[i]
 		}
-		s.named = &allFormats()[i]
 	}
 	return s, nil
+}
+
+// Check returns the error that Read would for the options, whatever the logs.
+func (o Options) Check() error {
+	_, err := newSettings(o)
+	return err
 }
 
 // Read passes the requests in the files and folders at paths to sink, in input
@@ -91,14 +95,13 @@ func Read(ctx context.Context, paths []string, opts Options, sink func(batch []R
 	if err != nil {
 		return Summary{}, err
 	}
-	r := &reader{opts: s, sink: sink, size: size}
+	r := &reader{opts: s, sink: sink, size: size, buffer: bufio.NewReaderSize(nil, headSize)}
 	for _, path := range inputs {
 		if err := r.readFile(ctx, path); err != nil {
 			return r.summary, fmt.Errorf("%s: %w", printable(displayName(path)), err)
 		}
 	}
 	err = r.finish()
-	r.summary.Notes, r.summary.Warnings = r.notes, r.warnings
 	return r.summary, err
 }
 
@@ -107,12 +110,11 @@ type reader struct {
 	opts *settings
 	sink func([]Request) error
 	size int64
-	done byteCount
+	done atomic.Int64
 
-	pipeline pipeline
+	buffer *bufio.Reader
 
-	summary Summary
-	remarks
+	summary  Summary
 	copies   copies
 	overlaps overlaps
 
@@ -123,25 +125,20 @@ type reader struct {
 
 // finish reports what is wrong with the inputs as a whole.
 func (r *reader) finish() error {
-	want := r.opts.Service
-	var list []string
-	for _, name := range slices.Sorted(maps.Keys(r.services)) {
-		list = append(list, fmt.Sprintf("%s (%d)", printable(excerpt(name)), r.services[name]))
-	}
-	services := strings.Join(list, ", ")
+	want, services := r.opts.Service, r.summary.listServices()
 	switch {
-	case want == "" && len(list) > 1 && r.hops:
+	case want == "" && len(r.summary.services) > 1 && r.summary.hops:
 		return fmt.Errorf("the logs hold requests of several services, so one request may be counted at each hop. Pick one with --service: %s", services)
 	case r.summary.Requests > 0:
-		if want == "" && len(list) > 1 {
-			r.warn("Several services logged requests. If one passes requests on to another, they count twice: pick one with --service, of " + services + ".")
+		if want == "" && len(r.summary.services) > 1 {
+			r.summary.warn("Several services logged requests. If one passes requests on to another, they count twice: pick one with --service, of " + services + ".")
 		}
-		if want != "" && len(list) == 0 {
-			r.note("--service had no effect: these logs name no service.")
+		if want != "" && len(r.summary.services) == 0 {
+			r.summary.note("--service had no effect: these logs name no service.")
 		}
-		r.overlaps.report(&r.remarks)
+		r.overlaps.report(&r.summary)
 		return nil
-	case want != "" && len(list) > 0 && r.services[want] == 0:
+	case want != "" && len(r.summary.services) > 0 && r.summary.services[want] == 0:
 		return fmt.Errorf("--service %q matches no request. The logs hold: %s", want, services)
 	case r.noRequest != nil:
 		return r.noRequest

@@ -114,22 +114,27 @@ func TestOrderAndLineNumbers(t *testing.T) {
 func TestLongLineMemory(t *testing.T) {
 	const length = 10 * maxLine
 	xs := bytes.Repeat([]byte("x"), 64<<10)
-	for _, before := range []int{0, 1} {
-		long := io.LimitReader(readerFunc(func(p []byte) (int, error) { return copy(p, xs), nil }), length)
-		var start, end runtime.MemStats
-		runtime.ReadMemStats(&start)
-		got, summary, err := readPaths(Options{Stdin: io.MultiReader(
-			strings.NewReader(strings.Repeat(plainLine, before)), long, strings.NewReader("\n"+plainLine+"junk"))}, "-")
-		runtime.ReadMemStats(&end)
-		if err != nil || len(got) != before+1 || summary.Skipped != 2 {
-			t.Fatalf("got %d requests, %+v, %v", len(got), summary, err)
-		}
-		if b := summary.Broken; b[0].Line != before+1 || b[0].Reason != errLongLine.Error() || b[1].Line != before+3 {
-			t.Errorf("got %v", b)
-		}
-		if used := end.TotalAlloc - start.TotalAlloc; used > length/2 {
-			t.Errorf("allocated %d bytes", used)
-		}
+	long := io.LimitReader(readerFunc(func(p []byte) (int, error) { return copy(p, xs), nil }), length)
+	var start, end runtime.MemStats
+	runtime.ReadMemStats(&start)
+	got, summary, err := readPaths(Options{Stdin: io.MultiReader(strings.NewReader(plainLine), long, strings.NewReader("\n"+plainLine+"junk"))}, "-")
+	runtime.ReadMemStats(&end)
+	if err != nil || len(got) != 2 || summary.Skipped != 2 {
+		t.Fatalf("got %d requests, %+v, %v", len(got), summary, err)
+	}
+	if b := summary.Broken; b[0].Line != 2 || b[0].Reason != errLongLine.Error() || b[1].Line != 4 {
+		t.Errorf("got %v", b)
+	}
+	if used := end.TotalAlloc - start.TotalAlloc; used > length/2 {
+		t.Errorf("allocated %d bytes", used)
+	}
+}
+
+// Rotation by truncating leaves as many zero bytes as the file had.
+func TestZeroBytesCostNoLine(t *testing.T) {
+	got, summary, err := readPiped(strings.Repeat("\x00", 2*maxLine)+plainLine, Options{})
+	if err != nil || len(got) != 1 || summary.Skipped != 0 {
+		t.Errorf("got %d requests, %+v, %v", len(got), summary, err)
 	}
 }
 

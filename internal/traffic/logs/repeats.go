@@ -11,37 +11,33 @@ import (
 	"math/bits"
 	"os"
 	"slices"
+	"sync/atomic"
 	"time"
 )
 
-// A digest is a hash of text, good for one run.
-type digest uint64
-
 var hashSeed = maphash.MakeSeed()
-
-func (s *source) digest() digest { return digest(maphash.String(hashSeed, s.head)) }
 
 // copies finds a file whose text is that of an earlier one, however each is
 // compressed. Files are only compared whole if they begin alike.
 type copies struct {
-	byHead map[digest]string // the first file that began so
-	whole  map[digest]string
+	byHead map[uint64]string // by the hash of its head, the first file that began so
+	whole  map[uint64]string
 	hashed map[string]bool // the files that are in whole
 }
 
-// add records a file that gave requests. head is the digest of its start.
-func (c *copies) add(path string, head digest) {
+// add records a file that gave requests.
+func (c *copies) add(path, head string) {
 	if c.byHead == nil {
-		c.byHead, c.whole, c.hashed = map[digest]string{}, map[digest]string{}, map[string]bool{}
+		c.byHead, c.whole, c.hashed = map[uint64]string{}, map[uint64]string{}, map[string]bool{}
 	}
-	c.byHead[head] = cmp.Or(c.byHead[head], path)
+	hash := maphash.String(hashSeed, head)
+	c.byHead[hash] = cmp.Or(c.byHead[hash], path)
 }
 
-// original returns the earlier file of which path is a copy, or "". short says
-// that the head is all of it.
-func (c *copies) original(ctx context.Context, path string, head digest, short bool) (string, error) {
-	earlier := c.byHead[head]
-	if earlier == "" || short {
+// original returns the earlier file of which path is a copy, or "".
+func (c *copies) original(ctx context.Context, path, head string) (string, error) {
+	earlier := c.byHead[maphash.String(hashSeed, head)]
+	if earlier == "" || len(head) < headSize {
 		return earlier, nil
 	}
 	for _, p := range []string{earlier, path} {
@@ -58,16 +54,16 @@ func (c *copies) original(ctx context.Context, path string, head digest, short b
 	return "", nil
 }
 
-func hashText(ctx context.Context, path string) (digest, error) {
-	in, err := openInput(ctx, path, nil, new(byteCount))
+func hashText(ctx context.Context, path string) (uint64, error) {
+	text, closeInput, err := openInput(ctx, path, nil, new(atomic.Int64))
 	if err != nil {
 		return 0, err
 	}
-	defer in.close()
+	defer closeInput()
 	var hash maphash.Hash
 	hash.SetSeed(hashSeed)
-	_, err = io.Copy(&hash, in.text)
-	return digest(hash.Sum64()), err
+	_, err = io.Copy(&hash, text)
+	return hash.Sum64(), err
 }
 
 // maxSightings bounds the sample of an overlaps, at 1 MiB. Of 100 million
@@ -78,17 +74,15 @@ const maxSightings = 1 << 15
 // that is chosen by the requests' content, so every copy of a request is in it
 // or none is.
 type overlaps struct {
-	parts  []part
+	parts  []logPart
 	sample []sighting
 	level  int // one request in 2^level is kept
 }
 
-// A part is a file, or one of the logs that were joined to make it.
-type part struct {
-	path              string
-	first, last       int64 // the seconds that it spans
-	start, previous   int64
-	forward, backward int
+// A logPart is a file, or one of the logs that were joined to make it.
+type logPart struct {
+	path                         string
+	start, previous, first, last int64 // in seconds
 }
 
 type sighting struct {
@@ -99,23 +93,21 @@ type sighting struct {
 	whole   bool  // its time has no fraction
 }
 
-func (o *overlaps) startPart(path string) {
-	o.parts = append(o.parts, part{path: path, first: -1})
-}
+func (o *overlaps) startPart(path string) { o.parts = append(o.parts, logPart{path: path}) }
 
 func (o *overlaps) add(requests []Request) {
-	p := &o.parts[len(o.parts)-1]
 	for i := range requests {
-		r := &requests[i]
+		r, p := &requests[i], &o.parts[len(o.parts)-1]
 		second := r.Time / 1000
-		if second != p.previous || p.first < 0 {
-			// A log that was in order and starts over is another log.
-			if second < p.previous && second <= p.start && p.forward > 2*p.backward+8 && len(o.parts) < maxSightings {
-				o.startPart(p.path)
-				p = &o.parts[len(o.parts)-1]
-			}
-			p.step(second)
+		// A log that goes from its latest time back to its first is another log.
+		if second <= p.start && p.previous >= max(p.last-1, p.start+10) && len(o.parts) < maxSightings {
+			o.startPart(p.path)
+			p = &o.parts[len(o.parts)-1]
 		}
+		if p.start == 0 {
+			p.start, p.first = second, second
+		}
+		p.previous, p.first, p.last = second, min(p.first, second), max(p.last, second)
 		// This runs for every request, so it mixes only what is at hand.
 		address := r.Address.As16()
 		mixed := (uint64(second)<<24 ^ binary.BigEndian.Uint64(address[8:]) ^ uint64(len(r.Path)+len(r.Person)<<8)<<48) * 0x9e3779b97f4a7c15
@@ -137,18 +129,6 @@ func (o *overlaps) add(requests []Request) {
 	}
 }
 
-func (p *part) step(second int64) {
-	switch {
-	case p.first < 0:
-		p.first, p.last, p.start = second, second, second
-	case second > p.previous:
-		p.forward++
-	default:
-		p.backward++
-	}
-	p.first, p.last, p.previous = min(p.first, second), max(p.last, second), second
-}
-
 // shared is what the sample shows two parts to have in common.
 type shared struct {
 	count       int
@@ -159,39 +139,23 @@ type shared struct {
 
 // compare returns what each pair of parts shares, and each part's sampled seconds.
 func (o *overlaps) compare() (map[[2]int32]*shared, [][]int64) {
-	// Times match to the millisecond, unless either has only whole seconds.
-	const exact, inSecond, wholeSecond = 0, 1, 2
 	type key struct {
 		request uint64
-		time    int64
-		kind    uint8
+		second  int64
 	}
-	earliest, counted := map[key]int32{}, map[sighting]bool{}
-	pairs, seconds := map[[2]int32]*shared{}, make([][]int64, len(o.parts))
+	latest, pairs, seconds := map[key]sighting{}, map[[2]int32]*shared{}, make([][]int64, len(o.parts))
 	for _, s := range o.sample {
-		if counted[s] {
+		second := s.millis / 1000
+		other, seen := latest[key{s.request, second}]
+		if seen && other.part == s.part {
 			continue
 		}
-		second := s.millis / 1000
-		counted[s], seconds[s.part] = true, append(seconds[s.part], second)
-		own := []key{{s.request, s.millis, exact}, {s.request, second, inSecond}}
-		matches := []key{own[0], {s.request, second, wholeSecond}}
-		if s.whole {
-			own[0], matches = matches[1], own[1:]
-		}
-		for _, k := range matches {
-			if other, ok := earliest[k]; ok && other != s.part {
-				pair := [2]int32{other, s.part}
-				both := cmp.Or(pairs[pair], &shared{first: second, last: second, request: s.request})
-				both.count, both.varied = both.count+1, both.varied || s.request != both.request
-				both.first, both.last, pairs[pair] = min(both.first, second), max(both.last, second), both
-				break
-			}
-		}
-		for _, k := range own {
-			if _, ok := earliest[k]; !ok {
-				earliest[k] = s.part
-			}
+		latest[key{s.request, second}], seconds[s.part] = s, append(seconds[s.part], second)
+		// Times match to the millisecond, unless either has only whole seconds.
+		if pair := [2]int32{other.part, s.part}; seen && (s.millis == other.millis || s.whole || other.whole) {
+			both := cmp.Or(pairs[pair], &shared{first: second, last: second, request: s.request})
+			both.count, both.varied = both.count+1, both.varied || s.request != both.request
+			both.first, both.last, pairs[pair] = min(both.first, second), max(both.last, second), both
 		}
 	}
 	return pairs, seconds
@@ -199,7 +163,7 @@ func (o *overlaps) compare() (map[[2]int32]*shared, [][]int64) {
 
 // report warns of two parts if, over the time that both cover, nearly all the
 // requests of one are in the other. Two servers share some by chance.
-func (o *overlaps) report(to *remarks) {
+func (o *overlaps) report(to *Summary) {
 	if len(o.parts) < 2 {
 		return
 	}

@@ -51,6 +51,8 @@ type Request struct {
 	WholeSecond bool // the log's time has no fraction
 	Sampled     bool // the source keeps only some requests, as APM does
 
+	copies int32 // how many more times its line was written. A sink never sees any
+
 	// unsettled is set between a parser and the file's sequence, on a request
 	// that the lines around it may yet change. A sink never sees it.
 	unsettled *unsettled

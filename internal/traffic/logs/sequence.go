@@ -10,7 +10,8 @@ import (
 
 // unsettled is what a line said that only the lines around it can make sense of.
 type unsettled struct {
-	time        loggedTime
+	time        stamp
+	text        string // of the time
 	id, message string
 }
 
@@ -46,14 +47,14 @@ func (s *sequence) settle(out *output) ([]Request, error) {
 }
 
 // end returns the requests that are still held, and says what is in doubt.
-func (s *sequence) end(path string, to *remarks) ([]Request, error) {
+func (s *sequence) end(path string, to *Summary) ([]Request, error) {
 	if s.dates.held != nil {
 		return nil, s.dates.doubt()
 	}
 	path = printable(path)
 	s.clock.report(path, to)
 	s.merger.report(to)
-	return settled(slices.Concat(s.merger.older.requests, s.merger.newer.requests)), nil
+	return settled(slices.Concat(s.merger.held...)), nil
 }
 
 func settled(requests []Request) []Request {
@@ -83,9 +84,9 @@ func (d *dateOrder) settle(requests []Request) ([]Request, error) {
 		case u.time.ambiguous() && first < 0:
 			first = i
 		case u.time.proves != "" && d.order == "":
-			d.order, d.proof = u.time.proves, strings.Clone(u.time.text)
+			d.order, d.proof = u.time.proves, strings.Clone(u.text)
 		case u.time.proves != "" && u.time.proves != d.order:
-			return nil, fmt.Errorf("the dates %q and %q put day and month in different orders. Give --date-order dmy or --date-order mdy to keep one kind", d.proof, u.time.text)
+			return nil, fmt.Errorf("the dates %q and %q put day and month in different orders. Give --date-order dmy or --date-order mdy to keep one kind", d.proof, u.text)
 		}
 	}
 	if d.order == "" && (first >= 0 || d.held != nil) {
@@ -109,11 +110,11 @@ func (d *dateOrder) settle(requests []Request) ([]Request, error) {
 }
 
 func (d *dateOrder) doubt() error {
-	return fmt.Errorf("day and month could be swapped in dates such as %q. Give --date-order dmy or --date-order mdy", d.held[0].unsettled.time.text)
+	return fmt.Errorf("day and month could be swapped in dates such as %q. Give --date-order dmy or --date-order mdy", d.held[0].unsettled.text)
 }
 
 // An application may log several lines about one request. A merger finds them
-// among the last 8 to 16 chunks, which is at least 2 MiB of text.
+// among the last mergeChunks, which is 2 MiB of text.
 const (
 	mergeChunks = 8
 	mergeMillis = 10 * 60 * 1000 // the most between two lines of one request
@@ -122,43 +123,24 @@ const (
 // A merger makes one request of the lines that share a request id. Callers can
 // choose that id, so it also takes that the lines agree, and say different things.
 type merger struct {
-	older, newer generation
-	spare        []Request // what was last returned, to be used again
-	chunks       int
+	held [][]Request // by chunk
+	byID map[string]*Request
 
 	withID, merged, repeated int
 }
 
-type generation struct {
-	requests []Request
-	byID     map[string]int
-}
-
-func (g *generation) find(id string) *Request {
-	if i, ok := g.byID[id]; ok {
-		return &g.requests[i]
-	}
-	return nil
-}
+func hasID(r Request) bool { return r.unsettled != nil && r.unsettled.id != "" }
 
 // merge takes a chunk's requests, and returns those that can no longer change.
-// They are good until the next call.
 func (m *merger) merge(requests []Request) (done []Request) {
-	hasID := func(r Request) bool { return r.unsettled != nil && r.unsettled.id != "" }
 	if m.withID == 0 && !slices.ContainsFunc(requests, hasID) {
 		return requests
 	}
-	if m.chunks%mergeChunks == 0 {
-		done, m.older = m.older.requests, m.newer
-		m.newer = generation{slices.Grow(m.spare[:0], len(m.older.requests)), make(map[string]int, len(m.older.byID))}
-		m.spare = done
-	}
-	m.chunks++
+	kept := make([]Request, 0, len(requests))
 	for _, r := range requests {
 		if hasID(r) {
 			m.withID++
-			id := r.unsettled.id
-			if earlier := cmp.Or(m.newer.find(id), m.older.find(id)); earlier != nil && agree(earlier, &r) {
+			if earlier := m.byID[r.unsettled.id]; earlier != nil && agree(earlier, &r) {
 				if (earlier.Status == 0) != (r.Status == 0) || earlier.unsettled.message != r.unsettled.message {
 					m.merged++
 					earlier.absorb(&r)
@@ -166,9 +148,18 @@ func (m *merger) merge(requests []Request) (done []Request) {
 				}
 				m.repeated++
 			}
-			m.newer.byID[id] = len(m.newer.requests)
+			m.byID[r.unsettled.id] = &kept[:len(kept)+1][len(kept)]
 		}
-		m.newer.requests = append(m.newer.requests, r)
+		kept = append(kept, r)
+	}
+	m.held = append(m.held, kept)
+	if len(m.held) > mergeChunks {
+		done, m.held[0], m.held = m.held[0], nil, m.held[1:]
+	}
+	for i := range done {
+		if hasID(done[i]) && m.byID[done[i].unsettled.id] == &done[i] {
+			delete(m.byID, done[i].unsettled.id)
+		}
 	}
 	return done
 }
@@ -194,9 +185,12 @@ func (r *Request) absorb(other *Request) {
 	if len(other.Parts) > len(r.Parts) {
 		r.Parts = other.Parts
 	}
+	if len(other.Settled) > len(r.Settled) {
+		r.Settled = other.Settled
+	}
 }
 
-func (m *merger) report(to *remarks) {
+func (m *merger) report(to *Summary) {
 	if m.merged > 0 {
 		to.note("Lines that share a request id were counted as one request. To count each, give --field request_id=-.")
 	}

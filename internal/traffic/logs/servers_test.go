@@ -163,6 +163,7 @@ func TestLogsOfHAProxy(t *testing.T) {
 		t.Run(c.header+" "+c.option, func(t *testing.T) {
 			dir, addr := t.TempDir(), testenv.FreeAddr(t)
 			config := fmt.Sprintf(`global
+				nbthread 1
 				log stdout format %s local0 info
 				frontend web
 				mode http

@@ -65,7 +65,7 @@ var spanCases = map[string]readCase{
 	), datadogPage(datadogAnn), `{"data":[]}`), format: "datadog", want: list(annSpan, annSpan), others: 3},
 	"Datadog pretty":     {text: gjson.Get(datadogPage(datadogAnn), "@pretty").Raw, format: "datadog", want: list(annSpan)},
 	"Datadog events":     {text: lines(datadogAnn), format: "datadog", want: list(annSpan)},
-	"Datadog empty page": {text: datadogPage(), err: "no usable request when read as datadog"},
+	"Datadog empty page": {text: datadogPage(), err: "no usable request when read as jsonl"},
 	"Datadog failure":    {text: lines(datadogPage(datadogAnn), `{"errors":["slow down"]}`), want: list(annSpan), broken: list("2: an error from Datadog")},
 	"Datadog logs": {text: datadogPage(
 		`{"type":"log","attributes":{"timestamp":"`+at+`","status":"ok","attributes":{"timestamp":1,"http":{"method":"GET","url":"/a","status_code":200},"network":{"client":{"ip":"::1"}}}}}`,

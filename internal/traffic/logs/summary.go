@@ -20,6 +20,11 @@ type Summary struct {
 	// Notes are about what was put right or left out, and Warnings about what may
 	// still make the results wrong. Each is a sentence or two.
 	Notes, Warnings []string
+
+	// services counts requests by service. hops is set if each service is known
+	// to record the requests that pass through it, so that they must not be added up.
+	services map[string]int
+	hops     bool
 }
 
 // A Layout is one way in which some files were read.
@@ -35,23 +40,74 @@ type Layout struct {
 	Files, Requests int
 }
 
-// maxLayouts is how many a Summary keeps.
-const maxLayouts = 100
+// The most of each that a Summary keeps.
+const (
+	maxBroken   = 5
+	maxNotes    = 20
+	maxLayouts  = 100
+	maxServices = 200
+)
 
-func (s *Summary) addLayout(l Layout) {
-	i := slices.IndexFunc(s.Layouts, func(known Layout) bool {
-		return known.Format == l.Format && slices.Equal(known.Envelopes, l.Envelopes) && maps.EqualFunc(known.Columns, l.Columns, slices.Equal)
-	})
-	if i >= 0 {
-		s.Layouts[i].Files += l.Files
-		s.Layouts[i].Requests += l.Requests
-	} else if len(s.Layouts) < maxLayouts {
-		s.Layouts = append(s.Layouts, l)
+// addOnce adds an item that is not in a list, unless the list is full.
+func addOnce[T comparable](list []T, item T, most int) []T {
+	if len(list) < most && !slices.Contains(list, item) {
+		return append(list, item)
+	}
+	return list
+}
+
+func (s *Summary) note(text string) { s.Notes = addOnce(s.Notes, text, maxNotes) }
+func (s *Summary) warn(text string) { s.Warnings = addOnce(s.Warnings, text, maxNotes) }
+
+func (s *Summary) countService(name string, n int) {
+	if s.services == nil {
+		s.services = map[string]int{}
+	}
+	if s.services[name] > 0 || len(s.services) < maxServices {
+		s.services[strings.Clone(name)] += n
+	}
+}
+
+func (s *Summary) listServices() string {
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(s.services)) {
+		list = append(list, fmt.Sprintf("%s (%d)", printable(excerpt(name)), s.services[name]))
+	}
+	return strings.Join(list, ", ")
+}
+
+// add adds a chunk's Summary to its file's, or a file's to that of all.
+func (s *Summary) add(other *Summary) {
+	s.Requests += other.Requests
+	s.Skipped += other.Skipped
+	s.Ignored += other.Ignored
+	s.Files = append(s.Files, other.Files...)
+	s.Broken = append(s.Broken, other.Broken[:min(len(other.Broken), maxBroken-len(s.Broken))]...)
+	s.hops = s.hops || other.hops
+	for _, text := range other.Notes {
+		s.note(text)
+	}
+	for _, text := range other.Warnings {
+		s.warn(text)
+	}
+	for name, n := range other.services {
+		s.countService(name, n)
+	}
+	for _, l := range other.Layouts {
+		i := slices.IndexFunc(s.Layouts, func(known Layout) bool {
+			return known.Format == l.Format && slices.Equal(known.Envelopes, l.Envelopes) && maps.EqualFunc(known.Columns, l.Columns, slices.Equal)
+		})
+		if i >= 0 {
+			s.Layouts[i].Files += l.Files
+			s.Layouts[i].Requests += l.Requests
+		} else if len(s.Layouts) < maxLayouts {
+			s.Layouts = append(s.Layouts, l)
+		}
 	}
 }
 
 // IsDecisionLog reports whether the columns have weir's own meanings.
-func (l *Layout) IsDecisionLog() bool { return l.Format == decisionDialect.name }
+func (l *Layout) IsDecisionLog() bool { return l.Format == decisionFormat }
 
 // Source names the files and their format. It is safe to print on a terminal.
 func (l *Layout) Source() string {

@@ -1,10 +1,11 @@
 package logs
 
 import (
-	"encoding/csv"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/weir/weir/internal/table"
 )
 
 // savedTables are one synthetic table, as people and programs save it.
@@ -106,7 +107,7 @@ var datadogTraces = lines("Date,Service,Resource,Duration,Method,Status Code,@us
 func TestTables(t *testing.T) { runReadCases(t, tableCases) }
 
 func TestQuoteThatNeverClosesCostsOneRow(t *testing.T) {
-	const n = 2 * maxRecordLines
+	const n = 2 * table.MaxRowLines
 	got, summary, err := readPiped(lines("time,user", at+`,"a`)+strings.Repeat(at+",b\n", n)+"junk", Options{})
 	if err != nil || len(got) != n || summary.Skipped != 2 || summary.Broken[0].Line != 2 || summary.Broken[1].Line != n+3 {
 		t.Errorf("got %d requests, %+v, %v", len(got), summary, err)
@@ -125,40 +126,6 @@ func FuzzTable(f *testing.F) {
 			opts.Fields = map[string]string{"person": person}
 		}
 		checkRead(t, text, opts)
-	})
-}
-
-// FuzzRows reads back what encoding/csv writes.
-func FuzzRows(f *testing.F) {
-	f.Add("a,b", "say \"x\" twice", "one\ntwo", uint8(0))
-	f.Add("", `0""`, "", uint8(1))
-	f.Fuzz(func(t *testing.T, a, b, c string, pick uint8) {
-		want := []string{a, b, c, "end"}
-		for _, cell := range want {
-			// Padding, blank lines, and quotes around a whole cell are dropped on purpose.
-			if cell != strings.TrimSpace(cell) || strings.ContainsAny(cell, "\r\x00") || strings.Contains(cell, " \n") || strings.Contains(cell, "\n\n") ||
-				strings.HasSuffix(cell, `"`) && strings.HasPrefix(strings.TrimPrefix(cell, "="), `"`) || strings.Count(cell, "\n") > 1000 {
-				t.Skip()
-			}
-		}
-		separator := separators[int(pick)%len(separators)]
-		var text strings.Builder
-		w := csv.NewWriter(&text)
-		w.Comma = rune(separator)
-		if err := w.WriteAll([][]string{want, want}); err != nil {
-			t.Fatal(err)
-		}
-		rows, count := rowReader{row: row{separator: separator}, width: len(want)}, 0
-		for l := range eachLine(text.String(), 1) {
-			rows.feed(l, func(_ line, got []string, err error) {
-				if count++; err != nil || !slices.Equal(got, want) {
-					t.Fatalf("%q: got %q, %v", text.String(), got, err)
-				}
-			})
-		}
-		if count != 2 {
-			t.Errorf("%q: got %d rows", text.String(), count)
-		}
 	})
 }
 

@@ -113,34 +113,23 @@ func TestCombinedParserAllocatesNothing(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	l := line{text: strings.TrimSpace(plainLine)}
-	p, out := detect(&source{opts: opts, lines: []line{l}}).newParser(), &output{}
+	lines := []line{{text: strings.TrimSpace(plainLine)}, {text: "192.0.2.2 - -" + afterClient}}
+	p, out := detect(newSource(opts, lines)).newParser(), &output{}
 	if n := testing.AllocsPerRun(100, func() {
 		out.reset()
-		if err := p.parse(l, out); err != nil {
-			t.Fatal(err)
+		for _, l := range lines {
+			if err := p.parse(l, out); err != nil {
+				t.Fatal(err)
+			}
 		}
 	}); n != 0 {
-		t.Errorf("%v allocations a line", n)
-	}
-}
-
-func TestLocalClockFollowsDayAndZone(t *testing.T) {
-	var clock localClock
-	for _, s := range []string{
-		"30/Mar/2025:01:59:59 +0100", "30/Mar/2025:03:00:00 +0200", "31/Mar/2025:00:00:00 +0200", "31/Mar/2025:00:00:00 -0330",
-		"31/Apr/2025:00:00:00 +0200", "31/Mar/2025:24:00:00 +0200", "31/Mar/2025:0x:00:00 +0200",
-	} {
-		want, err := time.Parse(localLayout, s)
-		if got, ok := clock.parse(s); ok != (err == nil) || ok && got != want.UnixMilli() {
-			t.Errorf("%s: got %d, %v; want %v, %v", s, got, ok, want, err)
-		}
+		t.Errorf("%v allocations in two lines", n)
 	}
 }
 
 func FuzzTextFormats(f *testing.F) {
 	const layout = `'$remote_addr - $remote_user [$time_local] "$request" $status $host$uri $time_iso8601';`
-	formats := list("", "combined", "envoy", "alb", "elb", "haproxy", "w3c", "logfmt")
+	formats := list("", "combined", "envoy", "alb", "elb", "haproxy", "w3c", "logfmt", "ltsv")
 	for _, cases := range []map[string]readCase{serverCases, clientCases, logFormatCases} {
 		for _, name := range slices.Sorted(maps.Keys(cases)) {
 			c := cases[name]
@@ -156,19 +145,20 @@ func FuzzTextFormats(f *testing.F) {
 	})
 }
 
-// FuzzCombinedShortCut holds the short cut to the result of the long way, which
-// any --field forces.
-func FuzzCombinedShortCut(f *testing.F) {
+// FuzzShortCut holds the short cut to the result of the long way, which any --field forces.
+func FuzzShortCut(f *testing.F) {
 	for _, name := range slices.Sorted(maps.Keys(clientCases)) {
 		f.Add(clientCases[name].text)
 	}
-	f.Add(strings.TrimSpace(plainLine) + ` "::1, ::2" 0.250`)
+	for _, added := range list("", ` "::1, ::2" 0.250`, ` "-" 7 12ms`) {
+		f.Add(strings.TrimSpace(plainLine) + added)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		text = strings.Repeat(text+"\n", 2)
-		short, _, shortErr := readPiped(text, Options{Format: "combined"})
-		long, _, longErr := readPiped(text, Options{Format: "combined", Fields: map[string]string{"tier": NoColumn}})
-		if (shortErr == nil) != (longErr == nil) || !reflect.DeepEqual(short, long) {
-			t.Errorf("the short cut gives %+v, %v\nthe long way gives %+v, %v", short, shortErr, long, longErr)
+		short, shortSummary, shortErr := readPiped(text, Options{Format: "combined"})
+		long, longSummary, longErr := readPiped(text, Options{Format: "combined", Fields: map[string]string{"tier": NoColumn}})
+		if (shortErr == nil) != (longErr == nil) || !reflect.DeepEqual(short, long) || !reflect.DeepEqual(shortSummary, longSummary) {
+			t.Errorf("the short cut gives %+v, %+v, %v\nthe long way gives %+v, %+v, %v", short, shortSummary, shortErr, long, longSummary, longErr)
 		}
 	})
 }

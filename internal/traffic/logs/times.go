@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -8,15 +9,14 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
 )
 
 // A stamp is a time read from a column.
 type stamp struct {
 	at          time.Time
 	wholeSecond bool
+	noSeconds   bool
 	local       bool // it names no zone
-	swappable   bool // day and month are both numbers, before the year
 
 	// A date such as 03/09/2025 has two readings. With --date-order unset,
 	// at is the day-first one and monthFirst the other.
@@ -25,7 +25,7 @@ type stamp struct {
 	proves string
 }
 
-func (s stamp) ambiguous() bool { return !s.monthFirst.IsZero() }
+func (s *stamp) ambiguous() bool { return !s.monthFirst.IsZero() }
 
 var (
 	errNotTime     = errors.New("is not a date and time")
@@ -38,79 +38,106 @@ var (
 	minutesPattern = regexp.MustCompile(`^\d\d:\d\d[.,]\d$`)
 	// Unlike 3/9/25 and 09.03.25, 25-03-09 is often written year first.
 	shortYearPattern = regexp.MustCompile(`^\s*\d\d-\d\d-\d\d\D`)
-
-	numberPattern  = regexp.MustCompile(`^(\d+)(?:[.,](\d+))?(?:[eE]\+?(\d{1,2}))?$`)
-	groupedPattern = regexp.MustCompile(`^\d{1,3}([,. '\x{a0}\x{202f}]\d{3}){3,}$`)
-	compactPattern = regexp.MustCompile(`^((?:19|20)\d\d)(\d\d)(\d\d)[T _-]?(\d\d)(\d\d)(\d\d)(\.\d+)?(Z|[+-][\d:]+)?$`)
-	clockPattern   = regexp.MustCompile(`(?:^|\D)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?[\s\p{Zs}]*(?:([ap])\.?m\b\.?)?` +
-		`\s*(z\b|utc|gmt)?\s*(?:([+-])(\d\d?):?(\d\d)?\b)?\s*(\([^)]*\)|\[[^\]]*\]|[a-z]{3,5}\b)?`)
+	// No epoch of a likely year has 14 digits, so 20250309140211 is a date.
+	compactPattern = regexp.MustCompile(`^((?:19|20)\d{6})[T _-]?(\d\d)(\d\d)(\d\d)(\.\d+)?(Z|[+-][\d:]+)?$`)
+	// clockPattern finds a time of day, its seconds, fraction, half of the day, offset and zone. Go adds m=.
+	clockPattern = regexp.MustCompile(`(?:^|\D)(\d\d?:\d\d)(?:(:\d\d)(?:[.,:](\d+))?)?[\s\p{Zs}]*(?:([ap])\.?m\b\.?)?` +
+		`\s*(z\b|utc|gmt)?\s*(?:([+-]\d\d?):?(\d\d)?\b)?\s*(\([^)]*\)|\[[^\]]*\]|[a-z]{3,5}\b)?(?: m=[+\d.-]+)?`)
+	// datePartPattern finds a date's numbers and its month, and passes over the words that say nothing.
+	datePartPattern = regexp.MustCompile(`(\d+)(?:st|nd|rd|th|t)?|(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|at\b|t\b|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*|(\pL+)|.`)
 )
 
-// parseStamp reads RFC 3339, the spellings of spreadsheets and databases, and
-// epochs. order is "", "dmy" or "mdy", and zone is that of a time with none.
-func parseStamp(text, order string, zone *time.Location) (stamp, error) {
-	if zone == nil {
-		zone = time.UTC
-	}
-	s, err := spelledStamp(text, order, zone)
-	if err == nil && (s.at.Unix() < 0 || s.at.Year() > 2200) {
-		err = errors.New("is not between 1970 and 2200")
-	}
-	if err != nil {
-		return stamp{}, fmt.Errorf("the time %.60q %w", text, err)
-	}
-	return s, nil
+const localLayout = "02/Jan/2006:15:04:05 -0700"
+
+// serverLayouts are tried first, since they are many times quicker than the patterns.
+var serverLayouts = []struct {
+	layout string
+	at     int // where a text in the layout has the layout's own mark
+	local  bool
+}{{localLayout, 20, false}, {time.RFC3339, 10, false}, {time.DateTime, 10, true}, {"02/Jan/2006:15:04:05", 11, true}}
+
+// dateLayouts are of a date's parts with spaces between, by the order that they assume.
+var dateLayouts = map[string][]string{
+	"":    {"2006 1 2", "20060102", "2 Jan 2006", "Jan 2 2006", "2006 Jan 2", "2 Jan 06", "Jan 2 06"},
+	"dmy": {"2 1 2006", "2 1 06"},
+	"mdy": {"1 2 2006", "1 2 06"},
 }
 
+// A timeParser remembers the last time that it read, since lines often share one.
+type timeParser struct {
+	order string         // "", "dmy" or "mdy"
+	zone  *time.Location // of a time that has none
+
+	text      string
+	secondsAt int // where text has its seconds, or 0
+	stamp     stamp
+	err       error
+}
+
+// parse reads RFC 3339, the spellings of servers, spreadsheets and databases, and
+// epochs. The stamp is good until the next call.
+func (p *timeParser) parse(text string) (*stamp, error) {
+	if text == p.text && text != "" {
+		return &p.stamp, p.err
+	}
+	// Most lines are in the same minute as the one before.
+	if i := p.secondsAt; i > 0 && len(text) == len(p.text) && text[:i] == p.text[:i] && text[i+2:] == p.text[i+2:] && isDigits(text[i:i+2]) && text[i] < '6' {
+		p.text, p.stamp.at = text, p.stamp.at.Add(time.Duration(digitsValue(text[i:i+2])-digitsValue(p.text[i:i+2]))*time.Second)
+		return &p.stamp, p.err
+	}
+	p.text, p.secondsAt = text, 0
+	p.stamp, p.err = p.read(text)
+	if seconds := p.stamp.at.Unix(); p.err == nil && (seconds < 0 || seconds > year2200) {
+		p.err = errors.New("is not between 1970 and 2200")
+	}
+	if p.err != nil {
+		p.err = fmt.Errorf("the time %.60q %w", text, p.err)
+	}
+	return &p.stamp, p.err
+}
+
+const year2200 = 7_258_118_400 // in Unix seconds
+
 func isStamp(text string) bool {
-	_, err := parseStamp(text, "", nil)
+	_, err := (&timeParser{zone: time.UTC}).parse(text)
 	return err == nil
 }
 
-func spelledStamp(text, order string, zone *time.Location) (stamp, error) {
-	if len(text) > 100 {
+func (p *timeParser) read(text string) (stamp, error) {
+	for _, l := range serverLayouts {
+		if len(text) >= len(time.DateTime) && len(text) > l.at && text[l.at] == l.layout[l.at] {
+			if at, err := time.ParseInLocation(l.layout, text, p.zone); err == nil {
+				p.secondsAt = strings.Index(l.layout, "05")
+				return stamp{at: at, wholeSecond: at.Nanosecond() == 0 && !strings.ContainsAny(text[17:], ".,"), local: l.local}, nil
+			}
+		}
+	}
+	if strings.HasPrefix(text, "19") || strings.HasPrefix(text, "20") {
+		text = compactPattern.ReplaceAllString(text, "$1 $2:$3:$4$5$6")
+	}
+	switch {
+	case len(text) > 100:
 		return stamp{}, errNotTime
+	case strings.Contains(text, ":"):
+		return p.readCalendar(strings.ToLower(text))
 	}
-	if len(text) > 19 && text[10] == 'T' {
-		if t, err := time.Parse(time.RFC3339Nano, text); err == nil {
-			return stamp{at: t, wholeSecond: !strings.ContainsAny(text, ".,")}, nil
-		}
+	if plain, _ := parseNumber(text, 0); plain != "" {
+		return p.readNumber(plain)
 	}
-	if len(text) >= 19 && text[10] == ' ' && text[4] == '-' {
-		if t, err := time.ParseInLocation(time.DateTime, text, zone); err == nil {
-			return stamp{at: t, wholeSecond: len(text) == 19, local: true}, nil
-		}
-	}
-	// No epoch of a likely year has 14 digits, so 20250309140211 is a date.
-	if len(text) >= 14 && (len(text) == 14 || strings.ContainsAny(text[8:], "TZ _-+") || text[14] == '.') {
-		text = compactPattern.ReplaceAllString(text, "$1-$2-$3 $4:$5:$6$7$8")
-	}
-	if minutesPattern.MatchString(text) {
-		return stamp{}, errMinutesOnly
-	}
-	if strings.Contains(text, ":") {
-		if wall, monotonic, ok := strings.Cut(text, " m="); ok && strings.Trim(monotonic, "+-.0123456789") == "" { // Go prints both
-			text = wall
-		}
-		return calendarStamp(strings.ToLower(text), order, zone)
-	}
-	if groupedPattern.MatchString(text) {
-		text = strings.Join(strings.FieldsFunc(text, func(r rune) bool { return r < '0' || r > '9' }), "")
-	}
-	if m := numberPattern.FindStringSubmatch(text); m != nil {
-		return numberStamp(m[1], m[2], m[3], zone)
-	}
-	if _, err := calendarStamp(strings.ToLower(text)+" 00:00", order, zone); err == nil {
+	if _, err := p.readCalendar(strings.ToLower(text) + " 00:00"); err == nil {
 		return stamp{}, errNoTimeOfDay
 	}
 	return stamp{}, errNotTime
 }
 
-// numberStamp works on digits, since a float64 cannot hold an epoch in
-// nanoseconds. The number's size gives its unit.
-func numberStamp(whole, fraction, exponent string, zone *time.Location) (stamp, error) {
-	if shift, _ := strconv.Atoi(exponent); shift > 0 {
-		if len(fraction) <= 5 { // six digits are what spreadsheets, awk and printf keep
+// readNumber works on digits, since a float64 cannot hold an epoch in nanoseconds.
+// The number's size gives its unit.
+func (p *timeParser) readNumber(plain string) (stamp, error) {
+	digits, exponent, _ := strings.Cut(strings.ToLower(plain), "e")
+	whole, fraction, _ := strings.Cut(digits, ".")
+	if exponent != "" {
+		shift, _ := strconv.Atoi(exponent)
+		if len(fraction) <= 5 || shift < 0 { // six digits are what spreadsheets, awk and printf keep
 			return stamp{}, errRounded
 		}
 		fraction += strings.Repeat("0", max(0, shift-len(fraction)))
@@ -118,22 +145,17 @@ func numberStamp(whole, fraction, exponent string, zone *time.Location) (stamp, 
 	}
 	whole = strings.TrimLeft(whole, "0")
 	switch n := len(whole); {
-	case n == 5:
-		if fraction == "" {
-			return stamp{}, errNotTime
-		}
-		days, _ := strconv.Atoi(whole)
+	case n == 5 && fraction != "":
 		part, _ := strconv.ParseFloat("0."+fraction, 64)
 		ms := int(math.Round(part * 86_400_000))
-		return stamp{at: serialTime(days, ms, zone), wholeSecond: ms%1000 == 0, local: true}, nil
-	case n < 9 || n > 19:
-		return stamp{}, errNotTime
-	default:
+		return stamp{at: serialTime(digitsValue(whole), ms, p.zone), wholeSecond: ms%1000 == 0, local: true}, nil
+	case n >= 9 && n <= 19:
 		cut := n - (n-9)/3*3 // the digits that count seconds
 		seconds, _ := strconv.ParseInt(whole[:cut], 10, 64)
 		fraction = whole[cut:] + fraction
 		return stamp{at: time.Unix(seconds, int64(fractionNanos(fraction))), wholeSecond: fraction == ""}, nil
 	}
+	return stamp{}, errNotTime
 }
 
 // serialTime counts days as spreadsheets do, from 30 December 1899.
@@ -141,153 +163,90 @@ func serialTime(days, ms int, zone *time.Location) time.Time {
 	return time.Date(1899, 12, 30+days, 0, 0, ms/1000, ms%1000*1e6, zone)
 }
 
-func fractionNanos(digits string) int {
-	n, _ := strconv.Atoi((digits + "000000000")[:9])
-	return n
-}
+func fractionNanos(digits string) int { return digitsValue((digits + "000000000")[:9]) }
 
-// calendarStamp takes the time of day and zone out of lower-case text, and
-// reads what is left as the date.
-func calendarStamp(text, order string, zone *time.Location) (stamp, error) {
-	at := clockPattern.FindStringSubmatchIndex(text)
-	if at == nil {
+// readCalendar puts lower-case text in a standard form, for time.Parse. It takes out
+// the time of day and the zone, and what is left is the date.
+func (p *timeParser) readCalendar(text string) (stamp, error) {
+	m := clockPattern.FindStringSubmatch(text)
+	if m == nil {
 		return stamp{}, errNotTime
 	}
-	part := func(i int) string { return text[max(at[2*i], 0):max(at[2*i+1], 0)] }
-	number := func(i int) int { n, _ := strconv.Atoi(part(i)); return n }
-	hour, minute, second, half, abbreviation := number(1), number(2), number(3), part(5), part(10)
-	if hour > 23 || minute > 59 || second > 60 || half != "" && hour > 12 || number(8) > 18 || number(9) > 59 {
-		return stamp{}, errNotTime
-	}
-	switch half {
-	case "a":
-		hour %= 12
-	case "p":
-		hour = hour%12 + 12
-	}
-	date := text[:at[2]] + " " + text[at[1]:]
-	if monthNumber(abbreviation) != 0 { // 14:02 Mar 9, 2025
+	clock, fraction, half, utc, hours, minutes, abbreviation := m[1]+cmp.Or(m[2], ":00"), m[3], m[4], m[5], m[6], m[7], m[8]
+	before, after, _ := strings.Cut(text, strings.TrimLeftFunc(m[0], isNoDigit))
+	date := before + " " + after
+	if _, err := time.Parse("Jan", abbreviation[:min(3, len(abbreviation))]); err == nil { // 14:02 Mar 9, 2025
 		date, abbreviation = abbreviation+" "+date, ""
 	}
-	if part(6) != "" || part(7) != "" {
-		offset := number(8)*3600 + number(9)*60
-		if part(7) == "-" {
-			offset = -offset
-		}
-		zone, abbreviation = time.FixedZone("", offset), ""
-	}
-	year, month, day, swappable, ok := dateNumbers(date)
 	switch {
+	case minutesPattern.MatchString(text):
+		return stamp{}, errMinutesOnly
 	case strings.TrimSpace(date) == "":
 		return stamp{}, errNoDate
-	case !ok:
-		return stamp{}, errNotTime
-	case order == "" && shortYearPattern.MatchString(date):
+	case p.order == "" && shortYearPattern.MatchString(date):
 		return stamp{}, errShortYear
 	}
-
-	s := stamp{wholeSecond: part(4) == "", swappable: swappable, local: part(6) == "" && part(7) == "" && abbreviation == ""}
-	build := func(month, day int) (time.Time, error) {
-		if t := time.Date(year, time.Month(month), day, 0, 0, 0, 0, time.UTC); int(t.Month()) != month || t.Day() != day {
-			if swappable && order != "" {
-				return time.Time{}, fmt.Errorf("is not a date in the order %s; see --date-order", order)
+	layout, zone := " 15:04:05", p.zone
+	if half != "" {
+		layout, clock = " 3:04:05pm", clock+half+"m"
+	}
+	if utc+hours != "" {
+		offset, err := time.Parse("-0700", fmt.Sprintf("%s%02s%02s", (hours + "+")[:1], strings.TrimLeft(hours, "+-"), minutes))
+		if err != nil {
+			return stamp{}, errNotTime
+		}
+		_, seconds := offset.Zone()
+		zone, abbreviation = time.FixedZone("", seconds), ""
+	}
+	date = strings.Join(strings.Fields(datePartPattern.ReplaceAllString(date, " $1$2$3 ")), " ")
+	inOrder := func(order string) time.Time {
+		for _, dateLayout := range dateLayouts[order] {
+			if at, err := time.ParseInLocation(dateLayout+layout, date+" "+clock, zone); err == nil {
+				return at.Add(time.Duration(fractionNanos(fraction)))
 			}
-			return time.Time{}, errNotTime
 		}
-		return inAbbreviatedZone(time.Date(year, time.Month(month), day, hour, minute, second, fractionNanos(part(4)), zone), abbreviation)
+		return time.Time{}
 	}
-	var err error
-	switch {
-	case !swappable || order == "dmy" || month == day:
-	case order == "mdy":
-		month, day = day, month
-	case day > 12:
-		s.proves = "dmy"
-	case month > 12:
-		s.proves, month, day = "mdy", day, month
-	default:
-		if s.monthFirst, err = build(day, month); err != nil {
-			return stamp{}, err
+
+	s := stamp{at: inOrder(""), wholeSecond: fraction == "", noSeconds: m[2] == "", local: utc+hours+abbreviation == ""}
+	if s.at.IsZero() {
+		switch dayFirst, monthFirst := inOrder("dmy"), inOrder("mdy"); {
+		case dayFirst.IsZero() && monthFirst.IsZero():
+			return stamp{}, errNotTime
+		case p.order != "" && inOrder(p.order).IsZero():
+			return stamp{}, fmt.Errorf("is not a date in the order %s; see --date-order", p.order)
+		case p.order == "dmy" || dayFirst.Equal(monthFirst):
+			s.at = dayFirst
+		case p.order == "mdy":
+			s.at = monthFirst
+		case monthFirst.IsZero():
+			s.at, s.proves = dayFirst, "dmy"
+		case dayFirst.IsZero():
+			s.at, s.proves = monthFirst, "mdy"
+		default:
+			s.at, s.monthFirst = dayFirst, monthFirst
 		}
 	}
-	s.at, err = build(month, day)
+	if len(text) == len(p.text) && m[2] != "" && !s.ambiguous() {
+		p.secondsAt = len(before + m[1] + ":")
+	}
+	err := cmp.Or(applyAbbreviation(&s.at, abbreviation), applyAbbreviation(&s.monthFirst, abbreviation))
 	return s, err
 }
 
-// inAbbreviatedZone applies an abbreviation such as CET. Many stand for several
-// zones, so it counts only if t's own zone uses it in that year.
-func inAbbreviatedZone(t time.Time, abbreviation string) (time.Time, error) {
-	if abbreviation == "" {
-		return t, nil
+// applyAbbreviation moves t to a zone such as CET. Many stand for several zones, so
+// one counts only if t's own zone uses it in that year.
+func applyAbbreviation(t *time.Time, abbreviation string) error {
+	if abbreviation == "" || t.IsZero() {
+		return nil
 	}
-	abbreviation = strings.Trim(abbreviation, "()[]")
+	abbreviation = strings.ToUpper(strings.Trim(abbreviation, "()[]"))
 	_, assumed := t.Zone()
 	for _, months := range []int{0, 3, 6, 9} {
 		if name, offset := t.AddDate(0, months, 0).Zone(); strings.EqualFold(name, abbreviation) {
-			return t.Add(time.Duration(assumed-offset) * time.Second), nil
+			*t = t.Add(time.Duration(assumed-offset) * time.Second)
+			return nil
 		}
 	}
-	return t, fmt.Errorf("is in the zone %q; name its place with --timezone, such as Europe/Paris", strings.ToUpper(abbreviation))
-}
-
-// dateNumbers reads a date day first where that is in doubt, and says so.
-func dateNumbers(text string) (year, month, day int, swappable, ok bool) {
-	var numbers []int
-	yearFirst := false
-	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
-		digits := word
-		for _, suffix := range []string{"st", "nd", "rd", "th", "t"} {
-			digits = strings.TrimSuffix(digits, suffix)
-		}
-		n, err := strconv.Atoi(digits)
-		switch {
-		case err == nil && len(digits) == 8 && numbers == nil:
-			numbers, yearFirst = []int{n / 10000, n / 100 % 100, n % 100}, true
-		case err == nil && len(digits) <= 4:
-			yearFirst = yearFirst || numbers == nil && len(digits) == 4
-			numbers = append(numbers, n)
-		case month == 0 && monthNumber(word) != 0:
-			month = monthNumber(word)
-		case word != "at" && word != "t" && !isWeekday(word):
-			return 0, 0, 0, false, false
-		}
-	}
-	switch {
-	case month != 0 && len(numbers) == 2 && yearFirst:
-		year, day = numbers[0], numbers[1]
-	case month != 0 && len(numbers) == 2:
-		day, year = numbers[0], numbers[1]
-	case month != 0 || len(numbers) != 3:
-		return 0, 0, 0, false, false
-	case yearFirst:
-		year, month, day = numbers[0], numbers[1], numbers[2]
-	default:
-		day, month, year, swappable = numbers[0], numbers[1], numbers[2], true
-	}
-	if year < 100 {
-		year += 2000
-	}
-	return year, month, day, swappable, true
-}
-
-func abbreviates(word, name string) bool {
-	return len(word) >= 3 && len(word) <= len(name) && strings.EqualFold(word, name[:len(word)])
-}
-
-func monthNumber(word string) int {
-	for m := time.January; m <= time.December; m++ {
-		if abbreviates(word, m.String()) {
-			return int(m)
-		}
-	}
-	return 0
-}
-
-func isWeekday(word string) bool {
-	for d := time.Sunday; d <= time.Saturday; d++ {
-		if abbreviates(word, d.String()) {
-			return true
-		}
-	}
-	return false
+	return fmt.Errorf("is in the zone %q; name its place with --timezone, such as Europe/Paris", abbreviation)
 }

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 	"testing"
@@ -15,6 +16,10 @@ func paris(t testing.TB) *time.Location {
 		t.Fatal(err)
 	}
 	return zone
+}
+
+func parseStamp(text, order string, zone *time.Location) (*stamp, error) {
+	return (&timeParser{order: order, zone: cmp.Or(zone, time.UTC)}).parse(text)
 }
 
 // These spell lineTime, and 250 ms after it.

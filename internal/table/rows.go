@@ -1,8 +1,17 @@
-package logs
+package table
 
 import (
+	"cmp"
 	"errors"
 	"strings"
+)
+
+const (
+	// MaxColumns is a spreadsheet's own limit.
+	MaxColumns = 16_384
+	// MaxRowLines and maxRowSize bound a row whose cells hold line breaks.
+	MaxRowLines = 10_000
+	maxRowSize  = 16 << 20
 )
 
 // A row is the cells of CSV, taken a line at a time. Unlike encoding/csv, it
@@ -23,7 +32,7 @@ func (r *row) feed(line string) {
 	if r.open {
 		r.quoted = append(r.quoted, '\n')
 	}
-	for more := true; more && len(r.cells) <= maxColumns; {
+	for more := true; more && len(r.cells) <= MaxColumns; {
 		if !r.open {
 			r.quoted = r.quoted[:0]
 			line, r.open = strings.CutPrefix(strings.TrimLeft(line, padding), `"`)
@@ -31,10 +40,12 @@ func (r *row) feed(line string) {
 		wasQuoted := r.open
 		for r.open {
 			text, rest, found := strings.Cut(line, `"`)
-			if r.quoted = append(r.quoted, text...); !found {
+			r.quoted = append(r.quoted, text...)
+			if !found {
 				return
 			}
-			if line, r.open = strings.CutPrefix(rest, `"`); r.open {
+			line, r.open = strings.CutPrefix(rest, `"`)
+			if r.open {
 				r.quoted = append(r.quoted, '"')
 			}
 		}
@@ -61,7 +72,8 @@ func unwrapCell(cell string) string {
 	return cell
 }
 
-func splitLine(line string, separator byte) []string {
+// Split returns the cells of one line.
+func Split(line string, separator byte) []string {
 	r := row{separator: separator}
 	r.feed(line)
 	return r.cells
@@ -69,59 +81,72 @@ func splitLine(line string, separator byte) []string {
 
 var errOpenQuote = errors.New("a quote is never closed")
 
-// A rowReader gathers lines into rows, since a quoted cell may hold line breaks.
-// After a quote that does not close properly, it starts again at the next line.
-type rowReader struct {
+// Rows gathers lines into rows, since a quoted cell may hold line breaks. After a quote
+// that does not close properly, it starts again at the next line. L tells where a line is.
+type Rows[L any] struct {
+	Separator byte
+	// Width is the header's, once it is known.
+	Width int
+	// Yield takes where a row starts, and either its cells, which are then reused, or
+	// the reason that it is broken.
+	Yield func(first L, cells []string, err error)
+
 	row   row
-	width int    // of the header
-	lines []line // of the row so far
+	lines []line[L] // of the row so far
 	size  int
 }
 
-// A rowFunc takes a row's first line and either its cells, which are then
-// reused, or the reason that it is broken.
-type rowFunc func(first line, cells []string, err error)
+type line[L any] struct {
+	text  string
+	where L
+}
 
-func (r *rowReader) feed(l line, yield rowFunc) {
-	if !r.add(l, yield) {
-		r.retry(yield)
+// Add takes the next line.
+func (r *Rows[L]) Add(text string, where L) {
+	if !r.add(line[L]{text, where}) {
+		r.retry()
+	}
+}
+
+// End is called after the last line.
+func (r *Rows[L]) End() {
+	for len(r.lines) > 0 {
+		r.retry()
 	}
 }
 
 // add reports false if the line cannot be part of the row that it would continue.
-func (r *rowReader) add(l line, yield rowFunc) bool {
+func (r *Rows[L]) add(l line[L]) bool {
 	continued := len(r.lines) > 0
 	if !continued {
-		r.row.cells, r.row.open, r.size = r.row.cells[:0], false, 0
+		r.row = row{separator: r.Separator, cells: r.row.cells[:0], quoted: r.row.quoted}
+		r.size = 0
 	}
-	r.lines, r.size = append(r.lines, l), r.size+len(l.text)
+	r.lines = append(r.lines, l)
+	r.size += len(l.text)
 	r.row.feed(l.text)
-	if continued && (!closesCleanly(l.text, r.row.separator) || r.size > maxLine || len(r.lines) > maxRecordLines || len(r.row.cells) > r.width) {
+	tooLarge := r.size > maxRowSize || len(r.lines) > MaxRowLines || len(r.row.cells) > cmp.Or(r.Width, MaxColumns)
+	if continued && (tooLarge || !closesCleanly(l.text, r.Separator)) {
 		return false
 	}
 	if !r.row.open {
-		first := r.lines[0]
+		first := r.lines[0].where
 		r.lines = r.lines[:0]
-		yield(first, r.row.cells, nil)
+		r.Yield(first, r.row.cells, nil)
 	}
 	return true
 }
 
 // retry gives up on the row's first line, and reads the others again.
-func (r *rowReader) retry(yield rowFunc) {
-	var unread []line
+func (r *Rows[L]) retry() {
+	var unread []line[L]
 	for sound := false; !sound; {
-		yield(r.lines[0], nil, errOpenQuote)
-		unread, r.lines, sound = append(r.lines[1:], unread...), nil, true
+		r.Yield(r.lines[0].where, nil, errOpenQuote)
+		unread = append(r.lines[1:], unread...)
+		r.lines, sound = nil, true
 		for sound && len(unread) > 0 {
-			sound, unread = r.add(unread[0], yield), unread[1:]
+			sound, unread = r.add(unread[0]), unread[1:]
 		}
-	}
-}
-
-func (r *rowReader) end(yield rowFunc) {
-	for len(r.lines) > 0 {
-		r.retry(yield)
 	}
 }
 

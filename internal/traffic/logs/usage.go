@@ -1,0 +1,162 @@
+package logs
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+const (
+	maxListed = 200 // names in an error
+	fewListed = 30  // past this many, they are shortened
+	maxShown  = 3   // columns that one field was taken from
+)
+
+// usage is which columns gave a reader's requests their fields.
+type usage struct {
+	offered  bool // some record might have been a request
+	requests int
+	used     map[string][]*meaning // by field, as --field calls it
+	last     [columnCount]*meaning // of the latest request, which most are like
+}
+
+// unshownColumns only serve to find other fields.
+const unshownColumns columnSet = 1<<colRequest | 1<<colService | 1<<colQuery | 1<<colRequestID | 1<<colMessage
+
+func (u *usage) countRequest(r *record) {
+	u.requests++
+	for _, p := range r.parts {
+		if p.from.rank < rankUsual {
+			u.use(p.from.part, p.from)
+		}
+	}
+	if r.from == u.last {
+		return
+	}
+	for col, m := range r.from[:colPart] {
+		if m != nil && m != u.last[col] && !unshownColumns.has(column(col)) {
+			u.use(fieldNames[col], m)
+		}
+	}
+	u.last = r.from
+}
+
+func (u *usage) use(field string, m *meaning) {
+	if u.used == nil {
+		u.used = map[string][]*meaning{}
+	}
+	u.used[field] = addOnce(u.used[field], m, maxShown)
+}
+
+// layouts describes the records that gave requests, and then their messages.
+func (how *reading) layouts(file string) (layouts []Layout) {
+	var around []string
+	names := listNames(how.bindings())
+	for ; how != nil; how = how.messages {
+		for _, e := range how.envelopes {
+			around = append(around, e.name)
+		}
+		layout := Layout{Format: how.name, Envelopes: slices.Compact(slices.Clone(around)), Columns: map[string][]string{}, Names: names, File: file, Files: 1}
+		used := map[string][]*meaning{}
+		for _, r := range how.readers {
+			layout.Requests += r.requests
+			for field, meanings := range r.used {
+				used[field] = append(used[field], meanings...)
+			}
+		}
+		for field, meanings := range used {
+			slices.SortStableFunc(meanings, func(a, b *meaning) int { return a.rank - b.rank })
+			for _, m := range meanings {
+				layout.Columns[field] = addOnce(layout.Columns[field], m.name, maxShown)
+			}
+		}
+		if layout.Requests > 0 {
+			layouts = append(layouts, layout)
+		}
+		around = append(around, "the messages of "+how.name)
+	}
+	return layouts
+}
+
+// bindings returns the columns that a reading has met, those of messages included.
+func (how *reading) bindings() (met []*binding) {
+	for ; how != nil; how = how.messages {
+		for _, r := range how.readers {
+			met = slices.AppendSeq(met, maps.Values(r.bindings))
+		}
+	}
+	return met
+}
+
+// checkColumns is for when the whole file is read, since any record of JSON may be
+// the first with a column.
+func (how *reading) checkColumns() error {
+	offered, timed := false, false
+	for inner := how; inner != nil; inner = inner.messages {
+		for _, r := range inner.readers {
+			offered, timed = offered || r.offered, timed || r.requests > 0
+		}
+	}
+	if !offered {
+		return nil
+	}
+	return how.missingColumn(how.bindings(), timed)
+}
+
+// missingColumn returns an error if some columns lack one that is needed. timed says
+// that the time may come from elsewhere.
+func (s *schema) missingColumn(columns []*binding, timed bool) error {
+	present := columnsOf(columns)
+	unmatched := slices.IndexFunc(s.opts.mappings, func(m mapping) bool {
+		return !slices.ContainsFunc(columns, func(b *binding) bool { return slices.Contains(b.fields, m.field) })
+	})
+	var problem string
+	switch {
+	case unmatched >= 0:
+		m := s.opts.mappings[unmatched]
+		problem = fmt.Sprintf("--field %s=%s matches no column.", printable(m.field), printable(m.name))
+	case present&timeColumns == 0 && !timed:
+		problem = "no column holds the time. Name it with --field time=NAME."
+	case present&callerColumns == 0:
+		problem = "no column holds an identity or an address, so there is nobody to count requests by. " +
+			"Name one with --field person=NAME (or application=, or address=)."
+	default:
+		return nil
+	}
+	problem += " The columns are: " + listNames(columns)
+	if s.style == logged && s.opts.LogFormat == "" && s.name != "w3c" {
+		problem += ". To name other parts of a line, describe it with --log-format"
+	}
+	return unusable{error: errors.New(problem), columns: present}
+}
+
+func columnsOf(bindings []*binding) (present columnSet) {
+	for _, b := range bindings {
+		present |= b.columns
+	}
+	return present
+}
+
+// listNames keeps a long list readable. It drops Datadog's wrappers, which --field
+// does not need, and lets one name stand for all of a host's tags.
+func listNames(columns []*binding) string {
+	names, short := map[string]bool{}, map[string]bool{}
+	for _, b := range columns {
+		name := excerpt(b.name)
+		names[name] = true
+		if rest, wrapped := strings.CutPrefix(name, "attributes."); wrapped {
+			name = strings.TrimPrefix(strings.TrimPrefix(rest, "attributes."), "custom.")
+		}
+		if strings.HasPrefix(name, "tags.") {
+			name = "tags.NAME"
+		}
+		short[name] = true
+	}
+	if len(names) > fewListed {
+		names = short
+	}
+	maps.DeleteFunc(names, func(name string, _ bool) bool { return fold(name) == "" })
+	return printable(strings.Join(slices.Sorted(maps.Keys(names))[:min(len(names), maxListed)], ", "))
+}
