@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -15,6 +16,12 @@ import (
 
 // appOnATerminal runs weir app with typed waiting on its terminal, and returns what that showed.
 func (g *gateway) appOnATerminal(typed string, args ...string) (screen string, status int) {
+	g.t.Helper()
+	return g.onATerminal(typed, testenv.Weir(g.t), append([]string{"app"}, args...)...)
+}
+
+// onATerminal is appOnATerminal for any program.
+func (g *gateway) onATerminal(typed, program string, args ...string) (screen string, status int) {
 	g.t.Helper()
 	check := func(err error) {
 		g.t.Helper()
@@ -33,7 +40,7 @@ func (g *gateway) appOnATerminal(typed string, args ...string) (screen string, s
 	_, err = io.WriteString(user, typed)
 	check(err)
 
-	cmd := exec.CommandContext(g.t.Context(), testenv.Weir(g.t), append([]string{"app"}, args...)...)
+	cmd := exec.CommandContext(g.t.Context(), program, args...)
 	cmd.Env = []string{"GORACE=atexit_sleep_ms=0", "WEIR_ADMIN_URL=" + g.admin, "WEIR_ADMIN_TOKEN=" + adminToken}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = terminal, terminal, terminal
 	check(cmd.Start())
@@ -64,6 +71,17 @@ func TestAppDeleteAsksOnATerminal(t *testing.T) {
 			t.Errorf("%q after %q: status %d, want %d", c.args, c.typed, status, c.status)
 		}
 		wantStatus(t, g.api(http.MethodGet, "/v1/applications/"+c.args[1], ""), c.then)
+	}
+}
+
+func TestAppDeleteNeedsYesWhenItCannotAsk(t *testing.T) {
+	t.Parallel()
+	g := start(t, setup{policy: verifying})
+	g.register("acme", `{}`)
+	for _, line := range []string{`"$0" app delete acme 2>&1 | tee "$1"`, `echo y | "$0" app delete acme`} {
+		screen, _ := g.onATerminal("y\n", "sh", "-c", line, testenv.Weir(t), filepath.Join(t.TempDir(), "log"))
+		wantText(t, screen, "nothing was removed", "add --yes to remove acme")
+		wantStatus(t, g.api(http.MethodGet, "/v1/applications/acme", ""), http.StatusOK)
 	}
 }
 

@@ -60,7 +60,8 @@ func TestAppCommands(t *testing.T) {
 	g.app("moderator", "revoke", "m1")
 	wantFailure(t, moderator("list"), 1, "401")
 
-	wantText(t, g.appAs(adminToken, "", "delete", "acme", "--reason", "closed").stderr, "Removed acme (Acme Maps).")
+	wantFailure(t, g.appAs(adminToken, "y\n", "delete", "acme"), 2, "nothing was removed", "add --yes to remove acme (Acme Maps)")
+	wantText(t, g.appAs(adminToken, "", "delete", "acme", "--yes", "--reason", "closed").stderr, "Removed acme (Acme Maps).")
 	wantFailure(t, g.appAs(adminToken, "", "show", "acme"), 1, `no application "acme"`)
 	wantText(t, g.app("audit", "acme"), "admin application.delete acme", "closed", "a retry loop", `moderator m1 verification.approve acme tier "verified" found it`)
 }

@@ -25,7 +25,7 @@ type appCmd struct {
 	List   appListCmd   `cmd:"" help:"List applications."`
 	Show   appShowCmd   `cmd:"" help:"Show an application."`
 	Set    appSetCmd    `cmd:"" help:"Register an application, or change the fields given."`
-	Delete appDeleteCmd `cmd:"" help:"Remove an application and its keys."`
+	Delete appDeleteCmd `cmd:"" help:"Remove an application and its keys. It asks first, and needs --yes where it cannot."`
 	Import appImportCmd `cmd:"" help:"Register or update applications from CSV or JSON Lines."`
 
 	Queue   appQueueCmd   `cmd:"" help:"List the requests for verification, longest waiting first."`

@@ -18,7 +18,7 @@ import (
 type appDeleteCmd struct {
 	application
 	because
-	Yes bool `json:"-" help:"Do not ask first, even on a terminal."`
+	Yes bool `json:"-" help:"Do not ask first. It is needed where there is no terminal to ask on."`
 }
 
 func (c *appDeleteCmd) Run(s *session) error {
@@ -26,7 +26,11 @@ func (c *appDeleteCmd) Run(s *session) error {
 	if err != nil {
 		return err
 	}
-	if !c.Yes && isTerminal(s.env.Stdin) && isTerminal(s.env.Stderr) && !s.confirm("Remove "+what+"? This cannot be undone.") {
+	switch {
+	case c.Yes:
+	case !isTerminal(s.env.Stdin) || !isTerminal(s.env.Stderr):
+		return usageError(fmt.Errorf("nothing was removed, since there is no terminal to ask on: add --yes to remove %s", what))
+	case !s.confirm("Remove " + what + "? This cannot be undone."):
 		return errors.New("nothing was removed")
 	}
 	if err := s.do(http.MethodDelete, c.path(), c, nil); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -126,8 +127,8 @@ func (c *replayCmd) replay(ctx context.Context, env *Env, t *trace.Trace, opts r
 		opts.Decisions = env.Stdout
 	case c.isInput(c.Decisions, env, t):
 		return nil, usageError(fmt.Errorf("--decisions %s would overwrite an input: name another file", c.Decisions))
-	case isGatewayLog(c.Decisions):
-		return nil, usageError(fmt.Errorf("--decisions %s would overwrite a decision log of weir serve: name another file", c.Decisions))
+	case !isReplaceable(c.Decisions):
+		return nil, usageError(fmt.Errorf("--decisions %s would overwrite a file that no replay wrote: name another file, or remove it first", c.Decisions))
 	case c.Decisions != "":
 		file, err := os.OpenFile(c.Decisions, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 		if err != nil {
@@ -160,11 +161,13 @@ func (c *replayCmd) isInput(path string, env *Env, t *trace.Trace) bool {
 	return ok && same(stdin.Stat())
 }
 
-// isGatewayLog reports whether the file's first decision names a node, as none
-// of a replay's does. Such a log cannot be made again.
-func isGatewayLog(path string) bool {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return false
+// isReplaceable reports whether writing to path loses nothing but an earlier replay's
+// decisions. Otherwise "--decisions logs/*" would cost the first log. A replay's
+// decisions name no node, which tells them from those of weir serve.
+func isReplaceable(path string) bool {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return true
 	}
 	file, err := os.Open(path) //nolint:gosec // The operator names the file.
 	if err != nil {
@@ -172,7 +175,9 @@ func isGatewayLog(path string) bool {
 	}
 	defer file.Close()
 	var first struct{ Outcome, Node string }
-	return json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&first) == nil && first.Outcome != "" && first.Node != ""
+	err = json.NewDecoder(io.LimitReader(file, 1<<20)).Decode(&first)
+	outcomes := []string{weir.Allowed.String(), weir.Refused.String(), weir.WouldRefuse.String()}
+	return err == nil && slices.Contains(outcomes, first.Outcome) && first.Node == ""
 }
 
 func (c *replayCmd) print(env *Env, r *replay.Result) error {
