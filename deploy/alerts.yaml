@@ -78,6 +78,14 @@ groups:
         annotations:
           summary: "{{ $labels.resource }} is failing, and {{ $labels.instance }} answers 503 for it."
 
+      # With fewer callers than min_principals, this is all that an outage opens.
+      - alert: WeirBreakerOpenForPrincipals
+        expr: max_over_time(weir_breaker_open_principals[2m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.resource }} keeps failing for {{ $value }} principals, and {{ $labels.instance }} answers them 503."
+
       - alert: WeirUpstreamErrors
         expr: rate(weir_upstream_errors_total[5m]) > 1
         for: 5m

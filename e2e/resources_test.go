@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -44,7 +45,7 @@ func TestHangingWarehouse(t *testing.T) {
 	var callers sync.WaitGroup
 	answers := make([]answer, 5)
 	for i := range answers {
-		callers.Go(func() { answers[i] = g.get("/v1/reports/a") })
+		callers.Go(func() { answers[i] = g.get("/v1/reports/a", "X-Identity-Id", strconv.Itoa(i)) })
 	}
 	callers.Wait()
 	for _, a := range answers {
@@ -60,7 +61,7 @@ func TestHangingWarehouse(t *testing.T) {
 	g.wantMetric(0, "weir_upstream_errors_total")
 	g.WaitFor("upstream did not answer", warehouse.Listener.Addr().String(), "the resource's timeout")
 
-	// A reload keeps the breaker open, and guards act in shadow too.
+	// A reload keeps the breaker open, and the policy's mode is not the resource's.
 	hanging.Store(false)
 	g.reload(policy)
 	a := g.get("/v1/reports/a")
@@ -130,7 +131,7 @@ func TestWhatOpensABreaker(t *testing.T) {
 	}
 	g.get("/missing")
 	g.get("/", "Connection", "Upgrade", "Upgrade", "\xe9")
-	g.wantMetric(0, "weir_breaker_opens_total")
+	g.wantMetric(0, "weir_breaker_open_principals")
 
 	g.get("/broken")
 	wantGuarded(t, g.get("/"), http.StatusServiceUnavailable)

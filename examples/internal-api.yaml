@@ -1,5 +1,5 @@
 # An API for your own front ends. A gateway in front signs people in and names
-# them in a header. Nothing is refused until mode is changed to enforce.
+# them in a header. No limit refuses until mode is changed to enforce.
 version: 1
 mode: shadow
 algorithm: sliding-window-counter
@@ -20,7 +20,8 @@ categories:
   default:
     limit: 1000/minute
 
-# These act in shadow too, but only on requests that weir relays itself.
+# These act from the start, on requests that weir relays itself. To watch one
+# first, set its own mode to shadow.
 resources:
   default:
     timeout: 10s

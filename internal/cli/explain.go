@@ -147,13 +147,20 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 		row("budget", describeBudget(&b, file.Budget(b.Name)))
 	}
 	resource := cmp.Or(e.Resource, "default")
-	row("resource", resource)
 	guards := file.Resources[resource]
+	if guards.Shadow {
+		resource += " (shadow)"
+	}
+	row("resource", resource)
 	if guards.Timeout > 0 {
 		row("timeout", guards.Timeout.String())
 	}
 	if b := guards.Breaker; b != nil {
-		row("breaker", fmt.Sprintf("opens for %v after %s in a row", b.Cooldown, count(b.Failures, "failure", "failures")))
+		text := fmt.Sprintf("opens for %v after %s in a row", b.Cooldown, count(b.Failures, "failure", "failures"))
+		if b.MinPrincipals > 1 {
+			text += fmt.Sprintf(": for their principal, or for everybody if they are from %d or more", b.MinPrincipals)
+		}
+		row("breaker", text)
 	}
 	if guards.MaxInFlight > 0 {
 		row("in flight", fmt.Sprint("at most ", guards.MaxInFlight))

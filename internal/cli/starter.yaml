@@ -42,7 +42,7 @@ categories:
 #   verified:
 #     - {application: acme}
 
-# Timeouts and breakers act in every mode, shadow included.
+# Timeouts and breakers. They act unless the resource's own mode is shadow.
 # resources:
 #   default:
 #     timeout: 10s

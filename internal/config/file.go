@@ -232,7 +232,13 @@ type Resource struct {
 	Upstream    Upstream // zero for the gateway's own
 	// UpstreamHost sends the upstream its own Host, in place of the caller's.
 	UpstreamHost bool
+	// Shadow has the guards count and log what they would do, and do nothing.
+	// The policy's own mode has no bearing on it.
+	Shadow bool
 }
+
+// HasGuards reports whether r can refuse a request, or cut one off.
+func (r Resource) HasGuards() bool { return r.Timeout > 0 || r.Breaker != nil || r.MaxInFlight > 0 }
 
 // A Breaker says when to stop sending requests to a resource, and for how long.
 type Breaker struct {

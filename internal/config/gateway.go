@@ -163,6 +163,7 @@ var framingHeaders = []string{"Host", "Connection", "Keep-Alive", "Content-Lengt
 
 func (d *decoder) resource(v *yamldoc.Value) (r Resource) {
 	d.Section(v, "timeout: 10s", yamldoc.Fields{
+		"mode":          yamldoc.Into(&r.Shadow, d.isShadow),
 		"timeout":       yamldoc.Into(&r.Timeout, d.DurationOrZero),
 		"breaker":       yamldoc.Into(&r.Breaker, d.breaker),
 		"max_in_flight": yamldoc.Into(&r.MaxInFlight, d.Positive),
@@ -172,8 +173,13 @@ func (d *decoder) resource(v *yamldoc.Value) (r Resource) {
 	return r
 }
 
+// isShadow reads a resource's mode.
+func (d *decoder) isShadow(v *yamldoc.Value) bool {
+	return yamldoc.OneOf(d.Decoder, []weir.Mode{weir.Enforce, weir.Shadow})(v) == weir.Shadow
+}
+
 func (d *decoder) breaker(v *yamldoc.Value) *Breaker {
-	b := &Breaker{Failures: 5, Cooldown: 30 * time.Second, MinPrincipals: 1}
+	b := &Breaker{Failures: 5, Cooldown: 30 * time.Second, MinPrincipals: 3}
 	d.Section(v, "failures: 5, cooldown: 30s", yamldoc.Fields{
 		"failures":       yamldoc.Into(&b.Failures, d.Positive),
 		"cooldown":       yamldoc.Into(&b.Cooldown, d.Duration),

@@ -75,7 +75,7 @@ routes:
   - {match: /v2, category: default, resource: default}
 resources:
   db: {timeout: 1m30s, max_in_flight: 8, upstream: "http://db.example.com", breaker: {failures: 2, cooldown: 5s, min_principals: 3}}
-  cache: {breaker: {}}
+  cache: {breaker: {}, mode: shadow}
 verification: {tier: 7, via: [console]}
 refusal:
   content_type: text/plain
@@ -121,8 +121,8 @@ func TestEveryField(t *testing.T) {
 		{APIKey: &config.APIKey{"X-Key"}},
 	}
 	resources := map[string]config.Resource{
-		"db":    {90 * time.Second, &config.Breaker{2, 5 * time.Second, 3}, 8, config.Upstream{Scheme: "http", Host: "db.example.com"}, false},
-		"cache": {Breaker: &config.Breaker{5, 30 * time.Second, 1}},
+		"db":    {90 * time.Second, &config.Breaker{2, 5 * time.Second, 3}, 8, config.Upstream{Scheme: "http", Host: "db.example.com"}, false, false},
+		"cache": {Breaker: &config.Breaker{5, 30 * time.Second, 3}, Shadow: true},
 	}
 
 	utf16 := []byte{0xff, 0xfe}

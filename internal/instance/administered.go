@@ -33,7 +33,7 @@ func (in administered) Status() admin.Status {
 		s.ReloadError = err.Error()
 	}
 	for _, r := range in.server.Resources() {
-		s.Resources = append(s.Resources, admin.Resource{Name: r.Name, Breaker: string(r.Breaker), InFlight: r.InFlight})
+		s.Resources = append(s.Resources, admin.Resource{Name: r.Name, Breaker: string(r.Breaker), InFlight: r.InFlight, Shadow: r.Settings.Shadow})
 	}
 	return s
 }

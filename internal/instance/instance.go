@@ -96,6 +96,7 @@ func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 	opts.Admin = client.Marked(handler)
 	if in.db != nil {
 		opts.Owners, opts.Ready = owner.Routes{Registry: in.Registry, Log: opts.Logger}, in.ready
+		opts.OnShadow = in.History.CountGuarded
 	}
 	// A start that fails here must not take over the budgets of the node that has the port.
 	if in.server, err = serve.Listen(in.node, opts); err == nil && in.saveBudgets != nil {

@@ -33,6 +33,8 @@ type Options struct {
 	Admin http.Handler
 	// Owners, if set, serves the verification routes on the API listener.
 	Owners gateway.Owners
+	// OnShadow, if set, is told what the guards in shadow make of each request.
+	OnShadow gateway.ShadowObserver
 	// Ready, if set, says why /readyz should fail, or returns nil.
 	Ready func() error
 	// TLSCert and TLSKey are PEM files. With them the API listener speaks TLS.
@@ -93,6 +95,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 	if socket := sockets["api"]; socket != nil {
 		s.gateway = gateway.New(n, opts.Upstream, s.log)
 		s.gateway.Owners, s.gateway.UpstreamHost = opts.Owners, opts.UpstreamHost
+		s.gateway.OnShadow = opts.OnShadow
 		s.api = newListener("api", s.newConnections("api", socket, tlsConfig), s.gateway, opts)
 		s.api.server.DisableGeneralOptionsHandler = true // "OPTIONS *" is limited too
 	}

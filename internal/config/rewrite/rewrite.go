@@ -1,4 +1,4 @@
-// Package rewrite changes the limits in a policy file, and keeps the rest of its text.
+// Package rewrite changes the limits and modes in a policy file, and keeps the rest of its text.
 package rewrite
 
 import (
@@ -47,7 +47,7 @@ func Policy(path string, source []byte, change func(*weir.Policy)) ([]byte, erro
 		return nil, fmt.Errorf("%s: the new limits do not fit this policy: %w", path, err)
 	}
 
-	out, err := rewrite(source, &old, &want.Policy)
+	out, err := rewrite(source, func(root *yamldoc.Value) { setPolicy(root, &old, &want.Policy) })
 	if err == nil {
 		err = readsAs(path, out, want)
 	}
@@ -55,6 +55,29 @@ func Policy(path string, source []byte, change func(*weir.Policy)) ([]byte, erro
 		return nil, fmt.Errorf("%s: cannot write the new limits into this file, so set them by hand: %w", path, err)
 	}
 	return out, nil
+}
+
+// EnforceResource returns the policy file in source with the guards of one
+// resource enforced. It keeps and checks the rest as [Policy] does.
+func EnforceResource(path string, source []byte, name string) ([]byte, error) {
+	want, err := config.Parse(path, source)
+	if err != nil {
+		return nil, err
+	}
+	resource, listed := want.Resources[name]
+	if !listed {
+		return nil, fmt.Errorf("%s has no resource %q", path, name)
+	}
+	resource.Shadow = false
+	want.Resources[name] = resource
+
+	out, err := rewrite(source, func(root *yamldoc.Value) {
+		setMode(root.MappingAt("resources").MappingAt(name), weir.Shadow, weir.Enforce)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return out, readsAs(path, out, want)
 }
 
 func readsAs(path string, data []byte, want *config.File) error {
@@ -68,7 +91,8 @@ func readsAs(path string, data []byte, want *config.File) error {
 	return nil
 }
 
-func rewrite(source []byte, from, to *weir.Policy) ([]byte, error) {
+// rewrite returns source with what change does to its document.
+func rewrite(source []byte, change func(root *yamldoc.Value)) ([]byte, error) {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), source)
 	if err != nil {
 		return nil, err
@@ -85,6 +109,18 @@ func rewrite(source []byte, from, to *weir.Policy) ([]byte, error) {
 	}
 
 	root := yamldoc.Expand(top)
+	change(root)
+
+	e := newEditor(string(data), top)
+	e.update(nil, top, root)
+	out, err := e.result()
+	if bom := "\ufeff"; bytes.HasPrefix(source, []byte(bom)) {
+		out = bom + out
+	}
+	return []byte(out), err
+}
+
+func setPolicy(root *yamldoc.Value, from, to *weir.Policy) {
 	if from.Edge != to.Edge {
 		edge := root.MappingAt("edge")
 		setLimit(edge, "limit", from.Edge.Limit, to.Edge.Limit)
@@ -104,14 +140,6 @@ func rewrite(source []byte, from, to *weir.Policy) ([]byte, error) {
 	for _, name := range slices.Sorted(maps.Keys(to.Budgets)) {
 		setBudget(root, "budgets", name, from.Budgets[name], to.Budgets[name])
 	}
-
-	e := newEditor(string(data), top)
-	e.update(nil, top, root)
-	out, err := e.result()
-	if bom := "\ufeff"; bytes.HasPrefix(source, []byte(bom)) {
-		out = bom + out
-	}
-	return []byte(out), err
 }
 
 func setBudget(root *yamldoc.Value, section, name string, from, to weir.Budget) {

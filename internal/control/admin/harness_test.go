@@ -48,6 +48,7 @@ routes:
   - {match: /failing, category: idle, resource: search}
 resources:
   search: {breaker: {failures: 1, cooldown: 1h, min_principals: 1}}
+  default: {mode: shadow, timeout: 1m}
 verification: {tier: verified}
 `
 )

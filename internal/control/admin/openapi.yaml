@@ -287,7 +287,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
   /v1/shadow:
     get:
-      summary: Review each shadow category and trial
+      summary: Review each budget, trial and resource in shadow
       responses:
         "200":
           description: All of them
@@ -451,6 +451,8 @@ components:
         algorithm: {type: string}
         limit: {type: string}
         tiers: {type: object, additionalProperties: {type: string}}
+        resource: {type: string, description: "Set in the review of a resource, whose category, algorithm and limit are empty"}
+        guards: {type: string, example: "timeout: 10s"}
         verdict: {type: string, enum: [no_traffic, refuses, unknown, too_early, safe], description: Of the edits alone. It is unknown if nothing would be refused but there are overlaps}
         overlaps:
           description: Other budgets in shadow that would have refused requests first, which these limits therefore did not count
@@ -482,4 +484,4 @@ components:
         reload_error: {type: string}
         resources:
           type: array
-          items: {type: object, properties: {name: {type: string}, breaker: {type: string, enum: [closed, open, half_open]}, in_flight: {type: integer}}}
+          items: {type: object, properties: {name: {type: string}, breaker: {type: string, enum: [closed, open, half_open]}, in_flight: {type: integer}, shadow: {type: boolean}}}

@@ -23,7 +23,7 @@ const (
 	leastHours = 24
 )
 
-// A review answers "is it safe to enforce?" for one set of limits in shadow.
+// A review answers "is it safe to enforce?" for one set of limits in shadow, or one resource's guards.
 type review struct {
 	history.Review
 	// Verdict is no_traffic, refuses, unknown, too_early or safe. It is of the
@@ -37,7 +37,7 @@ type review struct {
 	Paste *paste `json:"-"`
 }
 
-// An edit is a change to one field of a budget. From and To
+// An edit is a change to one field of a budget or a resource. From and To
 // are YAML. An empty From adds the field, and an empty To removes it.
 type edit struct {
 	Line  int    `json:"line"`
@@ -63,15 +63,19 @@ func (r review) Spanned() int64 {
 
 func (c *call) reviews() ([]review, error) {
 	all := []review{}
-	for _, w := range history.Watches(c.file.Shown()) {
+	for _, w := range append(history.Watches(c.file.Shown()), history.ResourceWatches(c.file.Resources)...) {
 		seen, err := c.History.Review(c.ctx, w)
 		if err != nil {
 			return nil, err
 		}
 		r := review{Review: seen, Verdict: "safe"}
-		if rule := c.file.Envoy.Rule(w.Budget); rule != nil {
+		switch rule := c.file.Envoy.Rule(w.Budget); {
+		case w.IsResource():
+			field := []string{"resources", w.Resource, "mode"}
+			r.Edits = []edit{{c.file.Line(field...), strings.Join(field, "."), string(weir.Shadow), string(weir.Enforce)}}
+		case rule != nil:
 			r.File, r.Edits = filepath.Base(rule.File), []edit{{Line: rule.Line, Field: "shadow_mode", From: "true"}}
-		} else {
+		default:
 			r.Edits = c.enforcing(w)
 			if r.Overlaps, err = c.History.Overlaps(c.ctx, seen, c.file.Budgets); err != nil {
 				return nil, err

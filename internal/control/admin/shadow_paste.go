@@ -27,8 +27,8 @@ type pasteCache struct {
 }
 
 type pasteOf struct {
-	category, budget string
-	trial            bool
+	category, budget, resource string
+	trial                      bool
 }
 
 // of returns the paste that enforces w, or nil if the policy has no text that can be rewritten.
@@ -38,7 +38,7 @@ func (c *pasteCache) of(file *config.File, w history.Watch) *paste {
 	if c.file != file {
 		c.file, c.pastes = file, map[pasteOf]*paste{}
 	}
-	key := pasteOf{w.Category, w.Budget, w.Trial}
+	key := pasteOf{w.Category, w.Budget, w.Resource, w.Trial}
 	if _, known := c.pastes[key]; !known {
 		c.pastes[key] = newPaste(file, w)
 	}
@@ -46,7 +46,7 @@ func (c *pasteCache) of(file *config.File, w history.Watch) *paste {
 }
 
 func newPaste(file *config.File, w history.Watch) *paste {
-	edited, err := rewrite.Policy(file.Path(), file.Source(), func(p *weir.Policy) { enforce(p, w) })
+	edited, err := enforced(file, w)
 	if err != nil || !utf8.Valid(file.Source()) {
 		return nil
 	}
@@ -65,7 +65,15 @@ func newPaste(file *config.File, w history.Watch) *paste {
 	return &paste{first + 1, len(before), strings.Join(before[first:], ""), strings.Join(after[first:], "")}
 }
 
-// enforce puts w in force, and nothing else.
+// enforced returns the text of the file with w in force.
+func enforced(file *config.File, w history.Watch) ([]byte, error) {
+	if w.IsResource() {
+		return rewrite.EnforceResource(file.Path(), file.Source(), w.Resource)
+	}
+	return rewrite.Policy(file.Path(), file.Source(), func(p *weir.Policy) { enforce(p, w) })
+}
+
+// enforce puts a budget's w in force, and nothing else.
 func enforce(p *weir.Policy, w history.Watch) {
 	apply := func(mode *weir.Mode, limit *string, tiers *map[string]string, trial *weir.Trial) {
 		if w.Of.Mode != weir.Enforce {

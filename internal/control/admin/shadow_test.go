@@ -252,3 +252,54 @@ func TestAVerdictIsTrueOfItsEdit(t *testing.T) {
 		}
 	}
 }
+
+func TestAResourceInShadowIsReviewed(t *testing.T) {
+	t.Parallel()
+	const policy = `version: 1
+categories: {default: {limit: 100/minute}}
+resources:
+  "<b>":
+    mode: shadow # for now
+    breaker: {failures: 1, cooldown: 1h, min_principals: 1}
+  idle: {timeout: 10s, mode: shadow}
+  enforced: {timeout: 10s}
+  unguarded: {mode: shadow}
+routes:
+  - {match: /**, resource: "<b>"}
+`
+	w := start(t, policy)
+	for _, request := range []string{"GET /", "GET /failing", "GET /", "GET /"} {
+		if a := w.send("http://"+w.server.Addr(), request, ""); a.StatusCode == http.StatusServiceUnavailable {
+			t.Fatalf("%s was refused", request)
+		}
+	}
+	w.History.Collect(time.Now())
+	w.check(w.History.Write(t.Context()))
+
+	reviews, pasted := w.reviews(), w.pasted(policy)
+	if len(reviews) != 2 || len(pasted) != 2 {
+		t.Fatalf("got %+v, and %d pastes", reviews, len(pasted))
+	}
+	if r := reviews[0]; r.Resource != "<b>" || r.Verdict != "refuses" || r.Requests != 4 || r.WouldRefuse != 2 || len(r.Most) != 1 || r.Edits[0].Line != 5 {
+		t.Errorf("got %+v", r)
+	}
+	if r := reviews[1]; r.Resource != "idle" || r.Verdict != "no_traffic" {
+		t.Errorf("got %+v", r)
+	}
+	for i, line := range []string{"mode: %s # for now", "10s, mode: %s}"} {
+		if want := strings.Replace(policy, fmt.Sprintf(line, "shadow"), fmt.Sprintf(line, "enforce"), 1); pasted[i] != want {
+			t.Errorf("pasting gives\n%s", pasted[i])
+		}
+	}
+	w.get("/shadow").want(http.StatusOK, "<b> resource", "cooldown: 1h0m0s", "2 of 4 requests", "127.0.0.1").wantNo("Its requests get 503")
+
+	// What was seen under some guards does not vouch for others.
+	for guards, requests := range map[string]int64{"cooldown: 60m": 4, "cooldown: 2h": 0} {
+		file, err := config.Parse("policy.yaml", []byte(strings.Replace(policy, "cooldown: 1h", guards, 1)))
+		w.check(err)
+		r, err := w.History.Review(t.Context(), history.ResourceWatches(file.Resources)[0])
+		if err != nil || r.Requests != requests {
+			t.Errorf("with %s the review has %d requests, and the error %v", guards, r.Requests, err)
+		}
+	}
+}

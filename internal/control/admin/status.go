@@ -36,4 +36,6 @@ type Resource struct {
 	// Breaker is closed, open or half_open, or empty if there is none.
 	Breaker  string `json:"breaker,omitempty"`
 	InFlight int    `json:"in_flight"`
+	// Shadow says that the guards refuse nothing, even with the breaker open.
+	Shadow bool `json:"shadow,omitempty"`
 }

@@ -25,14 +25,19 @@ func SeriesOf(b *weir.BudgetInfo) string {
 
 // SplitSeries returns the category that a series is of, or else its named
 // budget. The edge counts as a category here, as it always has in the API.
+// A resource has neither.
 func SplitSeries(series string) (category, budget string) {
+	if series == resourceSeries {
+		return "", ""
+	}
 	if series == Edge || !strings.HasPrefix(series, "(") {
 		return series, ""
 	}
 	return "", strings.Trim(series, "()")
 }
 
-// A Watch is a set of limits in shadow: a budget's, or its trial's.
+// A Watch is a set of limits in shadow: a budget's, or its trial's. Or else it is
+// a resource's guards, and has only Resource and Guards.
 type Watch struct {
 	Category  string            `json:"category"`
 	Budget    string            `json:"budget,omitempty"`
@@ -41,8 +46,14 @@ type Watch struct {
 	Limit     string            `json:"limit"`
 	Tiers     map[string]string `json:"tiers,omitempty"`
 
+	Resource string `json:"resource,omitempty"`
+	Guards   string `json:"guards,omitempty"`
+
 	Of *weir.BudgetInfo `json:"-"`
 }
+
+// IsResource reports whether w is of a resource's guards.
+func (w Watch) IsResource() bool { return w.Guards != "" }
 
 // Watches returns what runs in shadow, in the order of the budgets.
 func Watches(budgets []weir.BudgetInfo) (all []Watch) {
@@ -50,10 +61,10 @@ func Watches(budgets []weir.BudgetInfo) (all []Watch) {
 		b := &budgets[i]
 		category, budget := SplitSeries(SeriesOf(b))
 		if b.Mode == weir.Shadow && (len(b.Limits[""]) > 0 || len(b.Tiers) > 0) {
-			all = append(all, Watch{category, budget, false, b.Algorithm, b.Limit, b.Tiers, b})
+			all = append(all, Watch{Category: category, Budget: budget, Algorithm: b.Algorithm, Limit: b.Limit, Tiers: b.Tiers, Of: b})
 		}
 		if b.Mode != weir.Off && (len(b.Trials[""]) > 0 || len(b.Trial.Tiers) > 0) {
-			all = append(all, Watch{category, budget, true, b.Algorithm, b.Trial.Limit, b.Trial.Tiers, b})
+			all = append(all, Watch{Category: category, Budget: budget, Trial: true, Algorithm: b.Algorithm, Limit: b.Trial.Limit, Tiers: b.Trial.Tiers, Of: b})
 		}
 	}
 	return all
@@ -69,6 +80,9 @@ type key struct {
 // limits start afresh, and what was seen under others never vouches for them.
 // It is stored, and must not change between versions.
 func (w Watch) key() key {
+	if w.IsResource() {
+		return resourceKey(w.Resource, w.Guards)
+	}
 	sum, limits := sha256.New(), w.Of.Limits
 	if w.Trial {
 		limits = w.Of.Trials

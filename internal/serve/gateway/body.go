@@ -53,8 +53,10 @@ func (x *exchange) readBody() ([]byte, error) {
 	// Setting a deadline fails only once the caller has gone.
 	caller, held := http.NewResponseController(x.w), make([]byte, x.r.ContentLength)
 	for rest := held; len(rest) > 0; {
-		_ = caller.SetReadDeadline(time.Now().Add(cmp.Or(x.timeout, x.stallTimeout)))
+		_ = caller.SetReadDeadline(time.Now().Add(x.longestPause()))
+		stop := x.watchPause()
 		n, err := x.r.Body.Read(rest)
+		stop()
 		if rest = rest[n:]; errors.Is(err, os.ErrDeadlineExceeded) {
 			return nil, errStalled
 		} else if err != nil && len(rest) > 0 {

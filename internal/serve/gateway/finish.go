@@ -32,9 +32,19 @@ func (x *exchange) finishWith(res *http.Response) {
 
 // noteGRPCStatus settles a gRPC call by its own status, since HTTP's is always 200.
 func (x *exchange) noteGRPCStatus(h http.Header) {
-	if code, err := strconv.ParseUint(h.Get("Grpc-Status"), 10, 32); err == nil && grpcstatus.IsCall(x.r) {
-		x.status = grpcstatus.HTTP(uint32(code))
+	if status, ok := x.grpcStatus(h); ok {
+		x.status = status
 	}
+}
+
+// grpcStatus returns the HTTP status that stands for the gRPC status in h, if there is one.
+func (x *exchange) grpcStatus(h http.Header) (status int, ok bool) {
+	text := h.Get("Grpc-Status")
+	if text == "" || !grpcstatus.IsCall(x.r) {
+		return 0, false
+	}
+	code, err := strconv.ParseUint(text, 10, 32)
+	return grpcstatus.HTTP(uint32(code)), err == nil
 }
 
 // A finishingBody finishes its request before the caller can tell that the answer

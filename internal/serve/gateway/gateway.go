@@ -16,7 +16,6 @@ import (
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/serve/gateway/meter"
-	"github.com/weir/weir/internal/serve/guard"
 	"github.com/weir/weir/internal/serve/node"
 	"github.com/weir/weir/internal/wire/clientaddr"
 	"github.com/weir/weir/internal/wire/grpcstatus"
@@ -42,6 +41,8 @@ type Gateway struct {
 	Owners Owners
 	// UpstreamHost, likewise, gives every upstream its own Host in place of the caller's.
 	UpstreamHost bool
+	// OnShadow, likewise, is told of each request to a resource in shadow.
+	OnShadow ShadowObserver
 }
 
 // Owners serves the routes at which an application's owner asks for verification.
@@ -85,9 +86,9 @@ type exchange struct {
 	target       config.Upstream
 	ownHost      bool          // the upstream gets its own Host, and not the caller's
 	timeout      time.Duration // the upstream's; 0 for none
+	shadow       bool          // the timeout is only watched
 	stallTimeout time.Duration
-	// report, if set, is told once how the upstream did.
-	report func(result guard.Result, timedOut bool)
+	passage      *passage // nil unless a resource's guards have let it in
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -138,14 +139,6 @@ func (g *Gateway) answer(x *exchange, req *weir.Request) {
 		x.problem(http.StatusBadRequest, "The method or the host is not valid.")
 	default:
 		g.guarded(x)
-	}
-}
-
-// tellGuard tells the resource's guard, once, how the upstream did.
-func (x *exchange) tellGuard(result guard.Result, timedOut bool) {
-	if x.report != nil {
-		x.report(result, timedOut)
-		x.report = nil
 	}
 }
 

@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/weir/weir/internal/serve/guard"
 )
 
 // smallAnswer fits in the server's buffer, so writing it cannot keep the upstream waiting.
@@ -35,11 +33,7 @@ func (x *exchange) inform(status int, header http.Header) {
 
 // answered takes note of the upstream's answer.
 func (x *exchange) answered(res *http.Response) {
-	if res.StatusCode >= http.StatusInternalServerError {
-		x.tellGuard(guard.Failed, false)
-	} else {
-		x.tellGuard(guard.Healthy, false)
-	}
+	x.judge(res)
 	if x.status = res.StatusCode; x.pending != nil {
 		x.finishWith(res)
 	}

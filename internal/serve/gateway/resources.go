@@ -1,22 +1,37 @@
 package gateway
 
 import (
-	"cmp"
 	"log/slog"
 	"maps"
-	"net/http"
 	"slices"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/serve/guard"
 	"github.com/weir/weir/internal/serve/node"
 )
+
+// A guardName is one of a resource's guards, as the policy, the log and the metrics call it.
+type guardName uint8
+
+const (
+	byTimeout guardName = iota
+	byBreaker
+	byMaxInFlight
+	guardCount
+)
+
+func (n guardName) String() string { return [...]string{"timeout", "breaker", "max_in_flight"}[n] }
+
+// linesPerMinute bounds the lines that name a principal, for each resource, since
+// callers can cause those at will.
+const linesPerMinute = 60
 
 // resources holds each resource's state by name, which a reload keeps.
 type resources struct {
@@ -25,65 +40,59 @@ type resources struct {
 	byName sync.Map // of *resource
 }
 
+// A resource is its guards, and what is counted and logged of them.
 type resource struct {
-	guard.Guard
-	timeouts, refusedOpen, refusedFull atomic.Int64
+	name  string
+	guard guard.Guard
+	log   *slog.Logger
+	lines *rate.Limiter
+
+	inFlight             atomic.Int64
+	refused, wouldRefuse [guardCount]atomic.Int64
 }
 
 func (rs *resources) get(name string) *resource {
 	r, ok := rs.byName.Load(name)
 	if !ok {
-		r, _ = rs.byName.LoadOrStore(name, new(resource))
+		lines := rate.NewLimiter(rate.Every(time.Minute/linesPerMinute), linesPerMinute)
+		r, _ = rs.byName.LoadOrStore(name, &resource{name: name, log: rs.log, lines: lines})
 	}
 	return r.(*resource)
 }
 
-// guarded forwards x under the guards of its resource, if it has one.
-func (g *Gateway) guarded(x *exchange) {
-	name := cmp.Or(x.decision.Resource, "default")
-	settings, ok := x.snapshot.File.Resources[name]
-	if x.target = cmp.Or(settings.Upstream, g.target); x.target.Host == "" {
-		x.problem(http.StatusNotFound, "There is no upstream for this request.")
-		return
+func (r *resource) noteWouldRefuse(by guardName, who weir.Principal) {
+	r.wouldRefuse[by].Add(1)
+	if r.lines.Allow() {
+		r.log.Info("guard would refuse", "outcome", weir.WouldRefuse.String(), "by", by.String(), "resource", r.name, "principal", who.String())
 	}
-	if x.ownHost = g.UpstreamHost || settings.UpstreamHost; !ok {
-		g.upstream.forward(x)
-		return
-	}
+}
 
-	r := g.resources.get(name)
-	pass, refusal := r.Admit(&settings, &x.decision.Principal, time.Now())
-	if refusal.RetryAfter > 0 {
-		counter, detail := &r.refusedOpen, "The resource is failing, and is being left to recover."
-		if refusal.Full {
-			counter, detail = &r.refusedFull, "The resource has as many requests as it can take."
-		}
-		counter.Add(1)
-		x.w.Header().Set("Retry-After", strconv.Itoa(int((refusal.RetryAfter+time.Second-1)/time.Second)))
-		x.problem(http.StatusServiceUnavailable, detail)
+func (r *resource) logChange(change guard.Change, settings *config.Resource, who weir.Principal) {
+	opened, closed := "breaker opened", "breaker closed"
+	if settings.Shadow {
+		opened, closed = "breaker would open", "breaker would close"
+	}
+	switch change.ForAll {
+	case guard.Open:
+		r.log.Warn(opened, "resource", r.name, "cooldown", settings.Breaker.Cooldown.String())
+	case guard.Closed:
+		r.log.Info(closed, "resource", r.name)
+	}
+	if change.ForPrincipal == "" || !r.lines.Allow() {
 		return
 	}
-	defer pass.Release()
-
-	x.timeout = settings.Timeout
-	x.report = func(result guard.Result, timedOut bool) {
-		if timedOut {
-			r.timeouts.Add(1)
-		}
-		switch pass.Report(result, time.Now()) {
-		case guard.Open:
-			g.resources.log.Warn("breaker opened", "resource", name, "cooldown", settings.Breaker.Cooldown.String())
-		case guard.Closed:
-			g.resources.log.Info("breaker closed", "resource", name)
-		}
+	if change.ForPrincipal == guard.Open {
+		r.log.Warn(opened+" for one principal", "resource", r.name, "principal", who.String(), "cooldown", settings.Breaker.Cooldown.String())
+	} else {
+		r.log.Info(closed+" for one principal", "resource", r.name, "principal", who.String())
 	}
-	g.upstream.forward(x)
 }
 
 // A ResourceStatus is one resource of the policy at this moment.
 type ResourceStatus struct {
 	Name     string
 	Settings config.Resource
+	InFlight int
 	guard.Status
 }
 
@@ -93,21 +102,24 @@ func (g *Gateway) Resources() []ResourceStatus { return g.resources.statuses() }
 func (rs *resources) statuses() (all []ResourceStatus) {
 	settings := rs.node.Snapshot().File.Resources
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		all = append(all, ResourceStatus{name, settings[name], rs.get(name).Status(new(settings[name]), time.Now())})
+		r := rs.get(name)
+		all = append(all, ResourceStatus{name, settings[name], int(r.inFlight.Load()), r.guard.Status(new(settings[name]), time.Now())})
 	}
 	return all
 }
 
 var (
-	inFlightMetric = prometheus.NewDesc("weir_resource_in_flight", "Requests that a resource is serving.", []string{"resource"}, nil)
-	timeoutsMetric = prometheus.NewDesc("weir_resource_timeouts_total", "Requests answered with 504.", []string{"resource"}, nil)
-	refusedMetric  = prometheus.NewDesc("weir_resource_refused_total", "Requests answered with 503, by the guard that refused.", []string{"resource", "by"}, nil)
-	openMetric     = prometheus.NewDesc("weir_breaker_open", "1 from when a breaker opens until a probe succeeds.", []string{"resource"}, nil)
-	opensMetric    = prometheus.NewDesc("weir_breaker_opens_total", "Times that a closed breaker opened.", []string{"resource"}, nil)
+	inFlightMetric    = prometheus.NewDesc("weir_resource_in_flight", "Requests that a resource is serving.", []string{"resource"}, nil)
+	timeoutsMetric    = prometheus.NewDesc("weir_resource_timeouts_total", "Requests answered with 504.", []string{"resource"}, nil)
+	refusedMetric     = prometheus.NewDesc("weir_resource_refused_total", "Requests answered with 503, by the guard that refused.", []string{"resource", "by"}, nil)
+	wouldRefuseMetric = prometheus.NewDesc("weir_resource_would_refuse_total", "Requests that a guard in shadow would have refused or cut off.", []string{"resource", "by"}, nil)
+	openMetric        = prometheus.NewDesc("weir_breaker_open", "1 from when an enforced breaker opens for everybody until a probe succeeds.", []string{"resource"}, nil)
+	opensMetric       = prometheus.NewDesc("weir_breaker_opens_total", "Times that a closed breaker opened for everybody, or in shadow would have.", []string{"resource"}, nil)
+	principalsMetric  = prometheus.NewDesc("weir_breaker_open_principals", "Principals for whom alone an enforced breaker is open.", []string{"resource"}, nil)
 )
 
 func (rs *resources) Describe(ch chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{inFlightMetric, timeoutsMetric, refusedMetric, openMetric, opensMetric} {
+	for _, d := range []*prometheus.Desc{inFlightMetric, timeoutsMetric, refusedMetric, wouldRefuseMetric, openMetric, opensMetric, principalsMetric} {
 		ch <- d
 	}
 }
@@ -119,16 +131,26 @@ func (rs *resources) Collect(ch chan<- prometheus.Metric) {
 			ch <- prometheus.MustNewConstMetric(d, kind, float64(value), append([]string{s.Name}, by...)...)
 		}
 		put(inFlightMetric, prometheus.GaugeValue, int64(s.InFlight))
-		put(timeoutsMetric, prometheus.CounterValue, r.timeouts.Load())
-		put(refusedMetric, prometheus.CounterValue, r.refusedOpen.Load(), "breaker")
-		put(refusedMetric, prometheus.CounterValue, r.refusedFull.Load(), "max_in_flight")
-		if s.Breaker != "" {
-			var open int64
+		put(timeoutsMetric, prometheus.CounterValue, r.refused[byTimeout].Load())
+		for _, by := range []guardName{byBreaker, byMaxInFlight} {
+			put(refusedMetric, prometheus.CounterValue, r.refused[by].Load(), by.String())
+		}
+		for by := range guardCount {
+			put(wouldRefuseMetric, prometheus.CounterValue, r.wouldRefuse[by].Load(), by.String())
+		}
+		if s.Breaker == "" {
+			continue
+		}
+		// Alerts take these gauges to mean that callers are getting 503.
+		var open, principals int64
+		if !s.Settings.Shadow {
+			principals = int64(s.OpenPrincipals)
 			if s.Breaker != guard.Closed {
 				open = 1
 			}
-			put(openMetric, prometheus.GaugeValue, open)
-			put(opensMetric, prometheus.CounterValue, s.Opens)
 		}
+		put(openMetric, prometheus.GaugeValue, open)
+		put(principalsMetric, prometheus.GaugeValue, principals)
+		put(opensMetric, prometheus.CounterValue, s.Opens)
 	}
 }

@@ -101,3 +101,21 @@ func TestAnUploadThatStallsAfterAnEarlyAnswerIsEnded(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestAStalledUploadIsNotCutOffInShadow(t *testing.T) {
+	for framing, parts := range map[string][2]string{
+		"Content-Length: 4":          {"ab", "cd"},
+		"Transfer-Encoding: chunked": {"2\r\nab\r\n", "2\r\ncd\r\n0\r\n\r\n"},
+	} {
+		f := start(t, limited+"resources: {default: {mode: shadow, timeout: 10ms}}", func(w http.ResponseWriter, r *http.Request) {
+			body, _ := io.ReadAll(r.Body)
+			w.Header().Set("Seen", string(body))
+		})
+		r := f.Config.Handler.(*Gateway).resources.get("default")
+		conn, answers := f.send(t, "POST /", framing)
+		write(t, conn, parts[0])
+		testenv.Eventually(t, "the stall to be counted", func() bool { return r.wouldRefuse[byTimeout].Load() == 1 })
+		write(t, conn, parts[1])
+		wantHeaders(t, receive(t, answers).Header, map[string]string{"Seen": "abcd"})
+	}
+}

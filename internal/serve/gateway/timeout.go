@@ -13,25 +13,55 @@ var (
 	errStalled = errors.New("the caller's upload stalled")
 )
 
+// longestPause returns how long an upload may stall before it is cut off.
+func (x *exchange) longestPause() time.Duration {
+	if x.shadow {
+		return max(x.timeout, x.stallTimeout)
+	}
+	return cmp.Or(x.timeout, x.stallTimeout)
+}
+
+// watchPause tells guards in shadow if their timeout passes before stop is called.
+// It is for a body that is read before there is a countdown.
+func (x *exchange) watchPause() (stop func()) {
+	if !x.shadow || x.timeout == 0 {
+		return func() {}
+	}
+	told := make(chan struct{})
+	timer := time.AfterFunc(x.timeout, func() {
+		x.passage.cutOff(errStalled)
+		close(told)
+	})
+	return func() {
+		if !timer.Stop() {
+			<-told
+		}
+	}
+}
+
 // A countdown cancels an exchange whose upstream has had its timeout and sent
 // no response headers, or whose upload has paused for as long. Time spent
 // waiting for the upload is not the upstream's. The nil countdown never runs out.
+//
+// In shadow it tells the guards instead, and goes on as if there were no timeout.
 type countdown struct {
 	x      *exchange
 	start  time.Time
 	cancel context.CancelFunc
 
 	mu      sync.Mutex
+	timeout time.Duration // 0 for none
+	pause   time.Duration // the longest in the upload
 	timer   *time.Timer
 	stopped bool
 	cause   error
 }
 
 func (x *exchange) startCountdown(cancel context.CancelFunc) *countdown {
-	c := &countdown{x: x, start: time.Now(), cancel: cancel}
+	c := &countdown{x: x, start: time.Now(), cancel: cancel, timeout: x.timeout, pause: cmp.Or(x.timeout, x.stallTimeout)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.timer = time.AfterFunc(cmp.Or(x.timeout, x.stallTimeout), c.check)
+	c.timer = time.AfterFunc(c.pause, c.check)
 	return c
 }
 
@@ -41,23 +71,36 @@ func (c *countdown) check() {
 	if c.stopped {
 		return
 	}
-	x := c.x
-	waited, waiting := x.body.waits()
-	pause := cmp.Or(x.timeout, x.stallTimeout) - waiting
-	left := pause
-	if x.timeout > 0 {
-		left = x.timeout - (time.Since(c.start) - waited)
+	left, cause := c.leftLocked()
+	if cause != nil && c.x.shadow && c.timeout > 0 {
+		c.x.passage.cutOff(cause)
+		c.timeout = 0
+		c.pause = c.x.longestPause()
+		left, cause = c.leftLocked()
 	}
+	if cause == nil {
+		c.timer.Reset(max(left, 10*time.Millisecond))
+		return
+	}
+	c.cause = cause
+	c.cancel()
+}
+
+// leftLocked returns the soonest that the countdown could run out, or else why it has.
+func (c *countdown) leftLocked() (time.Duration, error) {
+	waited, waiting := c.x.body.waits()
+	pause := c.pause - waiting
+	left := c.timeout - (time.Since(c.start) - waited)
 	switch {
 	case pause <= 0:
-		c.cause = errStalled
-	case left > 0:
-		c.timer.Reset(max(min(left, pause), 10*time.Millisecond))
-		return
+		return 0, errStalled
+	case c.timeout == 0:
+		return pause, nil
+	case left <= 0:
+		return 0, errTimeout
 	default:
-		c.cause = errTimeout
+		return min(left, pause), nil
 	}
-	c.cancel()
 }
 
 // stop ends the countdown, and returns why it ran out if it had.

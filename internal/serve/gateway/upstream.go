@@ -38,7 +38,6 @@ func (u *upstream) close() {
 
 // forward sends x upstream and streams the answer back.
 func (u *upstream) forward(x *exchange) {
-	defer x.tellGuard(guard.Unknown, false)
 	out := transport.Request{Request: x.outgoing(), Inform: x.inform}
 	if err := x.attachBody(&out); err != nil {
 		u.fail(x, err)
@@ -76,7 +75,7 @@ func (u *upstream) forward(x *exchange) {
 func (u *upstream) fail(x *exchange, err error) {
 	switch _, broken := x.body.state(); {
 	case errors.Is(err, errTimeout):
-		x.tellGuard(guard.Failed, true)
+		x.passage.cutOff(err)
 		u.failures.mention(x.target, err)
 		x.problem(http.StatusGatewayTimeout, "The upstream did not answer in time.")
 	case errors.Is(err, errStalled):
@@ -85,13 +84,14 @@ func (u *upstream) fail(x *exchange, err error) {
 		panic(http.ErrAbortHandler) // returning would send a 200
 	case x.begun:
 		if !broken {
+			x.passage.report(guard.Failed) // a gRPC call's result is still open
 			u.failures.record(x.target, err)
 		}
 		panic(http.ErrAbortHandler) // the caller must not take it for whole
 	case broken, errors.Is(err, errUnreadable):
 		x.problem(http.StatusBadRequest, "The request body could not be read.")
 	default:
-		x.tellGuard(guard.Failed, false)
+		x.passage.report(guard.Failed)
 		u.failures.record(x.target, err)
 		x.problem(http.StatusBadGateway, "The upstream did not answer.")
 	}

@@ -28,117 +28,134 @@ const (
 	Unknown Result = iota // the caller hung up, or was at fault
 	Healthy
 	Failed
+	// Unsupported is a failure that anyone can draw from a healthy server, by naming a
+	// method that it lacks. It counts against its own principal, and for nobody else.
+	Unsupported
 )
 
 // A Guard is one resource's state. Its settings come with each call, so the
 // state outlasts a reload. The zero Guard is closed, and safe for concurrent use.
+//
+// A request has to pass two circuits: its principal's own, and the one that everybody
+// shares. With a MinPrincipals of 1 there is only the shared one.
 type Guard struct {
 	mu       sync.Mutex
 	inFlight int
-
-	// era changes whenever the breaker does, so that a request from before
-	// cannot pass for the probe, or count against a resource that has recovered.
-	era      int
-	failures int
-	failed   map[weir.Principal]bool // at most MinPrincipals of this run of failures
-	openedAt time.Time               // zero while closed
-	probedAt time.Time               // zero unless a probe is out
-	suspect  *weir.Principal         // whose probe failed last
-	opens    int64
+	shared   circuit
+	own      ownCircuits
+	opens    int64 // of the shared circuit
 }
 
 // A Pass lets one request through. Call Report once, and then Release.
 type Pass struct {
-	guard   *Guard
-	breaker *config.Breaker
-	who     weir.Principal
-	era     int
+	guard       *Guard
+	breaker     *config.Breaker
+	who         weir.Principal
+	shared, own visit
 }
+
+// A Cause is what refuses a request.
+type Cause uint8
+
+// The causes.
+const (
+	OpenForAll Cause = iota + 1
+	OpenForPrincipal
+	Full // of requests in flight
+)
 
 // A Refusal says why there is no Pass. The zero Refusal is none.
 type Refusal struct {
-	Full       bool // of requests in flight; otherwise the breaker is open
+	Cause      Cause
 	RetryAfter time.Duration
 }
 
 // soon is the wait when it depends on requests that are still running.
 const soon = time.Second
 
+// forOne returns the settings of a principal's own circuit.
+func forOne(b *config.Breaker) config.Breaker {
+	return config.Breaker{Failures: b.Failures, Cooldown: b.Cooldown, MinPrincipals: 1}
+}
+
 // Admit returns a Pass for a request from who, or else a Refusal.
-func (g *Guard) Admit(r *config.Resource, who *weir.Principal, now time.Time) (Pass, Refusal) {
+func (g *Guard) Admit(r *config.Resource, who weir.Principal, now time.Time) (Pass, Refusal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if r.Breaker == nil {
-		g.openedAt, g.failures = time.Time{}, 0
+	g.dropUnusedLocked(r.Breaker)
+	from, own := callerOf(who), g.own.find(who)
+
+	var refusal Refusal
+	if r.Breaker != nil {
+		refusal = Refusal{OpenForAll, g.shared.wait(*r.Breaker, from, now)}
 	}
-	probe := !g.openedAt.IsZero()
-	if probe {
-		if wait := g.probeIn(r.Breaker, who, now); wait > 0 {
-			return Pass{}, Refusal{RetryAfter: wait}
+	if own != nil {
+		if wait := own.wait(forOne(r.Breaker), from, now); wait > refusal.RetryAfter {
+			refusal = Refusal{OpenForPrincipal, wait}
 		}
 	}
+	if refusal.RetryAfter > 0 {
+		return Pass{}, refusal
+	}
 	if r.MaxInFlight > 0 && g.inFlight >= r.MaxInFlight {
-		return Pass{}, Refusal{Full: true, RetryAfter: soon}
+		return Pass{}, Refusal{Full, soon}
 	}
-	if g.inFlight++; probe {
-		g.era, g.probedAt = g.era+1, now
+
+	g.inFlight++
+	pass := Pass{guard: g, breaker: r.Breaker, who: who, shared: g.shared.enter(from, now), own: visit{who: from}}
+	if own != nil {
+		pass.own = own.enter(from, now)
 	}
-	return Pass{g, r.Breaker, *who, g.era}, Refusal{}
+	return pass, Refusal{}
 }
 
-// probeIn returns how long until who may probe the open breaker.
-func (g *Guard) probeIn(b *config.Breaker, who *weir.Principal, now time.Time) time.Duration {
-	wait := g.openedAt.Add(b.Cooldown).Sub(now)
-	if b.MinPrincipals > 1 && g.suspect != nil && *g.suspect == *who {
-		// Others go first, or one caller could fail every probe.
-		wait += b.Cooldown
+// dropUnusedLocked forgets the circuits that a reload has done away with.
+func (g *Guard) dropUnusedLocked(b *config.Breaker) {
+	if b == nil {
+		g.shared.close()
 	}
-	// A probe that hangs, with no timeout to end it, is given up after a cooldown.
-	if wait <= 0 && !g.probedAt.IsZero() && now.Sub(g.probedAt) < b.Cooldown {
-		return soon
+	if b == nil || b.MinPrincipals == 1 {
+		g.own.clear()
 	}
-	return wait
 }
 
-// Report feeds the breaker, and returns its new state if that has changed.
-func (p *Pass) Report(result Result, now time.Time) (changed State) {
+// IsProbe reports whether the request's result could close a circuit.
+func (p *Pass) IsProbe() bool { return p.shared.isProbe || p.own.isProbe }
+
+// A Change has the new states of the circuits that a result has opened or
+// closed, and "" for the others.
+type Change struct{ ForAll, ForPrincipal State }
+
+// Report feeds the breaker.
+func (p *Pass) Report(result Result, now time.Time) (changed Change) {
 	if p.breaker == nil {
-		return ""
+		return changed
 	}
 	g := p.guard
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if p.era != g.era {
-		return ""
+	if p.breaker.MinPrincipals > 1 {
+		changed.ForPrincipal = p.reportToOwnLocked(result, now)
+		if result == Unsupported {
+			result = Unknown
+		}
 	}
-	probe := !g.openedAt.IsZero()
-	g.probedAt = time.Time{}
-	switch {
-	case result == Unknown:
-		return ""
-	case result == Healthy && !probe:
-		g.failures, g.failed = 0, nil
-		return ""
-	case result == Healthy:
-		g.era, g.openedAt, g.suspect = g.era+1, time.Time{}, nil
-		return Closed
-	case probe:
-		g.era, g.openedAt, g.suspect = g.era+1, now, new(p.who)
-		return ""
+	changed.ForAll = g.shared.report(*p.breaker, p.shared, result, now)
+	if changed.ForAll == Open {
+		g.opens++
 	}
+	return changed
+}
 
-	if g.failures++; g.failed == nil {
-		g.failed = map[weir.Principal]bool{}
+func (p *Pass) reportToOwnLocked(result Result, now time.Time) State {
+	own := p.guard.own.find(p.who)
+	if own == nil {
+		if result == Healthy || result == Unknown {
+			return ""
+		}
+		own = p.guard.own.add(p.who)
 	}
-	if len(g.failed) < p.breaker.MinPrincipals {
-		g.failed[p.who] = true
-	}
-	if g.failures < p.breaker.Failures || len(g.failed) < p.breaker.MinPrincipals {
-		return ""
-	}
-	g.era, g.openedAt, g.failures, g.failed = g.era+1, now, 0, nil
-	g.opens++
-	return Open
+	return own.report(forOne(p.breaker), p.own, result, now)
 }
 
 // Release ends the request's time in flight.
@@ -148,26 +165,23 @@ func (p *Pass) Release() {
 	p.guard.inFlight--
 }
 
-// A Status is a Guard at one moment.
+// A Status is a Guard's breaker at one moment.
 type Status struct {
-	Breaker  State // empty if the resource has none
-	Opens    int64
-	InFlight int
+	Breaker State // for everybody; empty if the resource has none
+	Opens   int64
+	// OpenPrincipals is how many are waiting out a cooldown of their own.
+	OpenPrincipals int
 }
 
 // Status returns the Guard's Status.
 func (g *Guard) Status(r *config.Resource, now time.Time) Status {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	s := Status{Opens: g.opens, InFlight: g.inFlight}
-	switch {
-	case r.Breaker == nil:
-	case g.openedAt.IsZero():
-		s.Breaker = Closed
-	case now.Sub(g.openedAt) < r.Breaker.Cooldown:
-		s.Breaker = Open
-	default:
-		s.Breaker = HalfOpen
+	g.dropUnusedLocked(r.Breaker)
+	s := Status{Opens: g.opens}
+	if r.Breaker != nil {
+		s.Breaker = g.shared.state(*r.Breaker, now)
+		s.OpenPrincipals = g.own.count(func(c *circuit) bool { return c.state(*r.Breaker, now) == Open })
 	}
 	return s
 }

@@ -126,8 +126,7 @@ func millis(ms float64) time.Duration {
 	return d.Round(time.Millisecond)
 }
 
-// timeoutFor leaves half as long again as the slowest request took, since timeouts
-// act in shadow too.
+// timeoutFor leaves half as long again as the slowest request took.
 func timeoutFor(slowestMillis float64) int {
 	for _, seconds := range []int{10, 15, 20, 30, 45, 60, 90, 120, 180, 300, 600, 1800} {
 		if float64(seconds) >= 1.5*slowestMillis/1000 {

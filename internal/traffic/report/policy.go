@@ -128,9 +128,13 @@ categories:
 		fmt.Fprintf(b, "  %s:\n    limit: %s\n", name, p.Categories[name].Limit)
 	}
 	if discovered = cmp.Or(discovered, &endpoints.Proposal{}); len(discovered.Timeouts) > 0 {
-		b.WriteString("\n# Each is well above the slowest request in the logs. Timeouts act in shadow too.\nresources:\n")
+		b.WriteString(`
+# Each timeout is well above the slowest request in the logs. A resource has a
+# mode of its own: in shadow it only records what it would cut off.
+resources:
+`)
 		for _, name := range slices.Sorted(maps.Keys(discovered.Timeouts)) {
-			fmt.Fprintf(b, "  %s:\n    timeout: %ds\n", name, discovered.Timeouts[name])
+			fmt.Fprintf(b, "  %s:\n    mode: shadow\n    timeout: %ds\n", name, discovered.Timeouts[name])
 		}
 	}
 	b.WriteString("\n# The first match wins.\nroutes:\n")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -113,12 +114,24 @@ func Routes(w io.Writer, r *calibrate.Result) error {
 			text += ", at " + c.Recommended
 		}
 		if seconds := r.Discovered.Timeouts[route.Resource]; seconds > 0 {
-			text += " and with a timeout of " + number(seconds) + "s"
+			text += " and with a timeout of " + number(seconds) + "s in shadow"
 		}
 		lines = slices.Concat(lines, wrap("", text+":"), wrap("  ", route.Reason+"."))
 	}
 	_, err := io.WriteString(w, strings.Join(lines, "\n")+"\n")
 	return err
+}
+
+// timeoutsText describes the timeouts that were discovered, or is empty if there are none.
+func timeoutsText(seconds map[string]int) string {
+	if len(seconds) == 0 {
+		return ""
+	}
+	var each []string
+	for _, resource := range slices.Sorted(maps.Keys(seconds)) {
+		each = append(each, number(seconds[resource])+"s for "+resource)
+	}
+	return strings.Join(each, " and ") + ", in shadow: nothing is cut off."
 }
 
 // mostTelling keeps maxRows of all, in their order: those that refuse, then
@@ -191,6 +204,7 @@ func callersAndRoutes(r *calibrate.Result) (lines []string) {
 			routes = append(routes[:3], "and "+number(len(routes)-3)+" more")
 		}
 		add("Discovered: ", cmp.Or(strings.Join(routes, "; "), "no endpoint needs a route of its own")+".")
+		add("Timeouts: ", timeoutsText(r.Discovered.Timeouts))
 	}
 	for _, o := range r.Excludable {
 		// A flag that is cut or wrapped cannot be pasted, so a long one gets a line of its own.

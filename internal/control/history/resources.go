@@ -1,0 +1,57 @@
+package history
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+)
+
+// ResourceWatches returns the resources whose guards are in shadow, by name.
+func ResourceWatches(resources map[string]config.Resource) (all []Watch) {
+	for _, name := range slices.Sorted(maps.Keys(resources)) {
+		if r := resources[name]; r.Shadow && r.HasGuards() {
+			all = append(all, Watch{Resource: name, Guards: describeGuards(r)})
+		}
+	}
+	return all
+}
+
+// describeGuards writes them as the policy would, with every default. A series is
+// stored under this text, so changed guards start afresh, and it must not change between versions.
+func describeGuards(r config.Resource) string {
+	var guards []string
+	if r.Timeout > 0 {
+		guards = append(guards, "timeout: "+r.Timeout.String())
+	}
+	if b := r.Breaker; b != nil {
+		guards = append(guards, fmt.Sprintf("breaker: {failures: %d, cooldown: %v, min_principals: %d}", b.Failures, b.Cooldown, b.MinPrincipals))
+	}
+	if r.MaxInFlight > 0 {
+		guards = append(guards, fmt.Sprint("max_in_flight: ", r.MaxInFlight))
+	}
+	return strings.Join(guards, ", ")
+}
+
+// resourceSeries is where the counts of all resources are stored. No budget can
+// have the name. A resource's own can be any text, so it is only hashed.
+const resourceSeries = "[resource]"
+
+func resourceKey(name, guards string) key {
+	sum := sha256.Sum256([]byte(guards + "\n" + name))
+	return key{resourceSeries, fmt.Sprintf("%.8x", sum[:])}
+}
+
+// CountGuarded counts what a resource's guards in shadow made of a request. It never
+// waits for the database.
+func (h *History) CountGuarded(resource string, guards config.Resource, who weir.Principal, outcome weir.Outcome) {
+	k := resourceKey(resource, describeGuards(guards))
+	h.mu.Lock()
+	s := h.seriesLocked(k, weir.WouldRefuse)
+	h.mu.Unlock()
+	s.count(outcome, new(KeyOf(who)))
+}

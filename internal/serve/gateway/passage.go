@@ -1,0 +1,144 @@
+package gateway
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/serve/guard"
+)
+
+// A ShadowObserver is told whether a resource's guards in shadow would have let a
+// request be (Allowed), or have refused it or cut it off (WouldRefuse). It must not block.
+type ShadowObserver func(resource string, guards config.Resource, who weir.Principal, outcome weir.Outcome)
+
+// refusals has, for each of the guards' causes, the guard's name and what the caller is told.
+var refusals = map[guard.Cause]struct {
+	by     guardName
+	detail string
+}{
+	guard.OpenForAll:       {byBreaker, "The resource is failing, and is being left to recover."},
+	guard.OpenForPrincipal: {byBreaker, "Your requests to the resource keep failing, so it is being spared them for a while."},
+	guard.Full:             {byMaxInFlight, "The resource has as many requests as it can take."},
+}
+
+// A passage is one request's way through a resource's guards. Its methods are called
+// by the request's handler, or by a timer that the handler stops before it goes on.
+// Those of the nil passage do nothing.
+//
+// In shadow the guards are left as enforcement would leave them. A request that they
+// would have refused or cut off goes on, but holds no place, and its answer tells them nothing.
+type passage struct {
+	resource *resource
+	settings config.Resource
+	who      weir.Principal
+	observe  ShadowObserver // nil unless it is in shadow, and has yet to be counted
+
+	pass               guard.Pass
+	reported, released bool
+	// ifAbandoned is the result should the caller hang up.
+	ifAbandoned guard.Result
+}
+
+// guarded forwards x under the guards of its resource, if it has one.
+func (g *Gateway) guarded(x *exchange) {
+	name := cmp.Or(x.decision.Resource, "default")
+	settings, listed := x.snapshot.File.Resources[name]
+	x.target = cmp.Or(settings.Upstream, g.target)
+	x.ownHost = g.UpstreamHost || settings.UpstreamHost
+	if x.target.Host == "" {
+		x.problem(http.StatusNotFound, "There is no upstream for this request.")
+		return
+	}
+	if !listed {
+		g.upstream.forward(x)
+		return
+	}
+
+	r := g.resources.get(name)
+	p := &passage{resource: r, settings: settings, who: x.decision.Principal}
+	if settings.Shadow && settings.HasGuards() {
+		p.observe = g.OnShadow
+	}
+	var refusal guard.Refusal
+	p.pass, refusal = r.guard.Admit(&settings, p.who, time.Now())
+	switch {
+	case refusal == guard.Refusal{}:
+		x.passage = p
+		defer p.end()
+	case settings.Shadow:
+		p.wouldRefuse(refusals[refusal.Cause].by)
+	default:
+		r.refused[refusals[refusal.Cause].by].Add(1)
+		x.w.Header().Set("Retry-After", strconv.Itoa(int((refusal.RetryAfter+time.Second-1)/time.Second)))
+		x.problem(http.StatusServiceUnavailable, refusals[refusal.Cause].detail)
+		return
+	}
+
+	x.timeout, x.shadow = settings.Timeout, settings.Shadow
+	r.inFlight.Add(1)
+	defer r.inFlight.Add(-1)
+	g.upstream.forward(x)
+}
+
+// report tells the breaker how the upstream did. Only the first call counts.
+func (p *passage) report(result guard.Result) {
+	if p == nil || p.reported {
+		return
+	}
+	p.reported = true
+	p.resource.logChange(p.pass.Report(result, time.Now()), &p.settings, p.who)
+	p.count(weir.Allowed)
+}
+
+// noteMessage says that a gRPC call has had a message. A stream can last for hours,
+// and often ends only when its caller leaves, so for a probe that has to be enough.
+func (p *passage) noteMessage() {
+	p.ifAbandoned = guard.Healthy
+	if p.pass.IsProbe() {
+		p.report(guard.Healthy)
+	}
+}
+
+// cutOff says that the timeout has ended the request, or in shadow would have.
+// The cause is errTimeout, or errStalled, which is no fault of the upstream's.
+func (p *passage) cutOff(cause error) {
+	if p == nil || p.reported {
+		return
+	}
+	if p.settings.Shadow {
+		p.wouldRefuse(byTimeout)
+	} else {
+		p.resource.refused[byTimeout].Add(1)
+	}
+	if errors.Is(cause, errTimeout) {
+		p.report(guard.Failed)
+	}
+	p.end()
+}
+
+// end gives back the request's place, once.
+func (p *passage) end() {
+	p.report(p.ifAbandoned)
+	if !p.released {
+		p.released = true
+		p.pass.Release()
+	}
+}
+
+func (p *passage) wouldRefuse(by guardName) {
+	p.resource.noteWouldRefuse(by, p.who)
+	p.count(weir.WouldRefuse)
+}
+
+// count gives the request's outcome in shadow to the observer. Only the first call counts.
+func (p *passage) count(outcome weir.Outcome) {
+	if p.observe != nil {
+		p.observe(p.resource.name, p.settings, p.who, outcome)
+		p.observe = nil
+	}
+}
