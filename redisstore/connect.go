@@ -2,13 +2,6 @@ package redisstore
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
-	"crypto/x509"
-	"fmt"
-	"net"
-	"os"
-	"syscall"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/maintnotifications"
@@ -38,11 +31,13 @@ func (s *Store) connect(url string) (redis.UniversalClient, error) {
 	switch {
 	case t.sentinel != nil:
 		o := t.sentinel
+		o.Dialer = t.tlsDialer(tlsConfig)
 		o.TLSConfig, o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.ReadTimeout = tlsConfig, true, -1, 1, readTimeout
 		o.Protocol, o.DisableIdentity, o.MinIdleConns, o.PoolSize = 2, true, 0, cmp.Or(o.PoolSize, poolSize)
 		return hooked(redis.NewFailoverClient(o)), nil
 	case t.cluster != nil:
 		o := t.cluster
+		o.Dialer = t.tlsDialer(tlsConfig)
 		o.TLSConfig, o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.ReadTimeout = tlsConfig, true, -1, 1, readTimeout
 		o.Protocol, o.DisableIdentity, o.MinIdleConns, o.PoolSize = 2, true, 0, cmp.Or(o.PoolSize, poolSize)
 		o.MaintNotificationsConfig = noNotifications()
@@ -51,6 +46,7 @@ func (s *Store) connect(url string) (redis.UniversalClient, error) {
 		return cluster, nil
 	default:
 		o := t.single
+		o.Dialer = t.tlsDialer(tlsConfig)
 		o.TLSConfig, o.ContextTimeoutEnabled, o.MaxRetries, o.DialerRetries, o.ReadTimeout = tlsConfig, true, -1, 1, readTimeout
 		o.Protocol, o.DisableIdentity, o.MinIdleConns, o.PoolSize = 2, true, 0, cmp.Or(o.PoolSize, poolSize)
 		o.MaintNotificationsConfig = noNotifications()
@@ -58,60 +54,6 @@ func (s *Store) connect(url string) (redis.UniversalClient, error) {
 	}
 }
 
-// checkableTLS lets go-redis check a TLS connection before use, as it does a plain
-// one. A charge is never sent again, so each idle connection that the server had
-// closed would otherwise cost a decision. The client must speak RESP2: under RESP3
-// the check could wait for a message that TLS keeps to itself.
-type checkableTLS struct{}
-
-func (checkableTLS) DialHook(dial redis.DialHook) redis.DialHook {
-	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := dial(ctx, network, addr)
-		if secure, ok := conn.(*tls.Conn); ok && err == nil {
-			return tlsSocket{secure}, nil
-		}
-		return conn, err
-	}
-}
-
-func (checkableTLS) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (checkableTLS) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}
-
-type tlsSocket struct{ *tls.Conn }
-
-func (s tlsSocket) SyscallConn() (syscall.RawConn, error) {
-	return s.NetConn().(syscall.Conn).SyscallConn()
-}
-
 func noNotifications() *maintnotifications.Config {
 	return &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
-}
-
-// tlsConfig leaves the server's name unset, so that each connection checks the
-// host that it dials.
-func (t *target) tlsConfig() (*tls.Config, error) {
-	if !t.secure {
-		return nil, nil
-	}
-	config := &tls.Config{MinVersion: tls.VersionTLS12}
-	if t.caFile != "" {
-		pem, err := os.ReadFile(t.caFile)
-		if err != nil {
-			return nil, fmt.Errorf("ca_file: %w", err)
-		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
-			return nil, fmt.Errorf("ca_file: %s holds no PEM certificate", t.caFile)
-		}
-	}
-	if t.certFile+t.keyFile != "" {
-		pair, err := tls.LoadX509KeyPair(t.certFile, t.keyFile)
-		if err != nil {
-			return nil, fmt.Errorf("cert_file and key_file: %w", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
 }

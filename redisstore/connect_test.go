@@ -3,19 +3,12 @@
 package redisstore_test
 
 import (
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
-	"net"
 	"net/url"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/storetest"
@@ -23,32 +16,6 @@ import (
 	"github.com/weir/weir/internal/testenv/redistest"
 	"github.com/weir/weir/redisstore"
 )
-
-// certificate writes one that is its own authority, for a server or a client at ip.
-func certificate(t *testing.T, ip string) (certFile, keyFile string) {
-	t.Helper()
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: ip}, IPAddresses: []net.IP{net.ParseIP(ip)},
-		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(err)
-	dir := t.TempDir()
-	certFile, keyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	check(os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	check(os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
-	return certFile, keyFile
-}
 
 // wantOutage opens a URL that cannot work, and checks what the log gives as the cause.
 func wantOutage(t *testing.T, url, cause string) {
@@ -62,8 +29,8 @@ func wantOutage(t *testing.T, url, cause string) {
 
 func TestTLSAndCredentials(t *testing.T) {
 	t.Parallel()
-	cert, key := certificate(t, "127.0.0.1")
-	stranger, _ := certificate(t, "127.0.0.1")
+	cert, key := redistest.Certificate(t, "127.0.0.1")
+	stranger, _ := redistest.Certificate(t, "127.0.0.1")
 	const password = "p@ss/w,rd#?%&"
 
 	// The manual's rules are enough for every algorithm.
@@ -130,7 +97,7 @@ func useEveryCommand(t *testing.T, s *redisstore.Store) {
 
 func TestTLSServerRestartsBetweenTwoCalls(t *testing.T) {
 	t.Parallel()
-	cert, key := certificate(t, "127.0.0.1")
+	cert, key := redistest.Certificate(t, "127.0.0.1")
 	server := redistest.Single(t, redistest.TLS(cert, key)...)
 	l := newLimiter(t, open(t, server.URL()+"?"+url.Values{"ca_file": {cert}, "cert_file": {cert}, "key_file": {key}}.Encode(), redisstore.Options{}))
 	connected(t, server)
@@ -154,13 +121,47 @@ func TestTLSServerRestartsBetweenTwoCalls(t *testing.T) {
 
 func TestCertificateForAnotherHostIsRefused(t *testing.T) {
 	t.Parallel()
-	cert, key := certificate(t, "203.0.113.7")
+	cert, key := redistest.Certificate(t, "203.0.113.7")
 	wantOutage(t, redistest.Single(t, redistest.TLS(cert, key)...).URL()+"?ca_file="+url.QueryEscape(cert), "not 127.0.0.1")
+}
+
+// The nodes announce 127.0.0.1, which their certificate does not have.
+func TestCertificateWithOnlyAName(t *testing.T) {
+	t.Parallel()
+	cert, key := redistest.Certificate(t, "localhost")
+	stranger, _ := redistest.Certificate(t, "localhost")
+	for name, start := range topologies {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			g := start(t, redistest.TLS(cert, key)...)
+			files := func(ca string) string {
+				return "?" + url.Values{"ca_file": {ca}, "cert_file": {cert}, "key_file": {key}}.Encode()
+			}
+			byName := strings.ReplaceAll(g.URL, "127.0.0.1", "localhost")
+			one := newLimiter(t, open(t, byName+files(cert), redisstore.Options{}))
+			other := newLimiter(t, open(t, byName+files(cert), redisstore.Options{}))
+			for i := range 30 { // enough to reach every master
+				wantShared(t, one, strconv.Itoa(i), 99)
+				wantShared(t, other, strconv.Itoa(i), 98)
+			}
+			wantOutage(t, byName+files(stranger), "unknown authority")
+			wantOutage(t, g.URL+files(cert), "certificate for 127.0.0.1")
+		})
+	}
+}
+
+func TestCertificateWithoutTheURLsNameIsRefused(t *testing.T) {
+	t.Parallel()
+	for _, host := range []string{"127.0.0.1", "redis.example"} {
+		cert, key := redistest.Certificate(t, host)
+		byName := strings.Replace(redistest.Single(t, redistest.TLS(cert, key)...).URL(), "127.0.0.1", "localhost", 1)
+		wantOutage(t, byName+"?ca_file="+url.QueryEscape(cert), "x509: certificate is")
+	}
 }
 
 func TestUnusableTLSFilesAreErrors(t *testing.T) {
 	t.Parallel()
-	cert, key := certificate(t, "127.0.0.1")
+	cert, key := redistest.Certificate(t, "127.0.0.1")
 	addr := redistest.Single(t).Addr
 	for query, want := range map[string]string{
 		"ca_file=" + url.QueryEscape(cert+".missing"): "no such file",

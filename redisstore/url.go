@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -36,6 +37,7 @@ type target struct {
 	sentinel *redis.FailoverOptions
 	cluster  *redis.ClusterOptions
 
+	addrs                     []string // each host and its port
 	secure                    bool
 	caFile, certFile, keyFile string
 }
@@ -73,6 +75,7 @@ func parseURL(text string) (t target, err error) {
 	if err != nil {
 		return t, err
 	}
+	t.addrs = slices.Concat(hosts, query["addr"])
 	t.secure, t.caFile, t.certFile, t.keyFile = m[1] != "", take(query, "ca_file"), take(query, "cert_file"), take(query, "key_file")
 	if !t.secure && t.caFile+t.certFile+t.keyFile != "" {
 		return t, errors.New("the URL names TLS files: start it with rediss")

@@ -56,6 +56,7 @@ func start(t testing.TB, dir string, first, rest []string) *Server {
 		}
 		options.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
 		options.TLSConfig.RootCAs.AddCert(pair.Leaf)
+		options.TLSConfig.ServerName = pair.Leaf.Subject.CommonName
 		listen = []string{"--bind", "127.0.0.1", "--port", "0", "--tls-port", port(s.Addr)}
 	}
 	s.args, s.client = slices.Concat(first, listen, rest), redis.NewClient(options)
