@@ -2,6 +2,26 @@
 groups:
   - name: weir
     rules:
+      # A target is weir if its job says so, or if it has been within a day.
+      - alert: WeirDown
+        expr: |
+          up{job=~".*weir.*"} == 0
+            or (up == 0 and on (job, instance) last_over_time(weir_build_info[1d]))
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} does not answer. Its gateway is down, and a proxy that asks it may be letting everything pass."
+
+      # Service discovery removes a target that has gone, and its "up" with it.
+      - alert: WeirAbsent
+        expr: |
+          (group by (job) (last_over_time(weir_build_info[1h])) unless group by (job) (weir_build_info))
+            or on () absent(weir_build_info)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "No weir is running{{ with $labels.job }} in the job {{ . }}{{ end }}, or Prometheus scrapes none."
+
       - alert: WeirPolicyRejected
         expr: weir_policy_last_reload_successful == 0
         for: 2m

@@ -137,18 +137,49 @@ func TestEnvoysRules(t *testing.T) {
 	}
 }
 
+func TestEnvoysAllOrNothing(t *testing.T) {
+	t.Parallel()
+	for name, args := range map[string][]string{"memory": nil, "Cluster": {"--redis", redistest.Cluster(t).URL}} {
+		t.Run(name, func(t *testing.T) {
+			e := startShop(t, append(args, "--envoy-all-or-nothing")...).envoy()
+			e.wantAnswers(
+				// Check with 0 hits, and report more than fits.
+				"tokens=a@1000:0", "OK 1000", "tokens=a@1000:1500", "OVER_LIMIT !0", "tokens=a@1000:0", "OVER_LIMIT !0",
+				"closed=c:0", "OK 0", "closed=c", "OVER_LIMIT !0", "closed=c:0", "OVER_LIMIT !0",
+				// A count that is at the limit is not over it.
+				"user=a:2 site=s", "OK 0 4294967294", "user=a:0", "OK 0",
+				// Only what goes over is charged.
+				"user=a site=s trial=t", "OVER_LIMIT !0 4294967294 1", "user=a:0 site=s", "OVER_LIMIT !0 4294967294",
+				"user=b:3 user=c:5 site=s", "OVER_LIMIT !0 !0 4294967294", "user=b:-2 user=c:-4", "OK 1 1",
+				"user=b user=b site=s", "OVER_LIMIT 0 !0 4294967294", "user=b:-2", "OK 1",
+				"model=big:2 model=small:3 site=s", "OVER_LIMIT !0 !0 4294967294", "model=small:0", "OVER_LIMIT !0",
+				// What is in shadow stops nothing.
+				"user=b trial=t:2", "OK 0 0", "trial=t:-1", "OK 0",
+			)
+
+			// There are more descriptors than a query has groups.
+			call := "user=a"
+			for i := range 70 {
+				call += fmt.Sprint(" user=", i)
+			}
+			e.wantAnswers(call, "OVER_LIMIT !0"+strings.Repeat(" 2", 70))
+		})
+	}
+}
+
 func TestEnvoysSettings(t *testing.T) {
 	t.Parallel()
-	g := startShop(t, "--envoy-all-or-nothing", "--envoy-headers", "--redis", redistest.Cluster(t).URL)
-	g.envoy().wantAnswers(
-		"user=a:2 site=s", "OK 0 4294967294", "user=a site=s trial=t", "OVER_LIMIT !0 4294967294 1", "user=a:-1", "OK 1",
-		"user=a user=a", "OVER_LIMIT !1 !1", "user=a trial=t:2", "OK 0 1", "user=a:0", "OVER_LIMIT !0",
-	)
-	if a := relayed(g.envoy().shop("site=s user=c")); a.number("RateLimit-Limit") != 2 || a.number("RateLimit-Remaining") != 1 || a.number("RateLimit-Reset") < 1 {
-		t.Errorf("got %v", a)
+	for flag, names := range map[string][]string{
+		"--envoy-headers":            {"RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset"},
+		"--envoy-header-names=A,B,C": {"A", "B", "C"},
+	} {
+		a := relayed(startShop(t, flag).envoy().shop("site=s user=c"))
+		if a.number(names[0]) != 2 || a.number(names[1]) != 1 || a.number(names[2]) < 1 || len(a.header) != 3 {
+			t.Errorf("%s: got %v", flag, a)
+		}
 	}
 
-	g = startShop(t, "--envoy-shadow")
+	g := startShop(t, "--envoy-shadow")
 	g.envoy().wantAnswers("user=secret:3 trial=t:2", "OK !0 0")
 	route := g.envoy().shop("model=big model=small").DynamicMetadata.AsMap()["metadata"]
 	if got := fmt.Sprint(route); got != "map[route:map[cheap:true gpus:8 to:big]]" {
@@ -170,6 +201,14 @@ func TestEnvoysRulesOutlastAnOutage(t *testing.T) {
 	redis.Thaw()
 	other := startShop(t, "--redis", redis.URL()).envoy()
 	testenv.Eventually(t, "the backlog", func() bool { return other.shop("site=s:0").Statuses[0].LimitRemaining == 4294967285 })
+}
+
+func TestEnvoysFileInAConfigMap(t *testing.T) {
+	t.Parallel()
+	const head = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: ratelimit-config}\ndata:\n  config.yaml: |\n    "
+	manifest := writeFile(t, filepath.Join(t.TempDir(), "manifest.yaml"), head+strings.ReplaceAll(shopRules, "\n", "\n    "))
+	wantText(t, runWeir(t, nil, "", "check", "--envoy-config", manifest).stdout, "ok (1 domain, 8 rules)")
+	startShop(t, "--envoy-config", manifest).envoy().wantAnswers("user=a:2", "OK 0", "user=a", "OVER_LIMIT !0")
 }
 
 func TestEnvoysFolderAsKubernetesMountsIt(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/encoding"
 	health "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
@@ -107,23 +108,70 @@ func TestEnvoyDescriptorsMakeOneDecision(t *testing.T) {
 	g.WaitFor("no descriptor entry that weir knows")
 }
 
+// withHits returns a descriptor of the person u1 that states its hits.
+func withHits(hits uint64, negative bool, more ...string) *descriptors.RateLimitDescriptor {
+	d := entries(append(more, "person", "u1")...)
+	d.HitsAddend, d.IsNegativeHits = wrapperspb.UInt64(hits), negative
+	return d
+}
+
 func TestEnvoyHits(t *testing.T) {
 	t.Parallel()
 	e := start(t, setup{policy: limited("10/hour", "routes: [{match: /export, category: default, cost: 3}]"), args: grpcArgs}).envoy()
-	with := func(hits uint64, negative bool) *descriptors.RateLimitDescriptor {
-		d := entries("person", "u1")
-		d.HitsAddend, d.IsNegativeHits = wrapperspb.UInt64(hits), negative
-		return d
-	}
-	wantAllowed(t, relayed(e.ask(5, with(2, false), entries("method", "GET"))), 10, 8)
-	wantAllowed(t, relayed(e.ask(5, with(0, false))), 10, 8)
-	wantUntouched(t, relayed(e.ask(5, with(2, true))))
+	wantAllowed(t, relayed(e.ask(5, withHits(2, false))), 10, 8)
+	wantAllowed(t, relayed(e.ask(5, withHits(0, false))), 10, 8)
+	wantUntouched(t, relayed(e.ask(5, withHits(2, true))))
 	wantAllowed(t, relayed(e.ask(1, entries("person", "u1", "method", "GET", "path", "/export"))), 10, 5)
-	if res := e.ask(0, with(math.MaxUint64, false)); res.OverallCode != rls.RateLimitResponse_OVER_LIMIT || relayed(res).header.Get("Retry-After") != "" {
+	if res := e.ask(0, withHits(math.MaxUint64, false)); res.OverallCode != rls.RateLimitResponse_OVER_LIMIT || relayed(res).header.Get("Retry-After") != "" {
 		t.Errorf("got %v, want over the limit with no wait", res)
 	}
 	wantAllowed(t, relayed(e.ask(5, entries("person", "u1"))), 10, 0)
-	wantRefused(t, relayed(e.ask(0, with(0, false))), 10)
+	wantRefused(t, relayed(e.ask(0, withHits(0, false))), 10)
+}
+
+func TestEnvoyHitsBelongToEachDescriptor(t *testing.T) {
+	t.Parallel()
+	e := start(t, setup{policy: limited("12/hour", "routes: [{match: /export, category: default, cost: 3}]"), args: grpcArgs}).envoy()
+	ordinary := entries("method", "GET")
+	wantAllowed(t, relayed(e.ask(0, ordinary, withHits(0, false))), 12, 11)
+	wantAllowed(t, relayed(e.ask(0, withHits(9, true), ordinary)), 12, 10)
+	wantAllowed(t, relayed(e.ask(0, entries("path", "/export"), withHits(0, false))), 12, 7)
+	wantAllowed(t, relayed(e.ask(0, ordinary, withHits(2, false))), 12, 5)
+	wantAllowed(t, relayed(e.ask(5, ordinary, withHits(2, false))), 12, 0)
+	wantRefused(t, relayed(e.ask(0, ordinary, withHits(0, false))), 12)
+	wantRefused(t, relayed(e.ask(0, ordinary, withHits(9, true))), 12)
+}
+
+func TestEnvoyHitsBeyond32Bits(t *testing.T) {
+	t.Parallel()
+	const policy = `version: 1
+categories: {default: {limit: 10000000000/year}, most: {limit: 1000000000000/year}, bytes: {limit: unlimited}}
+budgets: {sent: {limit: 10000000000/year, categories: [bytes], settle: {reserve: 0}}}
+`
+	e := start(t, setup{policy: policy, args: grpcArgs}).envoy()
+	wantAllowed(t, relayed(e.ask(0, withHits(9e9, false))), 1e10, 1e9)
+	wantStatus(t, relayed(e.ask(0, withHits(math.MaxUint64, false, "category", "most"))), http.StatusTooManyRequests)
+
+	bytes := entries("person", "u1", "category", "bytes")
+	e.ask(0, bytes, withHits(9e9, false, "settle", "1"))
+	e.ask(0, bytes, withHits(1e9-1, false, "settle", "1"))
+	e.ask(0, bytes, withHits(0, false, "settle", "1"))
+	wantStatus(t, relayed(e.ask(0, bytes)), http.StatusOK)
+	e.ask(0, bytes, withHits(1, false, "settle", "1"))
+	wantStatus(t, relayed(e.ask(0, bytes)), http.StatusTooManyRequests)
+}
+
+func TestEnvoyIsAskedToConnectAgain(t *testing.T) {
+	t.Parallel()
+	e := start(t, setup{policy: limited("1/hour"), args: append(grpcArgs, "--grpc-max-connection-age", "100ms")}).envoy()
+	from := map[string]bool{}
+	testenv.Eventually(t, "a second connection", func() bool {
+		var p peer.Peer
+		if _, err := health.NewHealthClient(e.conn).Check(t.Context(), &health.HealthCheckRequest{}, grpc.Peer(&p)); err == nil {
+			from[p.LocalAddr.String()] = true
+		}
+		return len(from) > 1
+	})
 }
 
 func TestEnvoyShadowShowsOnlyInMetadata(t *testing.T) {
@@ -139,23 +187,26 @@ func TestEnvoyShadowShowsOnlyInMetadata(t *testing.T) {
 
 func TestEnvoyHealthAndStrangers(t *testing.T) {
 	t.Parallel()
-	g := start(t, setup{policy: limited("1/hour"), args: append(grpcArgs, "--drain-delay", "3s")})
+	g := start(t, setup{policy: limited("1/hour"), args: slices.Concat(grpcArgs, checkArgs, []string{"--drain-delay", "3s"})})
 	e := g.envoy()
-	serving := func() (bool, error) {
-		res, err := health.NewHealthClient(e.conn).Check(t.Context(), &health.HealthCheckRequest{})
+	serving := func(name string) (bool, error) {
+		res, err := health.NewHealthClient(e.conn).Check(t.Context(), &health.HealthCheckRequest{Service: name})
 		return res.GetStatus() == health.HealthCheckResponse_SERVING, err
 	}
-	if ok, err := serving(); !ok {
-		t.Fatalf("not serving: %v", err)
+	for _, name := range []string{"", "ratelimit", "envoy.service.ratelimit.v3.RateLimitService"} {
+		if ok, err := serving(name); !ok {
+			t.Fatalf("%q is not serving: %v", name, err)
+		}
 	}
 	g.reload(limited("1/hour", "check_from: [192.0.2.1]"))
-	_, healthErr := serving()
+	_, healthErr := serving("")
 	if _, err := e.try(0, entries("person", "u1")); status.Code(err) != codes.PermissionDenied || status.Code(healthErr) != codes.PermissionDenied {
 		t.Errorf("a stranger got %v and %v, want PermissionDenied", err, healthErr)
 	}
 	g.reload(limited("1/hour"))
 	g.Signal(syscall.SIGTERM)
-	testenv.Eventually(t, "health to fail while draining", func() bool { ok, err := serving(); return !ok && err == nil })
+	testenv.Eventually(t, "health to fail while draining", func() bool { ok, err := serving("ratelimit"); return !ok && err == nil })
+	wantStatus(t, g.do("GET", "http://"+g.listener("check"), "/healthcheck"), http.StatusInternalServerError)
 }
 
 // rawCall sends bytes as they are, as Envoy does and Go's protobuf will not.

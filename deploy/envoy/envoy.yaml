@@ -1,4 +1,4 @@
-# Envoy asks weir about each request. See docs/reference/envoy.md.
+# Envoy 1.33 or later asks weir about each request. See docs/reference/envoy.md.
 #   weir serve --policy policy.yaml --grpc-listen 127.0.0.1:8082
 static_resources:
   listeners:
@@ -35,23 +35,33 @@ static_resources:
                       routes:
                         - match: {prefix: /}
                           route: {cluster: app}
-                      # Envoy drops a descriptor that lacks an entry, so each
-                      # header that a client may leave out has its own. Never
-                      # fill application, person or tier from a client's header.
-                      rate_limits:
-                        - actions:
-                            - request_headers: {header_name: ":method", descriptor_key: method}
-                            - request_headers: {header_name: ":path", descriptor_key: path}
-                            - request_headers: {header_name: ":authority", descriptor_key: host}
-                            - remote_address: {}
-                        - actions:
-                            - request_headers: {header_name: authorization, descriptor_key: authorization}
-                        - actions:
-                            - request_headers: {header_name: x-api-key, descriptor_key: api_key}
-                        - actions:
-                            - request_headers: {header_name: origin, descriptor_key: origin}
-                        - actions:
-                            - request_headers: {header_name: access-control-request-method, descriptor_key: access_control_request_method}
+                      # Envoy honours a descriptor's hits_addend only here, and not in the
+                      # rate_limits of a virtual host or a route. A route's own
+                      # typed_per_filter_config replaces this one, so repeat all of it there.
+                      typed_per_filter_config:
+                        envoy.filters.http.ratelimit:
+                          "@type": type.googleapis.com/envoy.extensions.filters.http.ratelimit.v3.RateLimitPerRoute
+                          # Envoy drops a descriptor that lacks an entry, so each
+                          # header that a client may leave out has its own. Never
+                          # fill application, person or tier from a client's header.
+                          rate_limits:
+                            - actions:
+                                - request_headers: {header_name: ":method", descriptor_key: method}
+                                - request_headers: {header_name: ":path", descriptor_key: path}
+                                - request_headers: {header_name: ":authority", descriptor_key: host}
+                                - remote_address: {}
+                            - actions:
+                                - request_headers: {header_name: authorization, descriptor_key: authorization}
+                            - actions:
+                                - request_headers: {header_name: x-api-key, descriptor_key: api_key}
+                            - actions:
+                                - request_headers: {header_name: origin, descriptor_key: origin}
+                            - actions:
+                                - request_headers: {header_name: access-control-request-method, descriptor_key: access_control_request_method}
+                            # A cost that an earlier filter has worked out. Envoy drops a descriptor
+                            # whose cost is no number, so this has its own too.
+                            # - actions: [{generic_key: {descriptor_value: cost}}]
+                            #   hits_addend: {format: "%DYNAMIC_METADATA(envoy.filters.http.lua:cost)%"}
                 http_filters:
                   - name: envoy.filters.http.ratelimit
                     typed_config:

@@ -49,14 +49,16 @@ type serveCmd struct {
 	DrainDelay     time.Duration `group:"Network" env:"WEIR_DRAIN_DELAY" default:"0s" help:"After SIGTERM, how long to take requests while /readyz fails."`
 	DrainTimeout   time.Duration `group:"Network" env:"WEIR_DRAIN_TIMEOUT" default:"20s" help:"How long requests in flight then have to finish."`
 
-	CheckFrom         []string `group:"Envoy" env:"WEIR_CHECK_FROM" placeholder:"CIDR" help:"Who may use --check-listen and --grpc-listen, in place of the policy's check_from (default: loopback)."`
-	GRPCTLSCert       string   `group:"Envoy" env:"WEIR_GRPC_TLS_CERT" name:"grpc-tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --grpc-listen."`
-	GRPCTLSKey        string   `group:"Envoy" env:"WEIR_GRPC_TLS_KEY" name:"grpc-tls-key" placeholder:"FILE" help:"The certificate's PEM key."`
-	GRPCClientCA      string   `group:"Envoy" env:"WEIR_GRPC_CLIENT_CA" name:"grpc-client-ca" placeholder:"FILE" help:"The PEM authority that callers' certificates must come from."`
-	EnvoyConfig       string   `group:"Envoy" env:"WEIR_ENVOY_CONFIG" placeholder:"PATH" help:"A file or a folder of envoyproxy/ratelimit's. It is reloaded when it changes."`
-	EnvoyAllOrNothing bool     `group:"Envoy" env:"WEIR_ENVOY_ALL_OR_NOTHING" help:"Charge a call's descriptors only if none refuses it."`
-	EnvoyShadow       bool     `group:"Envoy" env:"WEIR_ENVOY_SHADOW" help:"Refuse no call by those files."`
-	EnvoyHeaders      bool     `group:"Envoy" env:"WEIR_ENVOY_HEADERS" help:"Add RateLimit-Limit, -Remaining and -Reset to their answers."`
+	CheckFrom            []string      `group:"Envoy" env:"WEIR_CHECK_FROM" placeholder:"CIDR" help:"Who may use --check-listen and --grpc-listen, in place of the policy's check_from (default: loopback)."`
+	GRPCTLSCert          string        `group:"Envoy" env:"WEIR_GRPC_TLS_CERT" name:"grpc-tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --grpc-listen."`
+	GRPCTLSKey           string        `group:"Envoy" env:"WEIR_GRPC_TLS_KEY" name:"grpc-tls-key" placeholder:"FILE" help:"The certificate's PEM key."`
+	GRPCClientCA         string        `group:"Envoy" env:"WEIR_GRPC_CLIENT_CA" name:"grpc-client-ca" placeholder:"FILE" help:"The PEM authority that callers' certificates must come from."`
+	GRPCMaxConnectionAge time.Duration `group:"Envoy" env:"WEIR_GRPC_MAX_CONNECTION_AGE" name:"grpc-max-connection-age" default:"24h" help:"When to ask a caller to connect again, so that new nodes get their share; 0 is never."`
+	EnvoyConfig          string        `group:"Envoy" env:"WEIR_ENVOY_CONFIG" placeholder:"PATH" help:"A file or a folder of envoyproxy/ratelimit's. It is reloaded when it changes."`
+	EnvoyAllOrNothing    bool          `group:"Envoy" env:"WEIR_ENVOY_ALL_OR_NOTHING" help:"Charge a refused call only to the descriptors that are over their limit."`
+	EnvoyShadow          bool          `group:"Envoy" env:"WEIR_ENVOY_SHADOW" help:"Refuse no call by those files."`
+	EnvoyHeaders         bool          `group:"Envoy" env:"WEIR_ENVOY_HEADERS" help:"Add RateLimit-Limit, -Remaining and -Reset to their answers."`
+	EnvoyHeaderNames     []string      `group:"Envoy" env:"WEIR_ENVOY_HEADER_NAMES" placeholder:"NAME" help:"Add those three under these names, in that order."`
 
 	Redis        string        `group:"Fleet" env:"WEIR_REDIS" placeholder:"URL" help:"Share budgets through Redis or Valkey: redis://, rediss://, redis+sentinel:// or redis+cluster://."`
 	RedisTimeout time.Duration `group:"Fleet" env:"WEIR_REDIS_TIMEOUT" default:"50ms" help:"How long Redis may be silent before on_store_failure decides."`
@@ -204,8 +206,8 @@ func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 	}
 	var err error
 	switch {
-	case c.EnvoyConfig == "" && (c.EnvoyAllOrNothing || c.EnvoyShadow || c.EnvoyHeaders):
-		err = errors.New("--envoy-all-or-nothing, --envoy-shadow and --envoy-headers go with --envoy-config")
+	case c.EnvoyConfig == "" && (c.EnvoyAllOrNothing || c.EnvoyShadow || c.EnvoyHeaders || len(c.EnvoyHeaderNames) > 0):
+		err = errors.New("--envoy-all-or-nothing, --envoy-shadow, --envoy-headers and --envoy-header-names go with --envoy-config")
 	case c.EnvoyConfig != "" && c.GRPCListen+c.CheckListen == "":
 		err = errors.New("--envoy-config needs --grpc-listen, or --check-listen for /json")
 	case c.Policy == "" && c.Limit == "" && (c.EnvoyConfig == "" || c.Upstream != ""):
@@ -238,11 +240,21 @@ func (c *serveCmd) serveOptions() (serve.Options, error) {
 		GRPCCert:       c.GRPCTLSCert,
 		GRPCKey:        c.GRPCTLSKey,
 		GRPCClientCA:   c.GRPCClientCA,
-		Envoy:          envoy.Options{AllOrNothing: c.EnvoyAllOrNothing, Shadow: c.EnvoyShadow, Headers: c.EnvoyHeaders},
+		Envoy:          envoy.Options{AllOrNothing: c.EnvoyAllOrNothing, Shadow: c.EnvoyShadow},
 		TLSKey:         c.TLSKey,
 		DrainDelay:     c.DrainDelay,
 		MaxConnections: c.MaxConnections,
 		DrainTimeout:   c.DrainTimeout,
+
+		GRPCMaxConnectionAge: c.GRPCMaxConnectionAge,
+	}
+	switch names := c.EnvoyHeaderNames; {
+	case len(names) == 3 && !slices.ContainsFunc(names, func(name string) bool { return !config.IsHeaderName(name) }):
+		o.Envoy.Headers = envoy.HeaderNames{Limit: names[0], Remaining: names[1], Reset: names[2]}
+	case len(names) > 0:
+		return o, errors.New("--envoy-header-names takes three names, such as X-RateLimit-Limit,X-RateLimit-Remaining,X-RateLimit-Reset")
+	case c.EnvoyHeaders:
+		o.Envoy.Headers = envoy.HeaderNames{Limit: "RateLimit-Limit", Remaining: "RateLimit-Remaining", Reset: "RateLimit-Reset"}
 	}
 	if c.AdminListen != "off" {
 		o.AdminListen = c.AdminListen
@@ -269,8 +281,8 @@ func (c *serveCmd) serveOptions() (serve.Options, error) {
 		return o, errors.New("--grpc-tls-cert and --grpc-tls-key go together, and --grpc-client-ca needs them")
 	case c.MaxConnections < 1:
 		return o, errors.New("--max-connections must be at least 1")
-	case c.DrainDelay < 0 || c.DrainTimeout < 0:
-		return o, errors.New("--drain-delay and --drain-timeout cannot be negative")
+	case c.DrainDelay < 0 || c.DrainTimeout < 0 || c.GRPCMaxConnectionAge < 0:
+		return o, errors.New("--grpc-max-connection-age, --drain-delay and --drain-timeout cannot be negative")
 	}
 	if c.Upstream == "" {
 		return o, nil

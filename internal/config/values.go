@@ -79,6 +79,9 @@ var (
 	variablePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 )
 
+// IsHeaderName reports whether a header can have that name.
+func IsHeaderName(name string) bool { return headerPattern.MatchString(name) }
+
 func (d *decoder) headerName(v *yamldoc.Value) string {
 	text := d.Text(v)
 	if !headerPattern.MatchString(text) {

@@ -42,7 +42,9 @@ type Options struct {
 	// GRPCCert and GRPCKey are the same for the gRPC listener, whose callers need a
 	// certificate from GRPCClientCA if that is set.
 	GRPCCert, GRPCKey, GRPCClientCA string
-	Envoy                           envoy.Options
+	// GRPCMaxConnectionAge is when its callers are asked to connect again, or 0 for never.
+	GRPCMaxConnectionAge time.Duration
+	Envoy                envoy.Options
 	// DrainDelay is how long new requests are still taken after /readyz has
 	// begun to fail. DrainTimeout is how long those in flight then have.
 	DrainDelay, DrainTimeout time.Duration
@@ -103,14 +105,14 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 		s.admin = newListener("admin", s.newConnections("admin", socket, nil), s.adminHandler(), opts)
 	}
 	if socket := sockets["check"]; socket != nil {
-		s.check = newListener("check", s.newConnections("check", socket, nil), check.New(n, service), opts)
+		s.check = newListener("check", s.newConnections("check", socket, nil), s.failingHealthcheck(check.New(n, service)), opts)
 	}
 	if names := n.Snapshot().NeedFinish; len(names) > 0 && (s.check != nil || sockets["grpc"] != nil) {
 		s.log.Warn("forward auth and Envoy never see an answer, so through them limits in flight do not apply, and settled budgets keep their reserve",
 			"budgets", strings.Join(names, ","), "fix", `use the gateway, or /v1/decide with "begin": true and then /v1/finish; Envoy can add a cost with a settle entry`)
 	}
 	if socket := sockets["grpc"]; socket != nil {
-		s.grpc = &grpcListener{Server: envoy.New(service, grpcTLS), socket: s.newConnections("grpc", socket, nil), log: s.log}
+		s.grpc = &grpcListener{Server: envoy.New(service, grpcTLS, opts.GRPCMaxConnectionAge), socket: s.newConnections("grpc", socket, nil), log: s.log}
 	}
 	return s, nil
 }
@@ -182,6 +184,17 @@ func (s *Server) Reload() {
 			s.log.Error("certificate not reloaded; the previous one stays in use", "error", err)
 		}
 	}
+}
+
+// failingHealthcheck has /healthcheck fail during a drain, as envoyproxy/ratelimit's does.
+func (s *Server) failingHealthcheck(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/healthcheck" && s.draining.Load() {
+			http.Error(w, "draining", http.StatusInternalServerError)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func (s *Server) adminHandler() http.Handler {

@@ -76,6 +76,47 @@ func TestFaultsHaveALineAndAFix(t *testing.T) {
 	}
 }
 
+const manifest = `apiVersion: v1
+kind: Service
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: ratelimit-config}
+data:
+  LOG_LEVEL: debug
+  envoy.yaml: |
+    filter:
+      domain: shop
+  shop.yaml: |
+    domain: shop
+    descriptors:
+      - {key: user, rate_limit: {unit: day, requests_per_unit: 2}}
+  blog.yaml: "domain: blog\ndescriptors: [{key: post, rate_limit: {unit: hour, requests_per_unit: 3}}]"
+`
+
+func TestConfigMap(t *testing.T) {
+	const inList = `{"kind": "List", "items": [{"kind": "ConfigMap", "data": {"a": "{domain: d, descriptors: [{key: k, rate_limit: {unlimited: true}}]}"}}]}`
+	for text, want := range map[string]string{
+		manifest: "shop.user at m.yaml:15, blog.post at m.yaml (blog.yaml):2, ",
+		inList:   "d.k at m.yaml (a):1, ",
+		strings.Replace(manifest, "unit: day", "unit: days", 1):                 "m.yaml:15: descriptors[0].rate_limit.unit: must be one of",
+		strings.Replace(manifest, "- {key: user,", "- {key: user: a,", 1):       "m.yaml:15: not valid YAML",
+		strings.Replace(manifest, "\n    domain:", "\n    domian:", 1):          `m.yaml:13: domian: unknown field; did you mean "domain"?`,
+		strings.Replace(manifest, "kind: ConfigMap", "kind: Secret", 1):         "m.yaml:1: this is a Kubernetes manifest, and no ConfigMap in it",
+		"domain: d\nkind: ConfigMap":                                            "m.yaml:2: kind: unknown field",
+		"kind: ConfigMap\ndata:\n" + strings.Repeat("  a: 'domain: d'\n", 1001): "over 16 MiB or 1,000 files",
+	} {
+		c, err := Parse([]File{{"m.yaml", text}}, false)
+		got := fmt.Sprint(err)
+		for i := 0; err == nil && i < len(c.Rules); i++ {
+			got += fmt.Sprintf("%s at %s:%d, ", c.Rules[i].Path, c.Rules[i].File, c.Rules[i].Line)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%.400s:\ngot  %s\nwant %s", text, got, want)
+		}
+	}
+}
+
 func TestFolderThatLinksToItself(t *testing.T) {
 	dir := t.TempDir()
 	if err := os.Symlink(dir, filepath.Join(dir, "again")); err != nil {
@@ -88,6 +129,7 @@ func TestFolderThatLinksToItself(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(tree, "plan", "free")
+	f.Add(manifest, "user", "u1")
 	f.Add("domain: d\ndescriptors: [{key: k, rate_limit: {unit: day}, metadata: {a: [1, {b: null}]}}]", "k", "")
 	f.Fuzz(func(t *testing.T, text, key, value string) {
 		c, err := Parse([]File{{"f.yaml", text}}, false)

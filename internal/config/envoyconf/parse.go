@@ -24,9 +24,13 @@ type parser struct {
 	shadow bool
 }
 
-// Parse checks the files. Those of one domain are merged. With shadow, every rule
-// is in shadow_mode. The error joins one for each fault, with its file and line.
+// Parse checks the files, which may be inside ConfigMaps. Those of one domain are merged.
+// With shadow, every rule is in shadow_mode. The error joins one for each fault, with its file and line.
 func Parse(files []File, shadow bool) (*Config, error) {
+	files, err := unwrap(files)
+	if err != nil {
+		return nil, err
+	}
 	c := &Config{Domains: map[string]*Node{}}
 	var faults []error
 	for _, f := range files {

@@ -3,6 +3,8 @@ package envoy
 import (
 	"encoding/json"
 	"os"
+	"regexp"
+	"strings"
 	"testing"
 
 	bootstrap "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
@@ -24,6 +26,8 @@ func TestShippedConfigurationIsValid(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	// The cost that is given as a comment has to be valid too.
+	text = regexp.MustCompile(`# (- actions:|  hits_addend:)`).ReplaceAll(text, []byte("$1"))
 	var tree any
 	if err := yaml.Unmarshal(text, &tree); err != nil {
 		t.Fatal(err)
@@ -37,7 +41,7 @@ func TestShippedConfigurationIsValid(t *testing.T) {
 	}
 
 	// The walk opens each typed_config, which validation alone does not.
-	keys := 0
+	keys, costs := 0, 0
 	err = protorange.Range(config.ProtoReflect(), func(path protopath.Values) error {
 		m, ok := path.Index(-1).Value.Interface().(protoreflect.Message)
 		if !ok {
@@ -48,12 +52,20 @@ func TestShippedConfigurationIsValid(t *testing.T) {
 				t.Errorf("weir does not know the entry %q", action.DescriptorKey)
 			}
 		}
+		if descriptor, ok := m.Interface().(*route.RateLimit); ok {
+			if !strings.Contains(path.Path.String(), "typed_per_filter_config") {
+				t.Errorf("Envoy would ignore a hits_addend at %s", path.Path)
+			}
+			if descriptor.HitsAddend != nil {
+				costs++
+			}
+		}
 		if v, ok := m.Interface().(interface{ ValidateAll() error }); ok {
 			return v.ValidateAll()
 		}
 		return nil
 	})
-	if err != nil || keys == 0 {
-		t.Errorf("found %d entries, and the error %v", keys, err)
+	if err != nil || keys == 0 || costs != 1 {
+		t.Errorf("found %d entries, %d costs, and the error %v", keys, costs, err)
 	}
 }

@@ -29,6 +29,7 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 	if call.GetDomain() == "" || len(call.GetDescriptors()) == 0 {
 		return nil, status.Error(codes.InvalidArgument, "a call needs a domain and at least one descriptor")
 	}
+	began := time.Now()
 	checks := make([]check, len(call.GetDescriptors()))
 	if domain == nil {
 		s.node.Misconfigured(peerOf(ctx), "Envoy names a domain that no file has, so nothing is limited", fmt.Sprintf("add a file for %.100q, or correct the filter's domain", call.GetDomain()))
@@ -58,11 +59,12 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 	case slices.ContainsFunc(checks, func(c check) bool { return c.over && c.rule.Shadow }):
 		outcome = weir.WouldRefuse
 	}
-	if s.opts.Headers {
-		res.ResponseHeadersToAdd = append(res.ResponseHeadersToAdd, limitHeaders(checks, res.Statuses)...)
+	if s.opts.Headers != (HeaderNames{}) {
+		res.ResponseHeadersToAdd = append(res.ResponseHeadersToAdd, limitHeaders(s.opts.Headers, checks, res.Statuses)...)
 	}
 	res.DynamicMetadata = rulesMetadata(call, checks, res.Statuses)
 	if domain != nil {
+		s.node.TimeDecision(began)
 		snapshot.Record(recordOf(domain, call, checks, outcome))
 	}
 	return res, nil
@@ -127,7 +129,7 @@ func waitFor(refusing []*check) (wait time.Duration) {
 func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Second), 10) }
 
 // limitHeaders describe the last descriptor that is over, or else the first with the least remaining.
-func limitHeaders(checks []check, statuses []*rls.RateLimitResponse_DescriptorStatus) []*core.HeaderValue {
+func limitHeaders(names HeaderNames, checks []check, statuses []*rls.RateLimitResponse_DescriptorStatus) []*core.HeaderValue {
 	var shown *check
 	least := uint32(math.MaxUint32) // which means unlimited
 	for i := range checks {
@@ -140,7 +142,9 @@ func limitHeaders(checks []check, statuses []*rls.RateLimitResponse_DescriptorSt
 		return nil
 	}
 	return []*core.HeaderValue{
-		{Key: "RateLimit-Limit", Value: fmt.Sprint(shown.rule.Count)}, {Key: "RateLimit-Remaining", Value: fmt.Sprint(shown.remaining)}, {Key: "RateLimit-Reset", Value: seconds(shown.reset)},
+		{Key: names.Limit, Value: fmt.Sprint(shown.rule.Count)},
+		{Key: names.Remaining, Value: fmt.Sprint(shown.remaining)},
+		{Key: names.Reset, Value: seconds(shown.reset)},
 	}
 }
 
@@ -175,11 +179,12 @@ func merge(first, second map[string]any) map[string]any {
 // recordOf describes a call under its domain, and each descriptor under its rule.
 func recordOf(domain *envoyconf.Node, call *rls.RateLimitRequest, checks []check, outcome weir.Outcome) *weir.Record {
 	r := &weir.Record{Kind: weir.EnvoyCall, Time: time.Now()}
-	r.Decision = weir.Decision{Allowed: outcome != weir.Refused, Outcome: outcome, Category: envoyconf.Prefix + call.GetDomain(), Cost: int(max(call.GetHitsAddend(), 1))}
+	r.Decision = weir.Decision{Allowed: outcome != weir.Refused, Outcome: outcome, Category: envoyconf.Prefix + call.GetDomain()}
 	for i, c := range checks {
 		if c.rule == nil || c.hits < 0 {
 			continue
 		}
+		r.Decision.Cost = max(r.Decision.Cost, int(min(c.hits, math.MaxInt)))
 		rule := weir.BudgetRecord{BudgetCheck: weir.BudgetCheck{Budget: envoyconf.Prefix + c.rule.Path, Limit: weir.Allowed}, Kind: weir.NamedBudget}
 		if c.over {
 			rule.Limit, rule.Key = weir.Refused, keyOf(domain, call.GetDescriptors()[i].GetEntries())

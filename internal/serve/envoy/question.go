@@ -10,6 +10,7 @@ import (
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/serve/node"
 	"github.com/weir/weir/internal/wire/clientaddr"
 	"github.com/weir/weir/internal/wire/inbound"
@@ -66,13 +67,8 @@ func (q *question) field(key string) *string {
 	return nil
 }
 
-// read fills q from a call. Of repeated entries the first counts, and of the
-// descriptors' hits the most.
+// read fills q from a call. Of repeated entries the first counts.
 func (q *question) read(call *rls.RateLimitRequest, s *node.Snapshot) {
-	var (
-		hits            uint64
-		stated, refunds bool
-	)
 	for _, d := range call.GetDescriptors() {
 		for _, e := range d.GetEntries() {
 			if field := q.field(e.GetKey()); field != nil {
@@ -90,19 +86,46 @@ func (q *question) read(call *rls.RateLimitRequest, s *node.Snapshot) {
 				q.header.Add(name, e.GetValue())
 			}
 		}
-		if d.GetIsNegativeHits() {
-			refunds = true
-		} else if d.GetHitsAddend() != nil {
-			stated, hits = true, max(hits, d.GetHitsAddend().GetValue())
-		}
 	}
 	network, _, _ := strings.Cut(q.maskedAddress, "/")
 	q.address = cmp.Or(q.address, network)
-	// On the call itself, 0 and 1 both mean one request, at its route's cost.
-	if !stated && (call.GetHitsAddend() > 1 || q.settle) {
-		hits = uint64(max(call.GetHitsAddend(), 1))
+	q.readHits(call)
+}
+
+// readHits makes one cost of the descriptors' hits, which is the largest. A descriptor that
+// states none has the call's, so another's 0 or negative hits cannot make the request free.
+func (q *question) readHits(call *rls.RateLimitRequest) {
+	var (
+		hits                       uint64
+		stated, negative, unstated bool
+	)
+	for _, d := range call.GetDescriptors() {
+		switch {
+		case d.GetIsNegativeHits():
+			negative = true
+		case d.GetHitsAddend() != nil:
+			stated = true
+			hits = max(hits, d.GetHitsAddend().GetValue())
+		default:
+			unstated = true
+		}
 	}
-	q.cost, q.peek, q.refund = int(min(hits, math.MaxInt32)), stated && hits == 0, refunds && !stated
+	ofCall := uint64(call.GetHitsAddend())
+	most := uint64(algorithm.MaxQuota + 1) // which fits no limit
+	switch {
+	case q.settle:
+		// This is no request. Beside a descriptor that states the cost, the others only name the caller.
+		most = algorithm.MaxQuota
+		if !stated && !negative {
+			hits = max(ofCall, 1)
+		}
+	case !unstated:
+		q.refund = !stated
+		q.peek = stated && hits == 0
+	case ofCall > 1: // on the call, 0 and 1 both mean one request, at its route's cost
+		hits = max(hits, ofCall)
+	}
+	q.cost = int(min(hits, most, math.MaxInt))
 }
 
 func (q *question) request() weir.Request {

@@ -30,6 +30,9 @@ const (
 	// workers keep their grown stacks between calls. Calls beyond them get a
 	// goroutine each.
 	workers = 128
+	// ageGrace is how long the calls on a connection that has grown too old have to finish.
+	// Only a health watch, which never ends, needs more than a few seconds.
+	ageGrace = time.Minute
 )
 
 var errStranger = status.Error(codes.PermissionDenied, "the caller is not in the policy's check_from")
@@ -40,8 +43,9 @@ type Server struct {
 	health *health.Server
 }
 
-// New returns a Server that is not yet serving. tlsConfig may be nil.
-func New(service *Service, tlsConfig *tls.Config) *Server {
+// New returns a Server that is not yet serving. tlsConfig may be nil. Callers are asked to
+// connect again after maxAge, give or take a tenth, or never if that is 0.
+func New(service *Service, tlsConfig *tls.Config, maxAge time.Duration) *Server {
 	s, n, security := &Server{health: health.NewServer()}, service.node, insecure.NewCredentials()
 	if tlsConfig != nil {
 		security = credentials.NewTLS(tlsConfig)
@@ -53,6 +57,7 @@ func New(service *Service, tlsConfig *tls.Config) *Server {
 		grpc.MaxConcurrentStreams(maxStreams),
 		grpc.NumStreamWorkers(workers),
 		grpc.ConnectionTimeout(10*time.Second),
+		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: maxAge, MaxConnectionAgeGrace: ageGrace}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
 		grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
 			if !n.Believes(n.Snapshot(), peerOf(ctx)) {
@@ -69,7 +74,10 @@ func New(service *Service, tlsConfig *tls.Config) *Server {
 	)
 	rls.RegisterRateLimitServiceServer(s.grpc, service)
 	grpc_health_v1.RegisterHealthServer(s.grpc, s.health)
-	s.health.SetServingStatus(rls.RateLimitService_ServiceDesc.ServiceName, grpc_health_v1.HealthCheckResponse_SERVING)
+	// Probes that were written for envoyproxy/ratelimit ask for the second name.
+	for _, name := range []string{rls.RateLimitService_ServiceDesc.ServiceName, "ratelimit"} {
+		s.health.SetServingStatus(name, grpc_health_v1.HealthCheckResponse_SERVING)
+	}
 	return s
 }
 

@@ -21,13 +21,16 @@ import (
 
 // Options say how the domains of envoyproxy/ratelimit's files are decided.
 type Options struct {
-	// AllOrNothing charges a call's descriptors only if none refuses it.
+	// AllOrNothing charges a refused call only to the descriptors that are over their limit.
 	AllOrNothing bool
 	// Shadow makes every overall code OK.
 	Shadow bool
-	// Headers adds RateLimit-Limit, -Remaining and -Reset.
-	Headers bool
+	// Headers, if not zero, are added to the answers.
+	Headers HeaderNames
 }
+
+// HeaderNames name the headers that have a limit, what remains of it, and the seconds until it resets.
+type HeaderNames struct{ Limit, Remaining, Reset string }
 
 // A Service is Envoy's RateLimitService, by gRPC or as JSON. A node has one.
 type Service struct {
@@ -39,7 +42,7 @@ type Service struct {
 
 // NewService returns n's Service.
 func NewService(n *node.Node, opts Options) *Service {
-	return &Service{node: n, opts: opts, counter: counter{stores: n.Stores(), allOrNothing: opts.AllOrNothing, budgets: map[algorithm.Rule]*store.Budget{}}}
+	return &Service{node: n, opts: opts, counter: counter{stores: n.Stores(), opts: opts, budgets: map[algorithm.Rule]*store.Budget{}}}
 }
 
 // ShouldRateLimit decides a call by Envoy's files if they have its domain, and otherwise by the policy.

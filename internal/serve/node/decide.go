@@ -73,8 +73,13 @@ func (n *Node) AddCost(ctx context.Context, s *Snapshot, req weir.Request, peer 
 }
 
 func (n *Node) decided(req *weir.Request, d *weir.Decision, began time.Time) {
-	n.metrics.decisionTime.Observe(time.Since(began).Seconds())
+	n.TimeDecision(began)
 	n.reporter.Decision(req, d)
+}
+
+// TimeDecision adds a decision that has just been made to weir_decision_duration_seconds.
+func (n *Node) TimeDecision(began time.Time) {
+	n.metrics.decisionTime.Observe(time.Since(began).Seconds())
 }
 
 // lasting returns the context in which to ask the store. A decision is seen through
