@@ -56,7 +56,7 @@ func TestLogsAsPeopleHaveThem(t *testing.T) {
 		"a word for nobody":           {log: syntheticLog("", `{`+request+`,"user_id":"anonymous","ip":"CLIENT"}`), stderr: `says "anonymous"`},
 		"a label on other lines too":  {log: syntheticLog(`{"ts":"2026-03-02T08:00:00Z","app":"web"}`+"\n", `{`+request+`,"app":"web","ip":"CLIENT"}`), want: replayTotals{60, 1, 30, 30}},
 		"a label that is asked for": {log: syntheticLog("", `{`+request+`,"app":"web","ip":"CLIENT"}`), flags: "--field application=app",
-			want: replayTotals{Requests: 60, Refused: 59, Principals: 1}, stderr: `\A(read|  ).*\n  .*\n  .*\n(warning: The times.*\n)?\z`},
+			want: replayTotals{Requests: 60, Refused: 59, Principals: 1}, stderr: `\A(read|  ).*\n  .*\n  .*\nnote: The registry.*\n(warning: The times.*\n)?\z`},
 		"several labels": {log: syntheticLog("", `{`+request+`,"app":"web","ip":"CLIENT"}`, `{`+request+`,"app":"api","ip":"CLIENT"}`),
 			want: replayTotals{Requests: 60, Refused: 58, Principals: 2}, stderr: "warning: The application \"web\" has 30 or more addresses.*--field application=-"},
 		"several labels, turned off": {log: syntheticLog("", `{`+request+`,"app":"web","ip":"CLIENT"}`, `{`+request+`,"app":"api","ip":"CLIENT"}`), flags: "--field application=-"},

@@ -110,6 +110,7 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 	for _, i := range e.Overrides {
 		row("override", fmt.Sprintf("%s (overrides[%d])", registry.Describe(p.Overrides[i]), i))
 	}
+	row("registry", registryNote(&request, p, e.Overrides))
 	if own {
 		row("route", ownRoute)
 		row("limits", joinLimits(e.Limits)+", in every mode")
@@ -170,6 +171,19 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 		row("ambiguous", "uncleaned, the path is charged differently: it gets 400 if that is in an enforced budget")
 	}
 	return table.Flush()
+}
+
+// registryNote says what weir serve could know of the caller that the policy does not, or is empty.
+func registryNote(r *weir.Request, p *weir.Policy, overrides []int) string {
+	named := r.Application != "" || r.Person != "" || r.Address.IsValid() || r.Values != weir.Values{}
+	switch {
+	case !named, len(overrides) > 0 && p.Overrides[overrides[0]].Block:
+		return ""
+	case r.Application != "" && r.Tier == "":
+		return "not consulted, and a tier or an override there would change this: see weir app budgets"
+	default:
+		return "not consulted, and an override there would change this: see weir app budgets"
+	}
 }
 
 func describeBudget(b *weir.BudgetExplanation, info *weir.BudgetInfo) string {

@@ -68,6 +68,10 @@ func (c *replayCmd) Run(ctx context.Context, env *Env) error {
 	if err != nil {
 		return err
 	}
+	// A registry is likely where callers have names, or where weir wrote the log.
+	if t.Identified() || t.HasSeqs() {
+		fmt.Fprintln(env.Stderr, "note: The registry is not consulted, so the tiers and overrides that weir app or the dashboard set could change this result.")
+	}
 	if err := c.print(env, result); err != nil {
 		return err
 	}

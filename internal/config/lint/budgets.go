@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -165,18 +164,6 @@ func (w *warner) unusedTiers() {
 	for i, o := range w.file.Policy.Overrides {
 		if o.Tier != "" {
 			check(w.root.At("overrides", strconv.Itoa(i), "tier"), o.Tier)
-		}
-	}
-}
-
-func (w *warner) overrides() {
-	for i, o := range w.file.Policy.Overrides {
-		v := w.root.At("overrides", strconv.Itoa(i))
-		if !o.Until.IsZero() && o.Until.Before(time.Now()) {
-			w.warnf(v.At("until"), "this override ended at %s: remove it", o.Until.Format(time.RFC3339))
-		}
-		for name := range o.Values.All() {
-			w.value(v, name)
 		}
 	}
 }

@@ -210,6 +210,7 @@ func (n *Node) install(file *config.File) error {
 	for i := 0; file.Envoy != nil && i < len(file.Envoy.Warnings); i++ {
 		n.log.Warn("policy warning", "warning", file.Envoy.Warnings[i].Error())
 	}
+	n.logQuotaChanges(n.Snapshot(), next)
 	n.current.Store(next)
 	n.reloadFault.Store(nil)
 	if previous != nil {
