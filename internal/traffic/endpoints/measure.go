@@ -75,7 +75,8 @@ func (m *Meter) Add(shape, caller uint32, failed bool, took time.Duration) {
 		return
 	}
 	e.took.add(took)
-	if e.Requests++; failed {
+	e.Requests++
+	if failed {
 		e.Failed++
 	}
 	if more := int(caller/64) + 1 - len(e.callers); more > 0 {
@@ -90,7 +91,8 @@ func (m *Meter) Add(shape, caller uint32, failed bool, took time.Duration) {
 func (m *Meter) Endpoints() []Endpoint {
 	all := []Endpoint{}
 	for _, e := range m.listed {
-		if e.callers = nil; e.took.count > 0 {
+		e.callers = nil
+		if e.took.count > 0 {
 			e.TimeShare = new(math.Round(1e6*e.took.sum/max(m.took.sum, 1)) / 1e6)
 			e.Latency = &Latency{e.took.rank(0.5), e.took.rank(0.9), e.took.rank(0.99), e.took.rank(1)}
 		}
@@ -133,7 +135,8 @@ func (l *latencies) add(took time.Duration) {
 func (l *latencies) rank(share float64) float64 {
 	seen := 0
 	for _, s := range l.steps {
-		if seen += s.count; seen > 0 && float64(seen) >= share*float64(l.count) {
+		seen += s.count
+		if seen > 0 && float64(seen) >= share*float64(l.count) {
 			return float64(s.longest) / 1000
 		}
 	}

@@ -93,7 +93,8 @@ func match(method string, segments []string) string {
 	segments, ids := slices.Clone(segments), 0
 	for i, s := range segments {
 		if s == anyID {
-			if ids++; ids > 1 {
+			ids++
+			if ids > 1 {
 				segments[i] = "{id" + strconv.Itoa(ids) + "}"
 			}
 		}

@@ -77,13 +77,15 @@ func (s *Shapes) Add(method, path string, status int, failed bool, took time.Dur
 				continue
 			}
 			segment := anyRest
-			if depth++; depth <= maxDepth {
+			depth++
+			if depth <= maxDepth {
 				segment, rest = cutSegment(rest)
 			}
 			at = s.child(at, segment, failed)
 		}
 	}
-	if at.requests++; Answered(status) {
+	at.requests++
+	if Answered(status) {
 		at.answered++
 	}
 	if status != 101 { // a WebSocket's time is not the backend's work
@@ -164,7 +166,8 @@ func cutSegment(path string) (segment, rest string) {
 			plain = false
 		}
 	}
-	if segment, rest = path[:i], path[i:]; len(rest) <= 1 && dot > 0 {
+	segment, rest = path[:i], path[i:]
+	if len(rest) <= 1 && dot > 0 {
 		if files, ok := staticFiles[strings.ToLower(segment[dot+1:])]; ok {
 			return files, rest
 		}

@@ -17,7 +17,8 @@ func setPeer(r *Request, peer, forwarded string) {
 		i := strings.LastIndexByte(peer, ',')
 		peer, forwarded = strings.TrimSpace(peer[i+1:]), cmp.Or(forwarded, peer[:i])
 	}
-	if r.Address = peerAddress(peer); !r.Address.IsValid() && r.Person == "" && r.Application == "" {
+	r.Address = peerAddress(peer)
+	if !r.Address.IsValid() && r.Person == "" && r.Application == "" {
 		// A bare name that forwards for others is a proxy on the same network.
 		if name := peerName(peer); forwarded == "" || strings.ContainsAny(name, ".:") {
 			r.Person = name

@@ -22,7 +22,7 @@ const (
 type source struct {
 	opts     *settings
 	lines    []line
-	requests []line // the first of those that mention a request
+	requests []line // some of those that mention a request, from all over
 	header   table.Header
 	document bool // it is JSON whose objects are not one to a line
 }
@@ -33,10 +33,9 @@ func newSource(opts *settings, lines []line) *source {
 		lines = slices.DeleteFunc(lines, func(l line) bool { return !wanted(l) })
 	}
 	src := &source{opts: opts, lines: lines}
-	for i := range lines {
-		if len(src.requests) < voters && mentionsRequest(lines[i].text) {
-			src.requests = append(src.requests, lines[i])
-		}
+	requests := slices.DeleteFunc(slices.Clone(lines), func(l line) bool { return !mentionsRequest(l.text) })
+	for i := range min(voters, len(requests)) {
+		src.requests = append(src.requests, requests[max(i, i*len(requests)/voters)])
 	}
 	first := src.first(table.MaxTitleLines)
 	src.header = findHeader(first, opts)

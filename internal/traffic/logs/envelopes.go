@@ -69,8 +69,11 @@ var envelopes = []*envelope{
 	{name: "a host's name", open: prefix(`[A-Za-z][\w.-]*: `)},
 }
 
-// nameEnvelope is a stream's name or a level. Any word would pass, so it is only looked for after a time.
-var nameEnvelope = &envelope{name: "a name", open: prefix(` *\[?\w[\w./$\[\]-]* +`)}
+// nameEnvelope is a stream's name or a level, on the lines that have one. Any
+// word would pass, so it is only looked for after a time.
+var nameEnvelope = &envelope{name: "a name", open: prefix(namePattern.String() + "|"), confirm: func(src *source) bool { return src.anyLine(namePattern.MatchString) }}
+
+var namePattern = regexp.MustCompile(`^ *\[?\w[\w./$\[\]-]* +`)
 
 // prefix opens an envelope that a pattern describes. Its groups are named after the
 // fields of contents. The text begins with its group, or else after the match.
@@ -194,7 +197,7 @@ func (e *envelope) unwrapAll(src *source) *source {
 
 // repeatPattern is what a syslog daemon writes in place of a line that comes again.
 // rsyslog gives the line, and others mean the one before.
-var repeatPattern = regexp.MustCompile(`^(?:message repeated (\d{1,6}) times: \[ ?(.*)\]|last message repeated (\d{1,6}) times?)$`)
+var repeatPattern = regexp.MustCompile(`^(?:message repeated ([1-9]\d{0,5}) times: \[ ?(.*)\]|last message repeated ([1-9]\d{0,5}) times?)$`)
 
 var errRepeatsUnknown = errors.New("it repeats a line that was not read with it")
 

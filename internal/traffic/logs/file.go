@@ -165,7 +165,7 @@ func (f *fileReader) deliver(ctx context.Context, out *output) error {
 func (f *fileReader) send(requests []Request) error {
 	for len(requests) > 0 {
 		n := 1
-		for requests[0].copies <= 0 && n < len(requests) && requests[n].copies <= 0 {
+		for requests[0].copies == 0 && n < len(requests) && requests[n].copies == 0 {
 			n++
 		}
 		batch, times := requests[:n], 1+requests[0].copies

@@ -35,31 +35,35 @@ func findList(src *source) (path string) {
 		}
 		return r.present
 	}
-	seen := 0
+	left := voters
 	look := func(l line, _ *output) error {
+		if left <= 0 {
+			return nil
+		}
 		object := gjson.Parse(l.text)
-		seen++
 		for _, store := range storeLists {
 			if path == "" && object.Get(store.mark).Exists() {
 				path = store.path
 			}
 		}
+		isRequest := columnsIn(object).count(timeColumns, requestColumns) == 2
 		for key, value := range object.ForEach {
 			if first := value.Get("0"); path == "" && value.IsArray() && first.IsObject() {
-				inner := columnsIn(first)
-				if inner.count(timeColumns, requestColumns) == 2 || inner.has(colMessage) && columnsIn(object).count(timeColumns, requestColumns) < 2 {
+				if inner := columnsIn(first); inner.count(timeColumns, requestColumns) == 2 || inner.has(colMessage) && !isRequest {
 					path = gjson.Escape(key.Str)
 				}
 			}
 		}
+		left--
+		if isRequest || path != "" {
+			left = 0
+		}
 		return nil
 	}
 	var objects objectCutter
-	for i := 0; i < len(src.lines) && path == "" && seen < 3; i++ {
-		if src.document {
+	for i := 0; i < len(src.lines) && left > 0; i++ {
+		if src.document || objectPattern.MatchString(src.lines[i].text) {
 			objects.write(src.lines[i], look, &output{})
-		} else if objectPattern.MatchString(src.lines[i].text) {
-			_ = look(src.lines[i], nil)
 		}
 	}
 	objects.end(look, &output{})

@@ -17,7 +17,7 @@ var usualNames = spellings{
 		http.target request_uri uri_path ClientRequestURI ClientRequestPath cs-uri-stem originalUrl uri url url.full url.original http.url
 		request_url httpRequest.requestUrl cs-uri uri_stem http.uri rawPath pathname endpoint route http.route http.path_group resourcePath`,
 	colQuery:   `url.query uri_query cs-uri-query query_string request_query rawQueryString ClientRequestQuery httpRequest.args`,
-	colRequest: `request request_line resource resource_name routeKey req`,
+	colRequest: `request request_line resource resource_name routeKey`,
 	colStatus: `status_code http.response.status_code http.status_code http.status response.status response.status_code
 		response_code res.statusCode httpRequest.status EdgeResponseStatus sc-status elb_status_code resultCode status`,
 	colAddress:      addressNames,
@@ -52,7 +52,7 @@ var durationNames = `reqtime:s reqtime_microsec:us latencies.request:ms response
 
 // groupNames, folded, are the keys that only group others.
 var groupNames = strings.Fields(`attributes custom fields source jsonpayload properties context extra data request req headers
-	message msg customdimensions`)
+	message customdimensions`)
 
 // spanNames are OpenTelemetry's stable names, its older ones, and Datadog's.
 // A bare "host" or "application_id" describes the server here, so it is left out.
@@ -141,6 +141,7 @@ var dialects = []dialect{
 	// pino-http.
 	{marks: "responseTime res.statusCode", names: spellings{colDuration: "responseTime:ms"}},
 	// LTSV's own labels, by which host is the client.
+	{in: "ltsv", marks: "req", names: spellings{colRequest: "req"}},
 	{in: "ltsv", marks: "host=address", names: spellings{colAddress: addressNames + " host", colHost: "vhost"}},
 }
 

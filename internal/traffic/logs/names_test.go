@@ -2,6 +2,7 @@ package logs
 
 import (
 	"slices"
+	"strings"
 	"testing"
 )
 
@@ -45,6 +46,11 @@ var nameCases = map[string]readCase{
 		want: list("+0 /v1.2/a from=::1", "+0 /index.php/a from=::1", "+0 /robots.txt from=::1", "+0 /shop.example.com/a from=::1")},
 	"a list of fields in a query": {text: "web-1 | " + `192.0.2.1 - - [09/Mar/2025:13:02:11 +0000] "GET /a?fields=id,time,user,email HTTP/1.1" 200 5`, want: list(plainWant)},
 
+	"a level on some lines":        {text: lines(at+" WARN user=a path=/a", at+" WARN user=a path=/a", at+" user=a path=/a"), want: slices.Repeat(list("+0 /a person=a"), 3)},
+	"calls inside a later request": {text: lines(object(`"user":"a"`), object(`"user":"b","calls":[`+object(`"url":"/c"`)+`]`)), want: list("+0 person=a", "+0 person=b")},
+	"a database's user":            {text: object(`"ip":"::1","db":{"user":"root","url":"postgres://h/a"}`), want: list("+0 from=::1")},
+
+	"repeats of JSON": {text: "Mar  9 13:02:12 web1 app: message repeated 2 times: [ " + object(`"message":`+quoted(commonLine)) + "]", want: list(plainWant, plainWant)},
 	"rsyslog's repeats": {want: slices.Repeat(list(plainWant), 5), text: lines("Mar  9 13:02:11 web1 nginx: "+commonLine,
 		"Mar  9 13:02:12 web1 nginx: message repeated 3 times: [ "+commonLine+"]", "Mar  9 13:02:11 web1 nginx: "+commonLine)},
 	"syslogd's repeats": {want: slices.Repeat(list(plainWant), 4), others: 2, text: lines("Mar  9 13:02:11 web1 nginx: "+commonLine,
@@ -56,3 +62,10 @@ var nameCases = map[string]readCase{
 }
 
 func TestNames(t *testing.T) { runReadCases(t, nameCases) }
+
+func TestRoutesListedAtTheStartDoNotChooseTheFormat(t *testing.T) {
+	got, summary, err := readPiped(strings.Repeat(`{"msg":"mapped GET /a"}`+"\n", 2*voters)+numberedLines(5*voters), Options{})
+	if err != nil || len(got) != 5*voters {
+		t.Errorf("got %d requests, %+v, %v", len(got), summary, err)
+	}
+}

@@ -227,6 +227,7 @@ func (r *recordReader) readMessage() error {
 	result := errNoRequest
 	for inner := range eachLine(r.value[colMessage], 0) {
 		inner.number, inner.time, inner.export = r.line.number, r.line.time, &r.record
+		inner.copies = r.line.copies
 		inner.service = cmp.Or(r.value[colService], r.line.service)
 		if err := r.messages.parse(inner, r.out); errors.Is(result, errNoRequest) {
 			result = err

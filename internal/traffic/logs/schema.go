@@ -147,8 +147,8 @@ func (s *schema) findObjects(names []string) {
 	}
 }
 
-// otherRequestPattern is the name of an object that holds a request, but not the caller's.
-var otherRequestPattern = regexp.MustCompile(`(?i)upstream|backend|outgoing|outbound|config|err|\.\d+\.`)
+// otherRequestPattern is the name of an object that may look like the caller's request, and is not.
+var otherRequestPattern = regexp.MustCompile(`(?i)upstream|backend|outgoing|outbound|config|err|\b(db|database|file|server|target|destination|\d+)\.`)
 
 // usual returns what a name means if no --field is about it.
 func (s *schema) usual(name string) (meaning, bool) {

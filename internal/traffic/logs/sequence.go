@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -33,7 +32,8 @@ type sequence struct {
 
 // settle takes a chunk's requests, and returns those that are ready.
 func (s *sequence) settle(out *output) ([]Request, error) {
-	if s.busy = s.busy || out.unsettled; !s.busy {
+	s.busy = s.busy || out.unsettled
+	if !s.busy {
 		return out.requests, nil
 	}
 	requests, err := s.dates.settle(out.requests)
@@ -72,33 +72,29 @@ const maxUndated = 1_000_000
 // be swapped until a date shows which comes first.
 type dateOrder struct {
 	order, proof string // as the dates have shown it, and the date that did
+	example      string // of a date with two readings
 	held         []Request
 }
 
 func (d *dateOrder) settle(requests []Request) ([]Request, error) {
-	first := -1 // of the requests that are ambiguous
 	for i := range requests {
-		u := requests[i].unsettled
-		switch {
+		switch u := requests[i].unsettled; {
 		case u == nil:
-		case u.time.ambiguous() && first < 0:
-			first = i
+		case u.time.ambiguous():
+			d.example = cmp.Or(d.example, u.text)
 		case u.time.proves != "" && d.order == "":
-			d.order, d.proof = u.time.proves, strings.Clone(u.text)
+			d.order, d.proof = u.time.proves, u.text
 		case u.time.proves != "" && u.time.proves != d.order:
 			return nil, fmt.Errorf("the dates %q and %q put day and month in different orders. Give --date-order dmy or --date-order mdy to keep one kind", d.proof, u.text)
 		}
 	}
-	if d.order == "" && (first >= 0 || d.held != nil) {
-		if d.held != nil {
-			first = 0
-		}
-		if d.held = append(d.held, requests[first:]...); len(d.held) > maxUndated {
-			return nil, d.doubt()
-		}
-		return requests[:first], nil
-	}
-	if d.held != nil {
+	switch {
+	case len(d.held) > maxUndated && d.order == "":
+		return nil, d.doubt()
+	case d.example != "" && d.order == "":
+		d.held = append(d.held, requests...)
+		return nil, nil
+	case d.held != nil:
 		requests, d.held = append(d.held, requests...), nil
 	}
 	for i := range requests {
@@ -110,7 +106,7 @@ func (d *dateOrder) settle(requests []Request) ([]Request, error) {
 }
 
 func (d *dateOrder) doubt() error {
-	return fmt.Errorf("day and month could be swapped in dates such as %q. Give --date-order dmy or --date-order mdy", d.held[0].unsettled.text)
+	return fmt.Errorf("day and month could be swapped in dates such as %q. Give --date-order dmy or --date-order mdy", d.example)
 }
 
 // An application may log several lines about one request. A merger finds them

@@ -155,7 +155,8 @@ var mainFields = []string{"time", "person", "application", "address", "method", 
 
 // quoteName puts a name in quotes if a shell would split it or act on it.
 func quoteName(name string) string {
-	if name = printable(excerpt(name)); strings.ContainsAny(name, " \"'`$&;|<>()*?!\\") {
+	name = printable(excerpt(name))
+	if strings.ContainsAny(name, " \"'`$&;|<>()*?!\\") {
 		return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 	}
 	return name

@@ -57,7 +57,8 @@ func newBuilder(opts Options) *builder {
 		classIDs:  map[string]uint32{},
 		excluded:  excluded{by: make([]int, len(opts.Filter.Exclusions))},
 	}
-	if b.byIdentity = opts.ByIdentity; opts.Describe {
+	b.byIdentity = opts.ByIdentity
+	if opts.Describe {
 		b.Shapes = endpoints.NewShapes()
 	}
 	if len(opts.Policies) > 0 {
@@ -98,7 +99,8 @@ func (b *builder) add(r *logs.Request) {
 	var e Event
 	e.Time, e.Seq, e.EdgeTime, e.EdgeSeq, e.EndSeq = r.Time, r.Seq, cmp.Or(r.EdgeTime, r.Time), r.EdgeSeq, r.EndSeq
 	e.Status, e.Duration, e.HasDuration, e.Settled = r.Status, r.Duration, r.HasDuration, r.Settled
-	if e.Unseen, e.AddedCost = r.Decided && !r.Begun, r.AddedCost; b.opts.KeepPaths {
+	e.Unseen, e.AddedCost = r.Decided && !r.Begun, r.AddedCost
+	if b.opts.KeepPaths {
 		b.own = ownPath{r.Method, r.Host, r.Path}
 		e.own = &b.own
 	}
@@ -149,17 +151,20 @@ func (b *builder) address(a netip.Addr) uint32 {
 		b.perAddress = append(b.perAddress, make([]uint32, more)...)
 	}
 	n := &b.perAddress[number]
-	if *n++; *n == 1 {
+	*n++
+	if *n == 1 {
 		b.addresses++
 	}
-	if b.addressed++; int(*n) > b.busiestCount {
+	b.addressed++
+	if int(*n) > b.busiestCount {
 		b.busiest, b.busiestCount = a, int(*n)
 	}
 	return number
 }
 
 func (b *builder) agent(text string) uint32 {
-	if text = text[:min(len(text), maxAgentLength)]; text == b.agents.text(b.lastAgent) {
+	text = text[:min(len(text), maxAgentLength)]
+	if text == b.agents.text(b.lastAgent) {
 		return b.lastAgent
 	}
 	b.class = append(b.class[:0], text...)
@@ -212,7 +217,8 @@ func (b *builder) target(r *logs.Request) uint32 {
 		b.class = append(binary.AppendVarint(b.class, int64(len(to.host))), to.host...)
 	}
 	b.class = binary.AppendVarint(b.class, int64(to.cost))
-	if b.class = append(b.class, 0); to.preflight {
+	b.class = append(b.class, 0)
+	if to.preflight {
 		b.class[len(b.class)-1] = 1
 	}
 	b.class = append(b.class, to.category...)

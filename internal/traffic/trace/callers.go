@@ -78,7 +78,8 @@ func (b *builder) dropLabels(ctx context.Context) {
 		dropped := ""
 		var id Name
 		for i := range known {
-			if id = t.Name(i); *part.of(&id) == "" || !alone && !slices.ContainsFunc(wordsForNobody, func(w string) bool { return strings.EqualFold(w, *part.of(&id)) }) {
+			id = t.Name(i)
+			if *part.of(&id) == "" || !alone && !slices.ContainsFunc(wordsForNobody, func(w string) bool { return strings.EqualFold(w, *part.of(&id)) }) {
 				continue
 			}
 			for j := uint32(len(without)); j < known; j++ {
@@ -102,7 +103,8 @@ func (b *builder) dropLabels(ctx context.Context) {
 	networks := map[netip.Addr]bool{}
 	for e := range t.Events(ctx) {
 		if e.Address != 0 && t.namesNobody(e.Identity, without) {
-			if networks[network(t.Name(e.Address).Address)] = true; len(networks) == manyAddresses {
+			networks[network(t.Name(e.Address).Address)] = true
+			if len(networks) == manyAddresses {
 				break
 			}
 		}
@@ -113,7 +115,8 @@ func (b *builder) dropLabels(ctx context.Context) {
 	before := t.count
 	t.withoutLabels, t.count, t.anyApplication, t.anyPerson = without, 0, false, false
 	for e := range t.Events(ctx) {
-		if t.count++; t.count == 1 {
+		t.count++
+		if t.count == 1 {
 			t.From = e.Time
 		}
 		id := t.Name(e.Identity)
@@ -165,7 +168,8 @@ func (b *builder) doubtCrowd(ctx context.Context) {
 		}
 		if id := t.Name(e.Identity); id.Identified() {
 			seen[e.Address] = true
-			if addresses[e.Identity]++; addresses[e.Identity] > addresses[most] {
+			addresses[e.Identity]++
+			if addresses[e.Identity] > addresses[most] {
 				most = e.Identity
 			}
 		}

@@ -76,7 +76,8 @@ const (
 // ParseExclusion reads NAME=PATTERN. docs/reference/logs.md describes the patterns.
 func ParseExclusion(text string) (Exclusion, error) {
 	name, pattern, _ := strings.Cut(text, "=")
-	if pattern = strings.TrimSpace(pattern); len(pattern) > 2 && strings.ContainsAny(pattern[:1], `'"`) && pattern[0] == pattern[len(pattern)-1] {
+	pattern = strings.TrimSpace(pattern)
+	if len(pattern) > 2 && strings.ContainsAny(pattern[:1], `'"`) && pattern[0] == pattern[len(pattern)-1] {
 		pattern = pattern[1 : len(pattern)-1] // quotes that the shell did not take off
 	}
 	choices := strings.Split(pattern, "|")
@@ -136,7 +137,8 @@ func matchText(choices []string, frame string, field func(*logs.Request) string)
 		text := field(r)
 		matches, ok := known[text]
 		if !ok {
-			if matches = pattern.MatchString(text); len(known) < 4096 && len(text) < 512 {
+			matches = pattern.MatchString(text)
+			if len(known) < 4096 && len(text) < 512 {
 				known[strings.Clone(text)] = matches
 			}
 		}
