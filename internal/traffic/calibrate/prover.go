@@ -96,7 +96,10 @@ func (t *traffic) replay(limits []weir.Limit, sel selection, refused func(s *str
 		}
 		return false
 	}, func(s *stretch) {
-		r.run(s, func(i int, by weir.Limit) bool { refused(s, i, by); return true })
+		t.keepDoubtful(s, &holds)
+		if len(s.times) > 0 {
+			r.run(s, func(i int, by weir.Limit) bool { refused(s, i, by); return true })
+		}
 	})
 }
 

@@ -241,19 +241,41 @@ func (t *traffic) flush() {
 }
 
 func (t *traffic) safeCount(s *stretch, p *period) int {
-	switch {
-	case t.settle != nil && p.length > 0:
-		// Reserves are held, and costs land later than they are asked for: only the total is sure.
-		total := 1
-		for i := range s.times {
-			total += max(s.cost(i), s.asked(i))
-		}
-		return total
-	case t.algorithm == weir.SlidingWindowCounter:
-		return s.peak(2 * p.length) // it counts a share of everything in the previous window
-	default:
-		return s.peak(p.length)
+	if t.settle == nil || p.length == 0 {
+		return s.peak(t.reach(p))
 	}
+	// Reserves are held, and costs land later than they are asked for: only the total is sure.
+	total := 1
+	for i := range s.times {
+		total += max(s.cost(i), s.asked(i))
+	}
+	return total
+}
+
+// reach is how long a request counts for.
+func (t *traffic) reach(p *period) time.Duration {
+	if t.algorithm == weir.SlidingWindowCounter {
+		return 2 * p.length // it counts a share of everything in the previous window
+	}
+	return p.length
+}
+
+// keepDoubtful leaves only the requests that a count may refuse, and those that count
+// against them. The rest pass whatever else does, so a replay need not ask about them.
+func (t *traffic) keepDoubtful(s *stretch, counts *[maxPeriods]int32) {
+	if t.finishes || t.algorithm == weir.TokenBucket || t.algorithm == weir.FixedWindow {
+		return // their state depends on requests from further back
+	}
+	needed := make([]bool, len(s.times))
+	for _, p := range t.periods {
+		next := 0
+		s.scan(t.reach(p), func(i, spent int, since int64) {
+			for ; spent > int(counts[p.index]) && next <= i; next++ {
+				needed[next] = needed[next] || s.times[next] >= since
+			}
+		})
+	}
+	s.keepOnly(func(i int) bool { return needed[i] })
 }
 
 // A selection is some of a traffic's requests. The zero selection is all of them.
