@@ -90,6 +90,9 @@ func runReadCases(t *testing.T, cases map[string]readCase) {
 			}) {
 				t.Errorf("skipped %d: %q; want %q", summary.Skipped, summary.Broken, c.broken)
 			}
+			if n := summary.Layouts[0].Requests; len(summary.Layouts) == 1 && n < summary.Requests {
+				t.Errorf("the layout has %d of %d requests", n, summary.Requests)
+			}
 			if summary.Ignored != c.others {
 				t.Errorf("ignored %d, want %d", summary.Ignored, c.others)
 			}

@@ -26,8 +26,12 @@ func checkOneAddress(src *source) error {
 	)
 	for _, text := range src.first(10 * voters) {
 		client, rest, _ := strings.Cut(text, `] "`)
-		all := listPattern.FindAllString(client[:max(0, strings.LastIndex(client, " ["))], 8)
-		lines += min(len(all), 1)
+		client = client[:max(0, strings.LastIndex(client, " ["))]
+		lines += min(len(client), 1)
+		if !strings.Contains(strings.TrimRight(client, " -"), " ") { // as with most, it is one word
+			continue
+		}
+		all := listPattern.FindAllString(client, 8)
 		isAddress := func(word string) bool { return isHops(bare(word)) }
 		first := slices.IndexFunc(all, isAddress)
 		second := first + 1 + slices.IndexFunc(all[first+1:], isAddress)

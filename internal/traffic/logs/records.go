@@ -280,7 +280,7 @@ func (r *recordReader) emit() error {
 		r.out.add(&Summary{Notes: r.schema.notes})
 	}
 	if !req.AddedCost {
-		r.countRequest(&r.record)
+		r.countRequest(&r.record, 1+int(req.copies))
 	}
 	return nil
 }

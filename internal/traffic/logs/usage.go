@@ -25,8 +25,8 @@ type usage struct {
 // unshownColumns only serve to find other fields.
 const unshownColumns columnSet = 1<<colRequest | 1<<colService | 1<<colQuery | 1<<colRequestID | 1<<colMessage
 
-func (u *usage) countRequest(r *record) {
-	u.requests++
+func (u *usage) countRequest(r *record, times int) {
+	u.requests += times
 	for _, p := range r.parts {
 		if p.from.rank < rankUsual {
 			u.use(p.from.part, p.from)
