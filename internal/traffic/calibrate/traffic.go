@@ -158,7 +158,7 @@ func (t *traffic) sort(visit func(*stretch)) {
 	t.space().Reserve(len(t.blocks)*112, "the lists of sorted requests")
 }
 
-// group takes as many requests at a time as fit in an eighth of the memory, and gives a
+// group takes a load of requests at a time, within an eighth of the memory, and gives a
 // Sorter each key's as one record. That is several times quicker than a record for each.
 func (t *traffic) group(room *stretch) *spill.Sorter {
 	pieces, names := t.space().NewSorter(), t.run.trace.Names()
@@ -167,8 +167,9 @@ func (t *traffic) group(room *stretch) *spill.Sorter {
 	}
 	t.endArrivals()
 	next := make([]uint32, names) // a key's count, and then where its next request goes
-	mostPerBlock := blockSize / 2 * t.requestSize()
-	for blocks := range slices.Chunk(t.arrived, max(1, t.space().Memory()/8/workers()/mostPerBlock)) {
+	// Few blocks stay in the processor's cache, but each load also costs a pass over the names.
+	fitting := t.space().Memory() / 8 / workers() / (blockSize / 2 * t.requestSize())
+	for blocks := range slices.Chunk(t.arrived, max(1, min(fitting, 64+names/1024))) {
 		clear(next)
 		t.eachArrival(blocks, func(key uint32, _ int64, _ *[columns]uint32) { next[key]++ })
 		size := uint32(0)
@@ -189,7 +190,8 @@ func (t *traffic) group(room *stretch) *spill.Sorter {
 		})
 		t.space().Free(blocks)
 		for key, from := 0, 0; key < names; key, from = key+1, int(next[key]) {
-			if piece := room.slice(from, int(next[key])); len(piece.times) > 0 {
+			if int(next[key]) > from {
+				piece := room.slice(from, int(next[key]))
 				pieces.Add(int64(key), 0, piece.appendTo(spill.Append(pieces.Buffer(), uint64(len(piece.times)), uint64(piece.times[0]-t.run.trace.From))))
 			}
 		}

@@ -35,7 +35,7 @@ func (s *Sorter) Buffer() []byte { return s.data }
 func (s *Sorter) Add(major int64, minor uint32, buffer []byte) {
 	s.entries = append(s.entries, entry{major, minor, uint32(len(s.data)), uint32(len(buffer))})
 	s.data = buffer
-	if len(s.data)+24*len(s.entries) >= min(s.space.Memory()/32, 16<<20) {
+	if len(s.data)+24*len(s.entries) >= min(s.space.Memory()/32, 8<<20) {
 		s.writeRun()
 	}
 }
