@@ -36,7 +36,7 @@ const (
 	isoTime    = `\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z| ?[+-]\d\d:?\d\d| UTC)?`
 	syslogTime = `[A-Z][a-z]{2} +\d\d? (?:\d{4} )?\d\d:\d\d:\d\d(?:\.\d+)?`
 	epochTime  = `\d{10}(?:\.\d+|\d{3})?`
-	syslogTag  = `(?P<service>[^\s:\[]+)(?:\[[^\s\]]*\])?:`
+	syslogTag  = `(?P<service>[^\s:\[{"=]+)(?:\[[^\s\]]*\])?:`
 
 	timeEnvelope = "a time"
 )
@@ -60,7 +60,7 @@ var envelopes = []*envelope{
 	{name: "stern's prefix", open: prefix(`[a-z\d-]+-[a-z\d]{5} (?P<service>[a-z][a-z\d-]*) `)},
 	{name: "Docker Compose's prefix", open: prefix(`(?P<service>[A-Za-z][\w.-]*?)(?:[-_]\d+|\.\w+\.\w+@\S+)? +\|(?: |$)`)},
 	{name: "Ruby's logger", open: prefix(`[DIWEF], \[(?P<time>` + isoTime + `) #\d+\] +[A-Z]+ -- [^:]*: `)},
-	{name: "Fluentd's time and tag", open: prefix(`(?P<time>` + isoTime + `)\t[\w.-]+\t(?P<text>\{)`)},
+	{name: "Fluentd's time and tag", open: prefix(`(?P<time>` + isoTime + `)\t\S+\t`)},
 	{name: timeEnvelope, open: prefix(`\[?(?P<time>` + isoTime + `|` + epochTime + `)\]?:?(?:[ \t]|$)`)},
 	// The digits after a host's name are its port.
 	{name: "grep's file name", open: prefix(`(?:\(standard input\)|(?:[A-Z]:\\)?[^\s:"'{\[<=,;|]*(?:[A-Za-z][\w-]*[./\\_]|[./\\_][\d.-]*[A-Za-z]|log)[^\s:"=,;|]*):` +

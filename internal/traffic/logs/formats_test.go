@@ -82,6 +82,10 @@ var serverCases = map[string]readCase{
 
 	"Istio's sidecar": {format: "envoy", extras: true, others: 2, note: "outbound", want: list(plainWant + " took=12ms"), text: lines(
 		istioText("outbound|80||db", "-", "10.0.0.5:1"), istioText("inbound|80||", "127.0.0.6:1", "192.0.2.1:1"), istioText("PassthroughCluster", "-", "10.0.0.5:1"))},
+	"Envoy's details": {format: "envoy", want: list(plainWant), text: `[` + at + `] "GET /a HTTP/1.1" 200 - via_upstream 0 5 12 11 "192.0.2.1" "-" "id" "-" "10.0.0.2:80"`},
+	"Istio's earlier layouts": {want: list(plainWant, plainWant), text: lines(strings.Replace(istioText("inbound|80||", "-", "192.0.2.1:1"), `via_upstream - "-"`, `"-" "-"`, 1),
+		strings.Replace(istioText("inbound|80||", "-", "192.0.2.1:1"), `via_upstream - "-"`, `"-"`, 1))},
+	"ALB, with no HTTP": {text: strings.Replace(albStart, "GET https://api.example:443/a?q HTTP/2.0", "- http://h:80- -", 1), want: list("+750 200 from=2001:db8::1")},
 	"Istio's gateway": {others: 1, note: "outbound", want: list(plainWant), text: lines(
 		istioText("outbound|80||api", "10.0.0.9:7", "192.0.2.1:1"), istioText("outbound|80||db", "10.0.0.5:7", "10.0.0.5:1"))},
 	"Istio's JSON": {extras: true, others: 2, note: "outbound", want: list(plainWant + " took=14ms"), text: lines(
@@ -102,6 +106,7 @@ func clients(each ...string) string { return strings.Join(each, afterClient+"\n"
 var clientCases = map[string]readCase{
 	"a name with no dot": {text: clients("build01 - -", "BUILD_2:4000 - -"), want: list("+0 GET /a 200 person=build01", "+0 GET /a 200 person=BUILD_2")},
 	"no name":            {text: clients("unknown - -", "unix: - -", "- - -"), want: list("+0 GET /a 200", "+0 GET /a 200", "+0 GET /a 200")},
+	"no ident":           {text: clients("192.0.2.1 -"), want: list(plainWant)},
 	"a proxy's name":     {text: "lb1 - -" + afterClient + ` "-" "-" "192.0.2.1"`, want: list("+0 GET /a 200 for=192.0.2.1")},
 	"IPv6":               {text: clients("2001:db8::1 - -", "2600:db8::2 - -"), want: list("+0 GET /a 200 from=2001:db8::1", "+0 GET /a 200 from=2600:db8::2")},
 	"virtual hosts": {text: clients("api.example:443 192.0.2.1 - -", "10.0.0.5:80 198.51.100.7, 192.0.2.1 - -", "_ 192.0.2.1 - -"),

@@ -83,6 +83,9 @@ func (f *textFormat) compile(text string, columns *[]string) layout {
 	l, enough := layout{prefix: between[0]}, false
 	for i, m := range all {
 		name, after, last := m[1]+m[2], between[i+1], i == len(all)-1
+		if slices.ContainsFunc(l.variables, func(v variable) bool { return v.name == name }) {
+			name = "_" // the first has its value
+		}
 		*columns = addOnce(*columns, name, table.MaxColumns)
 		enough = enough || name == f.enough
 		v := variable{name: name, after: after, column: max(0, slices.Index(*columns, name)), valid: variableTests[m[3]], enough: enough}

@@ -12,11 +12,14 @@ import (
 // combinedFormat is the common and combined formats, whatever follows them. Its time is
 // not known to be the end: Apache and Traefik log the start.
 func combinedFormat(name string) *format {
-	const rest = ` $remote_user [$time_local] "$request" ${status:status} $_ "$http_referer" "$http_user_agent" $request_time`
+	const rest = ` [$time_local] "$request" ${status:status} $_ "$http_referer" "$http_user_agent" $request_time`
 	return (&textFormat{
 		dialect: dialect{name: name, names: nginxNames.with(spellings{colTime: "time_local", colEndTime: "", colDate: ""})},
-		layouts: []string{`${remote_addr:unquoted} ${_:none}` + rest, `${host:host} ${remote_addr:address} $_` + rest, `${remote_addr:address} $_` + rest},
-		time:    "time_local", enough: "status", escaped: true, foreign: `not in the form: address - user [time] "request" status`,
+		layouts: []string{
+			`${remote_addr:unquoted} ${_:none} $remote_user` + rest, `${host:host} ${remote_addr:address} $_ $remote_user` + rest,
+			`${remote_addr:address} $_ $remote_user` + rest, `${remote_addr:address} $remote_user` + rest,
+		},
+		time: "time_local", enough: "status", escaped: true, foreign: `not in the form: address - user [time] "request" status`,
 		tidied: "request_time http_x_forwarded_for remote_user", tidy: tidyCombined, check: checkOneAddress, shortCut: withShortCut,
 	}).format()
 }
@@ -62,7 +65,7 @@ var envoyFormat = (&textFormat{
 		colForwardedFor: "x-forwarded-for", colUserAgent: "user-agent", colHost: "authority", colAddress: "downstream_remote_address",
 		colCluster: "upstream_cluster", colUpstreamLocal: "upstream_local_address",
 	}},
-	layouts: []string{envoyStart + envoyEnd, envoyStart + `"$_" ` + istioEnd, envoyStart + `"$_" "$_" ` + istioEnd, envoyStart + `$_ $_ ` + istioEnd},
+	layouts: []string{envoyStart + envoyEnd, envoyStart + `"$_" ` + istioEnd, envoyStart + `"$_" "$_" ` + istioEnd, envoyStart + `$_ $_ ` + istioEnd, envoyStart + `$_ ` + istioEnd},
 	time:    "start_time", enough: "upstream_host", foreign: "not in Envoy's default format",
 	tidied: "request", tidy: func(v []string) error { return requestIf(v[0] != "- - -") }, // as a TCP connection has
 }).format()
@@ -124,17 +127,18 @@ var haproxyFormat = (&textFormat{
 	dialect: dialect{name: "haproxy", names: spellings{
 		colAddress: "client_ip", colTime: "request_date", colDuration: "Ta:ms", colStatus: "status_code", colRequest: "http_request",
 	}},
-	layouts: []string{`${client_ip:port} [$request_date] $frontend_name $backend_name/$_ $_/$_/$_/$_/$Ta ${status_code:status} $capture1 "$http_request"`},
+	layouts: []string{`${client_ip:port} [$request_date] $frontend_name $backend_name $_/$_/$_/$_/$Ta ${status_code:status} $capture1 "$http_request"`},
 	time:    "request_date", enough: "http_request", foreign: "not in HAProxy's HTTP log format",
 	// A failed handshake, or a TCP connection.
 	others: regexp.MustCompile(`^\S+:\d+ \[\d\d/\w+/[\d:.]+\] (\S+: |\S+ \S+ [+\d-]+/[+\d-]+/[+\d-]+ )`),
-	tidied: "client_ip Ta http_request capture1 capture2 capture3 capture4 capture5 capture6 capture7 capture8",
+	tidied: "client_ip Ta http_request backend_name capture1 capture2 capture3 capture4 capture5 capture6 capture7 capture8",
 	tidy:   tidyHAProxy, rename: captureNames,
 }).format()
 
 func tidyHAProxy(v []string) error {
-	client, took, request, captures := &v[0], &v[1], &v[2], v[3:3+maxCaptures]
-	if strings.HasPrefix(*took, "+") { // logged before the response was sent
+	client, took, request, backend, captures := &v[0], &v[1], &v[2], &v[3], v[4:4+maxCaptures]
+	*backend, _ = cutByte(*backend, '/') // its server follows
+	if strings.HasPrefix(*took, "+") {   // logged before the response was sent
 		*took = ""
 	}
 	*client, *request = withoutPort(*client), unescapeHAProxy(*request)

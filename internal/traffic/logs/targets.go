@@ -41,6 +41,9 @@ func (r *recordReader) addTarget(req *Request, col column) {
 		return
 	}
 	method, target := cutRequestLine(text, typed)
+	if !typed && col == colRequest && method == "" { // the client sent no HTTP
+		return
+	}
 	if req.Method == "" && method != "" {
 		req.Method, r.from[colMethod] = method, r.from[col]
 	}
@@ -51,7 +54,7 @@ func (r *recordReader) addTarget(req *Request, col column) {
 	host, path := cutHost(target, req.Host)
 	switch {
 	case strings.HasPrefix(path, "/"):
-	case !typed || path == "" || col == colRequest: // the client sent no HTTP, or it is a span's name
+	case !typed || path == "" || col == colRequest: // as a span's name
 		return
 	case path != "*":
 		path = "/" + path
@@ -70,7 +73,7 @@ func cutRequestLine(text string, anyCase bool) (method, target string) {
 		i++
 	}
 	if anyCase && i < len(text) && text[i] != ' ' {
-		if word, rest := cutWord(text); rest != "" && isHTTPMethod(strings.ToUpper(word)) {
+		if word, rest := cutWord(text); strings.Contains(rest, "/") && isHTTPMethod(strings.ToUpper(word)) {
 			i = len(word)
 		}
 	}

@@ -81,7 +81,7 @@ func (p *timeParser) parse(text string) (*stamp, error) {
 		return &p.stamp, p.err
 	}
 	// Most lines are in the same minute as the one before.
-	if i := p.secondsAt; i > 0 && len(text) == len(p.text) && text[:i] == p.text[:i] && text[i+2:] == p.text[i+2:] && isDigits(text[i:i+2]) && text[i] < '6' {
+	if i := p.secondsAt; i > 0 && i+2 <= len(text) && len(text) == len(p.text) && text[:i] == p.text[:i] && text[i+2:] == p.text[i+2:] && isDigits(text[i:i+2]) && text[i] < '6' {
 		p.text, p.stamp.at = text, p.stamp.at.Add(time.Duration(digitsValue(text[i:i+2])-digitsValue(p.text[i:i+2]))*time.Second)
 		return &p.stamp, p.err
 	}

@@ -162,6 +162,23 @@ func FuzzTime(f *testing.F) {
 	})
 }
 
+// FuzzTimeAfterAnother holds a time to the same reading whichever came before it.
+func FuzzTimeAfterAnother(f *testing.F) {
+	for _, text := range append(list("09/Mar/2025:1:02:11", "03/09/2025 13:02:11"), wholeSecondSpellings...) {
+		f.Add(text, strings.Replace(text, "11", "12", 1))
+	}
+	zone := paris(f)
+	f.Fuzz(func(t *testing.T, before, text string) {
+		p := &timeParser{zone: zone}
+		_, _ = p.parse(before)
+		got, err := p.parse(text)
+		want, wantErr := parseStamp(text, "", zone)
+		if (err == nil) != (wantErr == nil) || err == nil && (!got.at.Equal(want.at) || !got.monthFirst.Equal(want.monthFirst)) {
+			t.Errorf("got %+v, %v; want %+v, %v", got, err, want, wantErr)
+		}
+	})
+}
+
 func FuzzTimeRoundTrip(f *testing.F) {
 	f.Add(uint32(lineTime/1000), uint32(250_000_001), int8(22))
 	f.Fuzz(func(t *testing.T, seconds, nanos uint32, quarters int8) {

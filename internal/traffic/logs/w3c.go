@@ -74,9 +74,9 @@ func splitW3C(text string, names []string) []string {
 	}
 	for i, v := range values[:min(len(values), len(names))] {
 		switch {
-		case names[i] == "time-taken" && isDigits(v):
+		case strings.EqualFold(names[i], "time-taken") && isDigits(v):
 			values[i] += "ms" // as IIS writes it. Seconds have a fraction
-		case !encoded || v == "" || names[i] == "cs-uri-query":
+		case !encoded || v == "" || strings.EqualFold(names[i], "cs-uri-query"):
 		case separator == " " && v[0] != '/': // a path's + may be itself
 			values[i] = strings.ReplaceAll(v, "+", " ")
 		case separator == "\t" && strings.ContainsAny(v, `%\`):
