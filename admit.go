@@ -60,8 +60,12 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 	}
 	var room [4]*plan.Override
 	overrides := d.identify(&c, r, l.tierFor(r), room[:0])
+	noLimits := d.obey(overrides)
+	if d.Allowed && !r.Preflight && err == nil {
+		d.checkIdentity(to, r.Credential)
+	}
 	switch {
-	case d.obey(overrides):
+	case noLimits || !d.Allowed:
 		return nil, nil
 	case err != nil:
 		return nil, d.fail(answer.Undecided, 0, err)
@@ -135,6 +139,27 @@ func (d *Decision) obey(overrides []*plan.Override) bool {
 		_ = d.fail(answer.Blocked, ByBlock, nil)
 	}
 	return overrides[0].Block || overrides[0].Exempt
+}
+
+// checkIdentity objects to a request that has a bad key, or no identity where one is required.
+func (d *Decision) checkIdentity(to *plan.Target, credential Credential) {
+	identified := d.Principal.Application != "" || d.Principal.Person != ""
+	if identified || !to.IdentityRequired && credential < UncheckedKey {
+		return
+	}
+	objection := answer.NoIdentity
+	switch credential {
+	case UncheckedToken, UncheckedKey:
+		objection = answer.IdentityUnchecked
+	case BadKey:
+		objection = answer.BadKey
+	}
+	switch to.IdentityMode {
+	case Enforce:
+		_ = d.fail(objection, ByIdentity, nil)
+	case Shadow:
+		d.wouldRefuse(ByIdentity)
+	}
 }
 
 // decideEdge is for a caller who has not been identified.

@@ -37,9 +37,34 @@ func TestPersonAndOrganization(t *testing.T) {
 	d = g.decide(member("u1", "acme"))
 	expect(t, "the longest wait decides", fmt.Sprint(d.Budget, " ", d.RetryAfter, " ", d.Checks.Limit), "organization 1h0m0s refused")
 	expect(t, "a refusal is free", g.send(member("u2", "acme"), 5)+g.send(member("u2", "globex"), 5), 2)
+}
 
-	d = g.decide(weir.Request{Person: "u3"})
-	expect(t, "with no organization", fmt.Sprint(d.Allowed, slices.Collect(d.Budgets())), fmt.Sprint(true, []weir.BudgetCheck{{Budget: "organization", LacksKey: true}}))
+func TestPrincipalStandsInForAMissingPart(t *testing.T) {
+	address := netip.MustParseAddr("203.0.113.7")
+	for part, has := range map[string]weir.Request{
+		"application": {Application: "u1", Person: "other"}, "person": {Application: "other", Person: "u1"},
+		"address": {Person: "other", Address: address}, "value.org": member("other", "u1"),
+	} {
+		lacks := []weir.Request{{Person: "u1"}, {Application: "u1"}, {Address: address}, {}}
+		lacks = slices.DeleteFunc(lacks, func(r weir.Request) bool {
+			return map[string]bool{"application": r.Application != "", "person": r.Person != "", "address": r.Address.IsValid()}[part]
+		})
+		for whenMissing, passes := range map[weir.WhenMissing]int{"": 2, weir.Skip: 5} {
+			g := rigOf(t, withBudgets("unlimited", budgets{"b": {Per: per(part), Limit: "2/hour", WhenMissing: whenMissing}}))
+			for _, r := range lacks {
+				expect(t, fmt.Sprintf("%s, %q, %+v passes", part, whenMissing, r), g.send(r, 5), passes)
+			}
+			expect(t, part+": a real key passes", g.send(has, 5), 2)
+		}
+	}
+}
+
+func TestStandInIsListedAndResetOnceItHasSpent(t *testing.T) {
+	g := rigOf(t, withBudgets("unlimited", budgets{"b": {Per: per("value.org"), Limit: "2/hour"}}))
+	expect(t, "at first", fmt.Sprint(g.left(), errors.Is(g.ResetBudget(t.Context(), "b", u1), weir.ErrNoSuchKey)), "true")
+	g.send(u1, 2)
+	all, _ := g.UsageOf(t.Context(), u1)
+	expect(t, "once spent", fmt.Sprint(all[0].Key, " ", all[0].Remaining, " ", g.ResetBudget(t.Context(), "b", u1), " ", g.send(u1, 5)), "person=u1 (stand-in) 0 <nil> 2")
 }
 
 // A second limit makes the memory store move its entries, in the middle of a decision.
@@ -85,7 +110,7 @@ func TestKeysThatAreTooLong(t *testing.T) {
 		"query.key": func(n int) weir.Request { return weir.Request{Query: "key=" + strings.Repeat("x", n+15<<10)} },
 	} {
 		for mode, status := range map[weir.Mode]int{weir.Enforce: 400, weir.Shadow: 200} {
-			g := rigOf(t, withBudgets("9/hour", budgets{"b": {Per: per(part), Limit: "1/hour", Mode: mode}}, weir.Route{Match: "/{id}"}))
+			g := rigOf(t, withBudgets("9/hour", budgets{"b": {Per: per(part), Limit: "1/hour", Mode: mode, WhenMissing: weir.Skip}}, weir.Route{Match: "/{id}"}))
 			expect(t, part+" at the limit", g.decide(request(1024)).Outcome, weir.Allowed)
 			d, err := g.Decide(t.Context(), request(1025))
 			expect(t, part+" past it", fmt.Sprint(d.Status(), d.By, d.Budget, errors.Is(err, weir.ErrKeyTooLong)), fmt.Sprint(status, weir.ByKey, "b", mode == weir.Enforce))

@@ -13,7 +13,7 @@ import (
 func (l *Limiter) Allow(ctx context.Context, key string) (allowed bool, retryAfter time.Duration, err error) {
 	if sole := l.plan.Load().Sole; sole != nil && key != "" && l.onFinish == nil && !l.stores.Shared() {
 		var room [96]byte
-		if l.stores.Local.ChargeInPlace(&sole.Stored, store.AppendPrincipal(room[:0], "", key, netip.Addr{})) {
+		if l.stores.Local.ChargeInPlace(sole.Stored, store.AppendPrincipal(room[:0], "", key, netip.Addr{})) {
 			return true, 0, nil
 		}
 	}

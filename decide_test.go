@@ -213,7 +213,7 @@ func TestExplain(t *testing.T) {
 		{weir.Request{Path: "/v1/../x"}, weir.Explanation{Route: -1, Ambiguous: true, Cost: 1}},
 		{weir.Request{Path: "/v1/x", Person: "u1"}, weir.Explanation{
 			Route: 1, Resource: "db", Cost: 2, Principal: weir.Principal{Person: "u1"}, Tier: "big",
-			Category: "read", Mode: weir.Shadow, Algorithm: weir.SlidingWindowCounter,
+			Category: "read", Mode: weir.Shadow, Algorithm: weir.SlidingWindow,
 			Limits: []weir.Limit{{Count: 9, Period: time.Second}, {Count: 90, Period: time.Minute}},
 			Trial:  []weir.Limit{{Count: 5, Period: time.Hour}},
 		}},

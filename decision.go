@@ -65,18 +65,19 @@ type Cause uint8
 
 // The causes.
 const (
-	ByEdge  Cause = iota + 1
-	ByLimit       // the category's or a named budget's
-	ByTrial       // of any budget, or of the edge
-	ByPath        // see ErrAmbiguousPath
-	ByStore       // see ErrStoreUnavailable
-	ByBlock       // an Override
-	ByKey         // see ErrKeyTooLong
+	ByEdge     Cause = iota + 1
+	ByLimit          // the category's or a named budget's
+	ByTrial          // of any budget, or of the edge
+	ByPath           // see ErrAmbiguousPath
+	ByStore          // see ErrStoreUnavailable
+	ByBlock          // an Override
+	ByKey            // see ErrKeyTooLong
+	ByIdentity       // none where one is required, or a bad key
 )
 
-var causeNames = []string{"", "edge", "limit", "trial", "path", "store", "block", "key"}
+var causeNames = []string{"", "edge", "limit", "trial", "path", "store", "block", "key", "identity"}
 
-// String returns "edge", "limit", "trial", "path", "store", "block" or "key".
+// String returns "edge", "limit", "trial", "path", "store", "block", "key" or "identity".
 func (c Cause) String() string { return nameOf(c, causeNames) }
 
 // MarshalText returns what String does.
@@ -201,7 +202,7 @@ func (d *Decision) Shown() (limit Limit, remaining int, reset time.Duration) {
 }
 
 // Status returns the HTTP status of the decision: 200 if it is allowed, 429
-// for a refusal and 403 for a block. After an error it is 400 for
+// for a refusal, 403 for a block, and 401 or 503 for want of an identity. After an error it is 400 for
 // [ErrCostTooHigh], [ErrAmbiguousPath] and [ErrKeyTooLong], 503 for
 // [ErrStoreUnavailable], and otherwise 500.
 func (d *Decision) Status() int { return d.told().Status() }

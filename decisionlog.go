@@ -80,7 +80,7 @@ func (r *Record) LogLine() *LogLine {
 		Application: d.Principal.Application, Person: d.Principal.Person, Tier: d.Tier,
 		Category: d.Category, Budget: d.Budget, Cost: d.Cost, Outcome: d.Outcome.String(), By: d.By.String(),
 		RetryAfter: answer.Seconds(d.RetryAfter.Milliseconds()), Trial: d.Checks.Trial.String(), EdgeTrial: d.Checks.EdgeTrial.String(),
-		Fallback: d.Fallback, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: req.Preflight,
+		Fallback: d.Fallback, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: req.Preflight, BadKey: req.Credential >= UncheckedKey,
 		CategoryGiven: req.Category != "", CostGiven: req.Cost != 0, TierAssigned: d.tierAssigned,
 		Begun: d.begun, AddedCost: r.Kind == AddedCost, EnvoyRules: r.Kind == EnvoyCall, End: r.end,
 	}

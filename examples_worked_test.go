@@ -97,7 +97,8 @@ func TestWorkedExamples(t *testing.T) {
 		limit     string
 		steps     []step
 	}{
-		{"", "10/minute", []step{{0, 10, 0, 61}, {20.5, 0, 0, 40}, {75, 0, 3, 0}}},
+		{"", "10/minute", []step{{10, 4, 6, 0}, {20, 6, 0, 48}, {67.5, 0, 4, 0}}},
+		{weir.SlidingWindowCounter, "10/minute", []step{{0, 10, 0, 61}, {20.5, 0, 0, 40}, {75, 0, 3, 0}}},
 		{weir.SlidingWindowCounter, "2/second;3/minute", []step{{0, 1, 1, 0}, {3, 2, 0, 58}}},
 		{weir.FixedWindow, "60/minute", []step{{7, 60, 0, 60}, {36, 0, 0, 31}, {67, 0, 60, 0}}},
 		{weir.SlidingLog, "3/minute", []step{{0, 1, 2, 0}, {10, 1, 1, 0}, {20, 1, 0, 40}, {30, 0, 0, 30}}},

@@ -15,10 +15,11 @@ import (
 //	what objects                           outcome       cause
 //	a block                                refused       block
 //	the edge, enforced                     refused       edge
+//	no identity, or a bad key              refused       identity
 //	an ambiguous path, too long a key      refused       path, key
 //	a store that does not answer           refused       store
 //	an enforced budget                     refused       limit
-//	the edge, a path or a key, in shadow   would_refuse  edge, path, key
+//	any of those above, in shadow          would_refuse  edge, identity, path, key
 //	a budget in shadow                     would_refuse  limit
 //	the edge's trial, then any other       would_refuse  trial
 //	nothing                                allowed

@@ -176,7 +176,7 @@ func TestCostSkipsABudgetOfStatuses(t *testing.T) {
 	_, p := g.begin(u1)
 	p.SetCost(300)
 	g.finish(p, 401)
-	g.must(g.Limiter.AddCost(t.Context(), weir.Request{Person: "u1", Cost: 200}))
+	g.must(g.AddCost(t.Context(), weir.Request{Person: "u1", Cost: 200}))
 	expect(t, "left", g.left(), "4 500")
 }
 
@@ -191,7 +191,7 @@ func TestTickets(t *testing.T) {
 		return ticket
 	}
 	finish := func(ticket string, cost int) {
-		p, err := g.Limiter.Resume(ticket)
+		p, err := g.Resume(ticket)
 		p.SetCost(cost)
 		g.must(weir.Decision{}, errors.Join(err, p.Finish(t.Context(), 200)))
 	}
@@ -210,7 +210,7 @@ func TestTickets(t *testing.T) {
 	expect(t, "lines", strings.Count(lines.String(), "\n"), 1)
 	expect(t, "the finished one's end", strings.Contains(lines.String(), `"begun":true,"status":200,"duration_ms":300000,"settled":{"b":30}`), true)
 	for _, bad := range []string{"", "e30", ticket[:len(ticket)/2], "!"} {
-		_, err := g.Limiter.Resume(bad)
+		_, err := g.Resume(bad)
 		expect(t, "the error for "+bad, fmt.Sprint(err), "weir: that is not a ticket")
 	}
 }
@@ -227,7 +227,7 @@ func FuzzTicket(f *testing.F) {
 	f.Fuzz(func(t *testing.T, ticket string) {
 		g := rigOf(t, policy)
 		g.begin(r)
-		p, _ := g.Limiter.Resume(ticket)
+		p, _ := g.Resume(ticket)
 		g.finish(p, 500)
 		all, _ := g.UsageOf(t.Context(), r)
 		expect(t, "left", fmt.Sprint(all[0].Remaining, all[1].Remaining), "8 993")

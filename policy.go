@@ -47,6 +47,7 @@ type (
 	StoreFailure = policy.StoreFailure
 	Trial        = policy.Trial
 	Values       = policy.Values
+	WhenMissing  = policy.WhenMissing
 )
 
 // Package policy describes these values.
@@ -55,10 +56,14 @@ const (
 	Shadow  = policy.Shadow
 	Off     = policy.Off
 
+	SlidingWindow        = policy.SlidingWindow
 	SlidingWindowCounter = policy.SlidingWindowCounter
 	FixedWindow          = policy.FixedWindow
 	SlidingLog           = policy.SlidingLog
 	TokenBucket          = policy.TokenBucket
+
+	StandIn = policy.StandIn
+	Skip    = policy.Skip
 
 	PerPeriod = policy.PerPeriod
 	Quota     = policy.Quota

@@ -18,10 +18,12 @@ type Request struct {
 	// overrides. One that is named as another part of a key, such as
 	// "path.project", stands in for that part: see [Key].
 	Values Values
+	// Credential says what was wrong with one that gave no identity.
+	Credential Credential
 	// Address is the client's. The edge counts it, and it is the principal
 	// when there is no application and no person.
 	Address netip.Addr
-	// Identify, if set, replaces Application, Person, Tier and Values. It is
+	// Identify, if set, replaces the fields that an Identity has. It is
 	// called once the edge has let the request in, so a flood never reaches it.
 	Identify func(context.Context) Identity
 
@@ -50,8 +52,24 @@ type Request struct {
 type Identity struct {
 	Application, Person, Tier string
 	Values                    Values
+	Credential                Credential
 }
+
+// A Credential says why the one that a request carried gave no identity. With the
+// zero Credential there was none, or it is the API's to judge.
+type Credential uint8
+
+// The reasons, each graver than the last.
+const (
+	// UncheckedToken could not be put to its provider. Where identity is required, that is a 503.
+	UncheckedToken Credential = iota + 1
+	// UncheckedKey is an API key that cannot be looked up yet, which is a 503.
+	UncheckedKey
+	// BadKey is an API key that was revoked or never issued, which is a 401.
+	BadKey
+)
 
 func (r *Request) setIdentity(id Identity) {
 	r.Application, r.Person, r.Tier, r.Values = id.Application, id.Person, id.Tier, id.Values
+	r.Credential = id.Credential
 }

@@ -1,6 +1,7 @@
 package weir
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -32,7 +33,8 @@ func (l *Limiter) Usage(ctx context.Context, who Principal, tier string) ([]Usag
 
 // UsageOf returns what a caller has left under every limit that counts it, in
 // the categories and then in the named budgets that r has a key in, whatever its
-// route. It charges nothing, leaves out the edge, and does not call r.Identify.
+// route. A stand-in is listed once it has spent something, since r may only be
+// missing what the caller has. It charges nothing, leaves out the edge, and does not call r.Identify.
 func (l *Limiter) UsageOf(ctx context.Context, r Request) ([]Usage, error) {
 	all, q := l.usageQuery(&r, false)
 	if err := l.stores.LookUp(ctx, q); err != nil {
@@ -80,7 +82,10 @@ func withVerdicts(all []Usage, q *store.Query) []Usage {
 		all[i].Remaining = int(it.Verdict.Remaining)
 		all[i].Reset = time.Duration(it.Verdict.Reset) * time.Millisecond
 	}
-	return all
+	spentIn := func(budget string) bool {
+		return slices.ContainsFunc(all, func(u Usage) bool { return u.Budget == budget && u.Remaining < cmp.Or(u.Limit.Burst, u.Limit.Count) })
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(u Usage) bool { return u.Key.StandIn && !spentIn(u.Budget) })
 }
 
 // lookUp works out whom r is from, for anything but a decision.
@@ -94,10 +99,11 @@ func (l *Limiter) lookUp(r *Request) (*plan.Caller, []*plan.Override) {
 // budget that is counted per principal. For an address that includes the budgets
 // per address, and this process's edge. To reset one, use [Limiter.ResetBudget].
 func (l *Limiter) Reset(ctx context.Context, who Principal) error {
-	c, _ := l.lookUp(&Request{Application: who.Application, Person: who.Person, Address: who.Address})
-	for _, b := range c.Plan.Budgets {
-		if b.Parts == store.Principal || b.Parts == "address" && c.Principal.Address.IsValid() {
-			if err := l.reset(ctx, c, b); err != nil {
+	r := Request{Application: who.Application, Person: who.Person, Address: who.Address}
+	isAddress := who.Application == "" && who.Person == "" && who.Address.IsValid()
+	for _, b := range l.plan.Load().Budgets {
+		if b.Parts == store.Principal || b.Parts == "address" && isAddress {
+			if err := l.reset(ctx, &r, b); err != nil {
 				return err
 			}
 		}
@@ -107,18 +113,26 @@ func (l *Limiter) Reset(ctx context.Context, who Principal) error {
 
 // ResetBudget forgets what r's key has spent in one category or named budget,
 // or at this process's "edge". It does not call r.Identify. The error is
-// [ErrNoSuchKey] if there is no such budget, or r lacks a part of its key.
+// [ErrNoSuchKey] if there is no such budget, or r lacks a part of its key
+// and has spent nothing as a stand-in.
 func (l *Limiter) ResetBudget(ctx context.Context, name string, r Request) error {
-	c, _ := l.lookUp(&r)
-	b := c.Plan.BudgetNamed(name)
+	b := l.plan.Load().BudgetNamed(name)
 	if b == nil {
 		return fmt.Errorf("%w: the policy has no category or budget %.64q", ErrNoSuchKey, name)
 	}
-	return l.reset(ctx, c, b)
+	return l.reset(ctx, &r, b)
 }
 
-func (l *Limiter) reset(ctx context.Context, c *plan.Caller, b *plan.Budget) error {
+func (l *Limiter) reset(ctx context.Context, r *Request, b *plan.Budget) error {
+	c, _ := l.lookUp(r)
 	key, ok := c.Key(b)
+	if readable, _ := b.ReadKey(key); ok && readable.StandIn {
+		spent, err := l.UsageOf(ctx, *r)
+		if err != nil {
+			return err
+		}
+		ok = slices.ContainsFunc(spent, func(u Usage) bool { return u.Budget == b.Name })
+	}
 	if !ok {
 		return fmt.Errorf("%w: %q is counted per %s, so give each of those", ErrNoSuchKey, b.Name, b.Per)
 	}
@@ -126,7 +140,7 @@ func (l *Limiter) reset(ctx context.Context, c *plan.Caller, b *plan.Budget) err
 	for _, g := range b.Groups {
 		if name := g.Stored.StoredName(); !names[name] {
 			names[name] = true
-			q.Add(key, store.Item{Budget: &g.Stored})
+			q.Add(key, store.Item{Budget: g.Stored})
 		}
 	}
 	if b.Kind == EdgeBudget {

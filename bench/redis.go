@@ -23,19 +23,19 @@ const redisKeys = 10_000
 func redisSuite() []contest {
 	ctx, addr := context.Background(), startRedis()
 	ours := []limiter{
-		weirOnRedis(ctx, addr, "weir, two limits", weir.SlidingWindowCounter),
-		weirOnRedis(ctx, addr, "weir, two limits, token-bucket", weir.TokenBucket),
-		weirOnRedis(ctx, addr, "weir, two limits, sliding-log", weir.SlidingLog),
+		weirOnRedis(ctx, addr, "weir, two limits", "", true),
+		weirOnRedis(ctx, addr, "weir, two limits, token-bucket", weir.TokenBucket, true),
+		weirOnRedis(ctx, addr, "weir, two limits, sliding-log", weir.SlidingLog, true),
 	}
 	crowd := func(l limiter) float64 { return timeDecisions(l, redisKeys, 256, 1) / 1000 }
 
 	plain := contest{title: "Redis, 256 goroutines over 10,000 keys", unit: "µs"}
-	plain.enter(crowd, redisPeers(addr, false), ours[0])
+	plain.enter(crowd, redisPeers(addr, false), weirOnRedis(ctx, addr, "weir, one limit", "", false), ours[0])
 	piped := contest{title: "The same, with peers auto-pipelined", unit: "µs"}
 	piped.enter(crowd, redisPeers(addr, true), ours...)
 	cancellable, cancel := context.WithCancel(ctx)
 	stops = append(stops, cancel)
-	alone := latencyContest([]limiter{ours[0], weirOnRedis(cancellable, addr, "weir, with a context that can end", "")}, redisPeers(addr, false))
+	alone := latencyContest([]limiter{ours[0], weirOnRedis(cancellable, addr, "weir, with a context that can end", "", true)}, redisPeers(addr, false))
 	memory := contest{title: "Redis's memory for each of 100,000 principals", unit: "bytes", rounds: 1}
 	memory.enter(func(l limiter) float64 { return redisMemory(addr, l) }, redisPeers(addr, false)[:1], ours...)
 	return []contest{plain, piped, alone, memory}
@@ -55,11 +55,11 @@ func emptyRedis(addr string) *redis.Client {
 	return client
 }
 
-func weirOnRedis(ctx context.Context, addr, name string, algorithm weir.Algorithm) limiter {
+func weirOnRedis(ctx context.Context, addr, name string, algorithm weir.Algorithm, two bool) limiter {
 	return limiter{name, func(count int) (allowFunc, func()) {
 		_ = emptyRedis(addr).Close()
 		store := must(redisstore.Open("redis://"+addr, redisstore.Options{Timeout: 5 * time.Second}))
-		return openWeir(ctx, algorithm, true, count, store), func() { _ = store.Close() }
+		return openWeir(ctx, algorithm, two, count, store), func() { _ = store.Close() }
 	}}
 }
 

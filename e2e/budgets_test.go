@@ -163,20 +163,21 @@ func TestEveryDoorKnowsEveryPartOfAKey(t *testing.T) {
 
 func TestWhatWeakensABudgetIsLogged(t *testing.T) {
 	t.Parallel()
-	g := start(t, setup{policy: limited("1/hour", byMember, "budgets: {organization: {per: value.org, limit: 5/hour}}"), args: []string{"--max-principals", "8"}})
+	g := start(t, setup{policy: limited("1/hour", byMember, "budgets: {organization: {per: value.org, limit: 5/hour}, team: {per: value.org, limit: 5/hour, when_missing: skip}}"), args: []string{"--max-principals", "8"}})
 	for i := range 12 {
 		g.get("/", "X-User", fmt.Sprint("u", i))
 	}
-	g.WaitFor("has never applied", `"budget":"organization"`)
+	g.WaitFor("has never had its key", `"budget":"organization"`)
 	g.WaitFor("overflow", "--max-principals")
-	g.wantMetric(12, "weir_budget_skipped_total", "budget", "organization")
+	g.wantMetric(0, "weir_budget_skipped_total", "budget", "organization")
+	g.wantMetric(12, "weir_budget_skipped_total", "budget", "team")
 }
 
 func TestOverridesInTheRegistry(t *testing.T) {
 	t.Parallel()
 	policy := "version: 1\nalgorithm: fixed-window\ncategories: {default: {limit: 50/hour, tiers: {pro: 60/hour, none: 0/minute}}}\n" + byMember + "\n"
 	args := []string{"--database", filepath.Join(t.TempDir(), "weir.db")}
-	one, other := start(t, setup{policy: policy + "budgets: {organization: {per: value.org, limit: 40/hour}}", args: args}), start(t, setup{policy: policy, args: args})
+	one, other := start(t, setup{policy: policy + "budgets: {organization: {per: value.org, limit: 40/hour, when_missing: skip}}", args: args}), start(t, setup{policy: policy, args: args})
 	u1 := []string{"X-User", "u1", "X-Plan", "pro"}
 
 	if r := one.appAs(adminToken, "", "budgets", "--person", "u1"); !strings.Contains(r.stderr, "credentials is not known here") {

@@ -14,7 +14,7 @@ import (
 )
 
 // untilRefused makes calls until one is refused, and checks how many passed and
-// by which limit. A sliding window that turns meanwhile lets a few more through.
+// by which limit. A slot that expires meanwhile would let more through.
 func untilRefused(t *testing.T, limit int, call func(i int) answer) {
 	t.Helper()
 	began := time.Now()
@@ -29,7 +29,7 @@ func untilRefused(t *testing.T, limit int, call func(i int) answer) {
 }
 
 func TestSaaSAPI(t *testing.T) {
-	// The test's own address stands for a proxy, so that it can call from the office.
+	// The test's own address stands for a proxy, so that it can call from other addresses.
 	policy := example(t, "saas-api.yaml") + "trusted_proxies: [127.0.0.1]\n"
 	aloneAndTogether(t, setup{policy: policy, upstream: http.HandlerFunc(scripted), env: []string{"JWT_SECRET=" + jwtSecret}}, func(t *testing.T, f fleet) {
 		as := func(person any, org, plan string) []string {
@@ -59,7 +59,7 @@ func TestSaaSAPI(t *testing.T) {
 		untilRefused(t, 5, func(i int) answer {
 			return f[i%3].do("POST", f[i%3].url, fmt.Sprint("/login.json?status=", 401+i%2*2), "X-Forwarded-For", "203.0.113.2")
 		})
-		wantUntouched(t, f[0].get("/", append(as(1, "a", ""), "X-Forwarded-For", "10.1.2.3")...))
+		wantUntouched(t, f[0].get("/", bearer(identitytest.HS256(t, jwtSecret, identitytest.Claims{"sub": "uptime-monitor"}))...))
 
 		wantStatus(t, f[0].get("/", as(1, "=1+1", "pro")...), http.StatusOK)
 		for range 100 {
@@ -87,18 +87,17 @@ func TestLanguageModelAPI(t *testing.T) {
 			key := bearer(f[0].app("key", "issue", id))
 			for _, g := range f {
 				testenv.Eventually(t, "the key to work", func() bool {
-					g.get("/?status=500", key...)
-					return g.arrivals()[len(g.arrivals())-1].header.Get("X-Application") == id
+					return g.get("/?status=500", key...).status == http.StatusInternalServerError && g.arrivals()[len(g.arrivals())-1].header.Get("X-Application") == id
 				})
 			}
 			f[0].app("reset", "--application", id)
-			f[0].app("reset", "--budget", "default", "--address", "127.0.0.1")
 			return key
 		}
 		plain, verified := keyOf("plain", `{}`), keyOf("verified", `{"tier":"verified"}`)
 
-		f[0].get("/", "X-Application", "verified", "X_Application", "verified")
-		if h := f[0].arrivals()[len(f[0].arrivals())-1].header; len(h["X-Application"])+len(h["X_application"]) > 0 {
+		wantStatus(t, f[0].get("/", "X-Application", "verified"), http.StatusUnauthorized)
+		f[0].get("/?status=500", append(plain, "X-Application", "verified", "X_Application", "verified")...)
+		if h := f[0].arrivals()[len(f[0].arrivals())-1].header; fmt.Sprint(h["X-Application"], h["X_application"]) != "[plain] []" {
 			t.Errorf("a caller named its own application: %v", h)
 		}
 		for want, key := range map[int][]string{3: plain, 30: verified} {

@@ -112,10 +112,10 @@ func TestAPIKeys(t *testing.T) {
 	if got := g.arrivals()[0].header.Get("X-API-Key"); got != first {
 		t.Errorf("the upstream got the key as %q", got)
 	}
-	// Unknown keys, and none, share the address's budget.
-	wantAllowed(t, with(first+"A"), 60, 59)
-	wantAllowed(t, with("unknown"), 60, 58)
-	wantAllowed(t, g.get("/"), 60, 57)
+	wantStatus(t, with(first+"A"), http.StatusUnauthorized)
+	// Keys that are not weir's, and none, share the address's budget.
+	wantAllowed(t, with("unknown"), 60, 59)
+	wantAllowed(t, g.get("/"), 60, 58)
 
 	g.app("set", "acme", "--tier", "verified")
 	wantAllowed(t, with(first), 600, 597)
@@ -123,11 +123,11 @@ func TestAPIKeys(t *testing.T) {
 
 	id := strings.Split(first, "_")[2]
 	g.app("key", "revoke", "acme", id)
-	wantAllowed(t, with(first), 60, 56)
+	wantStatus(t, with(first), http.StatusUnauthorized)
 	wantAllowed(t, with(second), 600, 596)
 	// Whoever finds a leaked key has the whole of it to hand.
 	g.app("key", "revoke", "acme", second)
-	wantAllowed(t, with(second), 60, 55)
+	wantStatus(t, with(second), http.StatusUnauthorized)
 
 	listed := g.app("key", "list", "acme")
 	wantText(t, listed, "KEY ID NAME ISSUED REVOKED", id+" build server")

@@ -153,7 +153,8 @@ func (r *tour) useBudgets() {
 	r.noteAnswer("POST /v1/finish", r.send("POST", "http://"+r.listener("check")+"/v1/finish", fmt.Sprintf(`{"ticket":%q,"status":200,"cost":7}`, begin())))
 	r.ticket = begin()
 	testenv.Eventually(r.t, "the totals", func() bool {
-		return strings.Contains(r.api("GET", "/v1/usage?budget=tokens", "").body, `"person":"vip"`)
+		totals := r.api("GET", "/v1/usage?budget=tokens", "").body
+		return strings.Contains(totals, `"person":"vip"`) && strings.Contains(totals, `"address"`) && strings.Contains(totals, `"application"`)
 	})
 	r.call("GET", "/v1/usage?budget=tokens", "")
 }
@@ -246,8 +247,13 @@ func TestDecisionLogOfTheReleaseReplaysAlike(t *testing.T) {
 }
 
 func decisionLogOfTheReleaseReplaysAlike(t *testing.T, r release) {
-	again := filepath.Join(t.TempDir(), "again.jsonl")
-	if ran := runWeir(t, nil, "", "replay", "--policy", r.path(t, "policy.yaml"), "--decisions", again, r.path(t, "decisions.jsonl")); ran.status != 0 {
+	again, policy := filepath.Join(t.TempDir(), "again.jsonl"), filepath.Join(t.TempDir(), "policy.yaml")
+	// This is the changelog's step for keeping what the release did.
+	upgraded := strings.ReplaceAll(r.read(t, "policy.yaml"), "per: application,", "per: application, when_missing: skip,")
+	if err := os.WriteFile(policy, []byte(upgraded), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if ran := runWeir(t, nil, "", "replay", "--policy", policy, "--decisions", again, r.path(t, "decisions.jsonl")); ran.status != 0 {
 		t.Fatalf("%+v", ran)
 	}
 	if got, want := verdictsIn(t, again), verdictsIn(t, r.path(t, "decisions.jsonl")); !slices.Equal(got, want) {

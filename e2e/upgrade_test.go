@@ -22,6 +22,7 @@ import (
 
 // No limit here gives back a request while the test runs.
 const upgradePolicy = `version: 1
+algorithm: sliding-window-counter # as the changelog advises
 identity: [{api_key: {}}, {header: {person: X-User, from: [127.0.0.1]}}]
 categories:
   default: {limit: 3/day, algorithm: fixed-window, tiers: {verified: 90000/day}}
@@ -180,6 +181,7 @@ func TestFleetIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 func TestReleasedNodeSharesBudgetsWithANewOne(t *testing.T) {
 	t.Parallel()
 	const policy = `version: 1
+algorithm: sliding-window-counter
 categories:
   counter: {limit: 30/30 days;90/300 days}
   fixed: {limit: 30/hour, algorithm: fixed-window, trial: 10/hour}

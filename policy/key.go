@@ -50,6 +50,8 @@ type Key struct {
 	// Values has each value by its name, and the other parts by theirs, such as
 	// "path.project". A header's or a query's is there only as a hash.
 	Values Values `json:"values,omitzero"`
+	// StandIn is set if the request lacked a part. The key then has its whole principal.
+	StandIn bool `json:"stand_in,omitempty"`
 }
 
 // String describes the key on one line, such as "path.project=maps value.org=acme".
@@ -63,6 +65,9 @@ func (k Key) String() string {
 	}
 	for name, text := range k.Values.All() {
 		words = append(words, keypart.OfValuesName(name)+"="+quoteIfNeeded(text))
+	}
+	if k.StandIn {
+		return cmp.Or(strings.Join(words, " "), "anonymous") + " (stand-in)"
 	}
 	return cmp.Or(strings.Join(words, " "), "everyone")
 }

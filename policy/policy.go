@@ -13,7 +13,7 @@ import (
 // Every zero field has a default, and the zero Policy limits nothing.
 type Policy struct {
 	// Mode and Algorithm apply to the edge and to every category and budget that
-	// does not set its own. The defaults are Enforce and SlidingWindowCounter.
+	// does not set its own. The defaults are Enforce and SlidingWindow.
 	Mode      Mode
 	Algorithm Algorithm
 
@@ -23,6 +23,10 @@ type Policy struct {
 	// Usage has the gateway and the middleware answer GET /.weir/usage, which
 	// tells callers what they have left.
 	Usage bool
+
+	// IdentityRequired, if true, answers 401 to a request with no application and no
+	// person. Exempt routes and preflights pass.
+	IdentityRequired *bool
 
 	// Edge is the limit per address that is checked before anything else.
 	Edge Edge
@@ -82,6 +86,9 @@ type Algorithm string
 
 // The algorithms.
 const (
+	// SlidingWindow counts in eight slots a period, aligned to the clock. It never
+	// refuses a caller who stays within the count in every true period.
+	SlidingWindow Algorithm = "sliding-window"
 	// SlidingWindowCounter weighs the previous window, aligned to the Unix
 	// epoch, by how much of it lies within the last period.
 	SlidingWindowCounter Algorithm = "sliding-window-counter"
@@ -117,8 +124,9 @@ type Category struct {
 	Algorithm Algorithm
 	// Pinned tells calibration to leave the limits alone.
 	Pinned bool
-	// OnStoreFailure replaces the policy's.
-	OnStoreFailure StoreFailure
+	// OnStoreFailure and IdentityRequired replace the policy's.
+	OnStoreFailure   StoreFailure
+	IdentityRequired *bool
 }
 
 // A Budget is limits that are counted per something other than a category's
@@ -127,8 +135,10 @@ type Budget struct {
 	// Per is the parts of the key: "principal", which is the default,
 	// "application", "person", "address", "value.NAME", "path.NAME" for a
 	// route's {NAME}, "header.NAME" and "query.NAME"; or "everyone" alone.
-	// The budget does not apply to a request that lacks one of them.
 	Per []string
+	// WhenMissing says what becomes of a request that lacks the application, the person,
+	// the address or a value. The default is StandIn. One that lacks any other part is skipped.
+	WhenMissing WhenMissing
 	// Categories are those whose requests meet the budget. Nil means every
 	// request that is not exempt.
 	Categories []string
@@ -144,6 +154,15 @@ type Budget struct {
 	Pinned         bool
 	OnStoreFailure StoreFailure
 }
+
+// WhenMissing says what a [Budget] does with a request that lacks a part of its key.
+type WhenMissing string
+
+// The choices.
+const (
+	StandIn WhenMissing = "principal" // count it by its principal, apart from every real key
+	Skip    WhenMissing = "skip"      // let it pass uncounted
+)
 
 // Settle says what a [Budget] charges up front, and how that is corrected when
 // the request finishes: see weir.Pending.Finish.
@@ -208,7 +227,8 @@ type Override struct {
 	Exempt bool
 	// Tier beats a tier from any other source.
 	Tier string
-	// Limits replace those of the categories and budgets named. An override
+	// Limits replace those of the same kinds in the categories and budgets named:
+	// rates, quotas or places in flight. "unlimited" lifts all three. An override
 	// that names an address alone can also name "edge".
 	Limits map[string]string
 

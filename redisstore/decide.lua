@@ -18,6 +18,9 @@
 -- A state is a string of cells, one for each kind and period that the key has
 -- been charged under. A log's cell holds the time of its newest entry, and its
 -- list counts only while that cell lasts. Places in flight are a sorted set.
+--
+-- A window has a cell for each slot. The newest is where any rule's cell would be, and
+-- its part is the sum of the older ones, which follow the cells of all the rules.
 
 local floor, call, pack, unpack_from = math.floor, redis.call, struct.pack, struct.unpack
 
@@ -37,7 +40,7 @@ local item_count, from = unpack_from('<H', input)
 -- state is not all in their cells. Making them costs more than most decisions do,
 -- so it waits until one is needed.
 local function general()
-  local COUNTER, FIXED, LOG, BUCKET, QUOTA, IN_FLIGHT = 1, 2, 3, 4, 5, 6
+  local COUNTER, FIXED, LOG, BUCKET, QUOTA, IN_FLIGHT, WINDOW = 1, 2, 3, 4, 5, 6, 7
   local MAX_PERIOD = 31622400000
   local RESET_MARK = 86400001 * 8 + FIXED -- the id of the cell that reset.lua leaves
   -- Two cells are within the 44 bytes that Redis keeps in one allocation.
@@ -165,6 +168,67 @@ local function general()
       end
     end
     return fits, charged, expires
+  end
+
+  -- Adds an amount to the slot that t is in. A rule's table has each slot's count by its start.
+  local function add_to_slot(r, t, amount)
+    local start = math.min(t - t % r.slot, r.at)
+    if start <= r.at - r.period then return end
+    local had = r.slots[start] or 0
+    amount = math.min(math.max(amount, -had), r.most_used - r.used)
+    r.slots[start], r.used = had + amount, r.used + amount
+  end
+
+  -- As judge_cells, for windows.
+  local function judge_windows(item, state)
+    local by_id, others, expires, from = {}, '', 0, 1
+    for i = 1, item.count do
+      local r = item[i]
+      r.slot = r.period / 8
+      by_id[r.id], r.slots, r.counter, r.used, r.at = r, {}, nil, 0, now - now % r.slot
+    end
+    while from <= #state do
+      local kind = state:byte(from) % 8
+      local id, at, used, part, rate = unpack_from(kind == BUCKET and BUCKET_CELL or CELL, state, from)
+      local r, after = by_id[id], from + (kind == BUCKET and 24 or 19)
+      if r then
+        if at > r.at then r.at = at end
+        add_to_slot(r, at, used)
+      else
+        local ends = expiry(kind, (id - kind) / 8, at, used, part, rate)
+        if ends > now then others, expires = others .. state:sub(from, after - 1), math.max(expires, ends) end
+        r = kind == COUNTER and by_id[id - COUNTER + WINDOW]
+        if r then r.counter = { at, used, part } end
+      end
+      from = after
+    end
+
+    local fits, cost, newest, older = true, item.cost, '', ''
+    for i = 1, item.count do
+      local r = item[i]
+      if r.used == 0 then
+        r.at = now - now % r.slot
+        for n = 0, r.counter and 7 or -1 do -- as CarryOver does
+          add_to_slot(r, r.counter[1] + n * r.slot - r.period, floor((r.counter[3] + 7 - n) / 8))
+          add_to_slot(r, r.counter[1] + n * r.slot, floor((r.counter[2] + 7 - n) / 8))
+        end
+      end
+      if cost > 0 then
+        if r.used + cost > r.capacity then fits = false end
+        add_to_slot(r, r.at, cost)
+      elseif cost < 0 then
+        add_to_slot(r, r.charged_at, cost)
+      elseif r.seed and r.seed[1] > r.used then
+        r.slots, r.used = {}, 0
+        for n = 2, #r.seed, 2 do add_to_slot(r, r.seed[n], r.seed[n + 1]) end
+      end
+      local latest = r.slots[r.at] or 0
+      newest, expires = newest .. pack(CELL, r.id, r.at, latest, r.used - latest), math.max(expires, r.at + r.period)
+      for start, count in pairs(r.slots) do
+        if start < r.at and count > 0 then older = older .. pack(CELL, r.id, start, count, 0) end
+      end
+    end
+    return fits, newest .. older .. others, expires
   end
 
   local ENTRY = '<i6I7I4' -- at, running total, own cost
@@ -350,6 +414,8 @@ local function general()
       fits, state = judge_places(item, key)
     elseif item.kind == LOG then
       fits, state = judge_log(item, state)
+    elseif item.kind == WINDOW then
+      fits, charged, expires = judge_windows(item, state or '')
     else
       fits, charged, expires = judge_cells(item, state)
     end
@@ -391,7 +457,7 @@ for decision = 1, #order do
   for j = 1, length do
     local item, key = shape[j], keys[done + j]
     local state, charged, expires = changed[key] or found[done + j], nil, nil
-    if state and #state == item.size then
+    if state and item.layout and #state >= item.size then
       local layout = item.layout
       local id1, at1, used1, part1, id2, at2, used2, part2 = unpack_from(layout, state)
       if id1 == item.id1 and at1 > item.since1 and used1 > 0 and used1 + part1 <= item.room1 then
@@ -400,6 +466,7 @@ for decision = 1, #order do
         elseif id2 == item.id2 and at2 > item.since2 and used2 > 0 and used2 + part2 <= item.room2 then
           charged = pack(layout, id1, at1, used1 + item.cost, part1, id2, at2, used2 + item.cost, part2)
         end
+        if charged and #state > item.size then charged = charged .. state:sub(item.size + 1) end
       end
     end
     if not charged then

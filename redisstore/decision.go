@@ -1,6 +1,7 @@
 package redisstore
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"math"
@@ -102,7 +103,7 @@ func (s *Store) appendItem(b []byte, it *store.Item, e *algorithm.Event, seeds [
 	var layout, size int // see LAYOUTS
 	if it.Cost > 0 && len(rules) <= 2 {
 		switch first.Kind {
-		case algorithm.Counter, algorithm.Fixed:
+		case algorithm.Window, algorithm.Counter, algorithm.Fixed:
 			layout, size = len(rules), cellSize*len(rules)
 		case algorithm.Quota:
 			layout, size = 2+len(rules), cellSize*len(rules)
@@ -113,8 +114,11 @@ func (s *Store) appendItem(b []byte, it *store.Item, e *algorithm.Event, seeds [
 	b = appendNumbers(binary.LittleEndian.AppendUint32(b, uint32(it.Needs)), it.Cost)
 	for _, r := range [...]*algorithm.Rule{first, last} {
 		span := r.Period // from the time in a cell to the end of its window
-		if r.Kind == algorithm.Quota {
+		switch r.Kind {
+		case algorithm.Quota:
 			span = 0
+		case algorithm.Window:
+			span /= algorithm.SlotsPerPeriod
 		}
 		b = appendNumbers(b, cellID(r), span, r.Capacity-it.Cost)
 	}
@@ -169,10 +173,10 @@ func (s *Store) appendRules(b []byte, it *store.Item, capacity int64, e *algorit
 // appendSeed writes how much counts against a state, and then the state.
 func appendSeed(b []byte, r *algorithm.Rule, st *algorithm.State, now int64) []byte {
 	numbers := []int64{st.Advance(r, now)}
-	if r.Kind != algorithm.Log {
+	if r.Kind != algorithm.Log && r.Kind != algorithm.Window {
 		numbers = append(numbers, st.At, st.Used, st.Part)
 	}
-	for at, cost := range st.Entries.All() {
+	for at, cost := range st.Charges(r) {
 		numbers = append(numbers, at, cost)
 	}
 	return appendNumbers(append(b, byte(len(numbers))), numbers...)
@@ -244,16 +248,37 @@ func readStates(states []algorithm.State, rules []algorithm.Rule, found string, 
 			states[i] = readLogSummary(found[48*i:])
 		}
 	default:
-		for found != "" {
-			kind, period, st, size := readCell(found)
-			if size == 0 {
-				return false
-			}
-			if i := slices.IndexFunc(rules, func(r algorithm.Rule) bool { return r.Kind == kind && r.Period == period }); i >= 0 {
-				states[i] = st
-			}
-			found = found[size:]
+		return readCells(states, rules, found, e.Now)
+	}
+	return true
+}
+
+// readCells is readStates for the kinds whose state is all in its cells.
+func readCells(states []algorithm.State, rules []algorithm.Rule, found string, now int64) bool {
+	own := rules[0].Kind
+	var counters []algorithm.State // by rule, if any carry over
+	for found != "" {
+		kind, period, cell, size := readCell(found)
+		if size == 0 {
+			return false
 		}
+		found = found[size:]
+		switch i := slices.IndexFunc(rules, func(r algorithm.Rule) bool { return r.Period == period }); {
+		case i < 0:
+		case own == algorithm.Window && kind == algorithm.Window:
+			states[i].At = cmp.Or(states[i].At, cell.At) // the newest slot comes first
+			states[i].AddToSlot(period, cell.At, cell.Used)
+		case own == algorithm.Window && kind == algorithm.Counter:
+			if counters == nil {
+				counters = make([]algorithm.State, len(rules))
+			}
+			counters[i] = cell
+		case own == kind:
+			states[i] = cell
+		}
+	}
+	for i := range counters {
+		states[i].CarryOver(&counters[i], rules[i].Period, now)
 	}
 	return true
 }

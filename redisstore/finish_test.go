@@ -53,7 +53,7 @@ func TestWhatPassedUnlimitedIsSettled(t *testing.T) {
 func TestFinishWhoseAnswerIsLateIsRecordedOnce(t *testing.T) {
 	t.Parallel()
 	for name, strike := range map[string]func(proxy){
-		"delayed": func(p proxy) { p.delay(300 * time.Millisecond) }, "lost": proxy.silence,
+		"delayed": func(p proxy) { p.delay(3 * time.Second) }, "lost": proxy.silence,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -75,7 +75,6 @@ func TestFinishWhoseAnswerIsLateIsRecordedOnce(t *testing.T) {
 			if send() == nil {
 				t.Error("a finish with no answer has succeeded")
 			}
-			time.Sleep(400 * time.Millisecond)
 			p.mend()
 			testenv.Eventually(t, "a finish", func() bool { return send() == nil })
 			testenv.Eventually(t, "the record", func() bool { return records.Load() > 0 })
@@ -143,7 +142,7 @@ func TestUsageIsOneCall(t *testing.T) {
 		if got := left(t, l, "u1"); got != "1 2 3 10000 100000" {
 			t.Fatal(got)
 		}
-		fewest = min(fewest, int(scriptCalls(t, server)))
+		fewest = min(fewest, scriptCalls(t, server))
 	}
 	if fewest != 1 {
 		t.Errorf("it took %d calls", fewest)

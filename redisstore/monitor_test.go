@@ -175,7 +175,7 @@ func TestSlowRedisIsLeftAloneUntilItIsQuick(t *testing.T) {
 	p.mend()
 
 	// A probe gets its answers, but too late for a decision.
-	const delay = timeout + timeout/10
+	const delay = timeout + timeout/2
 	p.delay(delay)
 	together(3*redisstore.MaxBatch, func(int) { wantFallback(t, l, "crowd") })
 	log.want(t, down)

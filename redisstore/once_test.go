@@ -91,8 +91,8 @@ func TestRetryingClientNeverSendsAChargeAgain(t *testing.T) {
 			}
 			s := openOn(t, client, redisstore.Options{})
 
-			loss.text.Store(new("counter"))
-			if n, err := client.Incr(t.Context(), "counter").Result(); n != 2 {
+			loss.text.Store(new("plain-incr"))
+			if n, err := client.Incr(t.Context(), "plain-incr").Result(); n != 2 {
 				t.Fatalf("this client should have run INCR twice: got %d, %v", n, err)
 			}
 

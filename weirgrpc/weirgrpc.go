@@ -152,7 +152,7 @@ func (c *call) respond(ctx context.Context, handle func(context.Context) error) 
 	h, md := http.Header{}, metadata.MD{}
 	c.decision.SetHeaders(h)
 	for name, values := range h {
-		if name != "Content-Type" && name != "Cache-Control" && name != answer.ExposeHeaders {
+		if name != "Content-Type" && name != "Cache-Control" && name != "Www-Authenticate" && name != answer.ExposeHeaders {
 			md.Set(name, values...)
 		}
 	}

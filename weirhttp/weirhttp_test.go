@@ -79,10 +79,10 @@ func expectHeader(t *testing.T, h http.Header, name string, want ...string) {
 
 func TestBudgetRunsDown(t *testing.T) {
 	h := weirhttp.New(limiter(t, "2/minute", weir.Policy{}), weirhttp.Options{})(ok)
-	expect(t, send(h, "GET /", peer), "200 2 1 40 -")
-	expect(t, send(h, "GET /", peer), "200 2 0 41 -")
+	expect(t, send(h, "GET /", peer), "200 2 1 55 -")
+	expect(t, send(h, "GET /", peer), "200 2 0 55 -")
 	w := send(h, "GET /", peer, "Origin: https://app.example")
-	expect(t, w, "429 2 0 41 41")
+	expect(t, w, "429 2 0 55 55")
 	expectHeader(t, w.Header(), "Cache-Control", "no-store")
 	expectHeader(t, w.Header(), "Content-Type", "application/problem+json")
 	expectHeader(t, w.Header(), "Access-Control-Allow-Origin", "*")
@@ -92,7 +92,7 @@ func TestBudgetRunsDown(t *testing.T) {
 	if w.Body.String() != body {
 		t.Errorf("body %s, want %s", w.Body, body)
 	}
-	expect(t, send(h, "GET /", "192.0.2.2:1000"), "200 2 1 40 -")
+	expect(t, send(h, "GET /", "192.0.2.2:1000"), "200 2 1 55 -")
 }
 
 func TestAnswers(t *testing.T) {
@@ -111,17 +111,17 @@ func TestAnswers(t *testing.T) {
 		{"unlimited", "unlimited", weir.Policy{}, cost(0), "GET /", "200 - - - -"},
 		{"closed", "0/minute", weir.Policy{}, cost(0), "GET /", "429 0 0 60 -"},
 		{"closed in shadow", "0/minute", weir.Policy{Mode: weir.Shadow}, cost(0), "GET /", "200 - - - -"},
-		{"three digits", "600/minute", weir.Policy{}, cost(0), "GET /", "200 600 599 40 -"},
+		{"three digits", "600/minute", weir.Policy{}, cost(0), "GET /", "200 600 599 55 -"},
 		{"burst", "10/second burst 40", weir.Policy{Algorithm: weir.TokenBucket}, cost(0), "GET /", "200 40 39 1 -"},
 		{"least remaining", "5/second;9/minute", weir.Policy{}, cost(0), "GET /", "200 5 4 1 -"},
-		{"cost", "5/minute", weir.Policy{}, cost(2), "GET /", "200 5 3 40 -"},
-		{"cost that never fits", "5/minute", weir.Policy{}, cost(6), "GET /", "400 5 5 40 -"},
+		{"cost", "5/minute", weir.Policy{}, cost(2), "GET /", "200 5 3 55 -"},
+		{"cost that never fits", "5/minute", weir.Policy{}, cost(6), "GET /", "400 5 5 0 -"},
 		{"negative cost", "5/minute", weir.Policy{}, cost(-1), "GET /", "500 - - - -"},
 		{"exempt", "5/minute", routes, cost(0), "GET /health", "200 - - - -"},
-		{"route", "5/minute", routes, cost(0), "HEAD /A//%65xport/?q=1", "200 7 4 40 -"},
-		{"absolute target", "5/minute", routes, cost(0), "GET http://api.example/a/export", "200 7 4 40 -"},
-		{"ambiguous path", "5/minute", routes, cost(0), "GET /health/../a/export", "400 7 7 40 -"},
-		{"chosen category", "5/minute", routes, weirhttp.Options{Category: func(*http.Request) string { return "export" }}, "GET /", "200 7 6 40 -"},
+		{"route", "5/minute", routes, cost(0), "HEAD /A//%65xport/?q=1", "200 7 4 55 -"},
+		{"absolute target", "5/minute", routes, cost(0), "GET http://api.example/a/export", "200 7 4 55 -"},
+		{"ambiguous path", "5/minute", routes, cost(0), "GET /health/../a/export", "400 7 7 0 -"},
+		{"chosen category", "5/minute", routes, weirhttp.Options{Category: func(*http.Request) string { return "export" }}, "GET /", "200 7 6 55 -"},
 		{"unknown category", "5/minute", routes, weirhttp.Options{Category: func(*http.Request) string { return "x" }}, "GET /", "500 - - - -"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -193,7 +193,7 @@ func TestHeadersOnEveryKindOfAnswer(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer res.Body.Close()
-			if got, want := summary(res.StatusCode, res.Header), fmt.Sprint(c.status, " 5 4 40 -"); got != want {
+			if got, want := summary(res.StatusCode, res.Header), fmt.Sprint(c.status, " 5 4 55 -"); got != want {
 				t.Errorf("got %q, want %q", got, want)
 			}
 		})
@@ -267,7 +267,7 @@ func TestForgedAddressEarnsNothingAndWarnsOnce(t *testing.T) {
 	h := weirhttp.New(limiter(t, "2/minute", weir.Policy{}), weirhttp.Options{Logger: slog.New(slog.NewTextHandler(&log, nil))})(ok)
 	send(h, "GET /", peer, "X-Forwarded-For: 203.0.113.1")
 	send(h, "GET /", peer, "X-Forwarded-For: 203.0.113.2")
-	expect(t, send(h, "GET /", peer, "X-Forwarded-For: 203.0.113.3"), "429 2 0 41 41")
+	expect(t, send(h, "GET /", peer, "X-Forwarded-For: 203.0.113.3"), "429 2 0 55 55")
 	if strings.Count(log.String(), "if 192.0.2.1 is your proxy, add it to trusted_proxies") != 1 {
 		t.Errorf("want one warning, got:\n%s", &log)
 	}
@@ -336,7 +336,7 @@ func TestEdgeCountsWhatAuthenticationTurnsAway(t *testing.T) {
 	opts := weirhttp.Options{OnDecision: func(weir.Request, weir.Decision) { observed++ }}
 	h := weirhttp.Edge(limiter(t, "60/minute", weir.Policy{Edge: weir.Edge{Limit: "1/minute"}}), opts)(http.NotFoundHandler())
 	expect(t, send(h, "GET /", peer), "404 - - - -")
-	expect(t, send(h, "GET /", peer), "429 1 0 41 41")
+	expect(t, send(h, "GET /", peer), "429 1 0 55 55")
 	if observed != 2 {
 		t.Errorf("observed %d, want 2", observed)
 	}

@@ -36,14 +36,20 @@ func (c *appUsageCmd) Run(s *session) error {
 	if err != nil {
 		return err
 	}
+	// A stand-in comes last, so that it moves no other column.
+	_, anyStandIn := parts["principal"]
+	delete(parts, "principal")
 	names := slices.Sorted(maps.Keys(parts))
-	rows := [][]string{slices.Concat([]string{"budget", "period"}, names, []string{"used", "quota"})}
+	rows := [][]string{slices.Concat([]string{"budget", "period"}, names, []string{"used", "quota", "principal"})}
 	for _, t := range totals {
 		row := []string{t.Budget, t.Period}
 		for _, name := range names {
 			row = append(row, spreadsheetText(t.Parts[name]))
 		}
-		rows = append(rows, append(row, strconv.FormatInt(t.Used, 10), strconv.FormatInt(t.Quota, 10)))
+		rows = append(rows, append(row, strconv.FormatInt(t.Used, 10), strconv.FormatInt(t.Quota, 10), spreadsheetText(t.Parts["principal"])))
+	}
+	for i := 0; i < len(rows) && !anyStandIn; i++ {
+		rows[i] = rows[i][:len(rows[i])-1]
 	}
 	return csv.NewWriter(s.env.Stdout).WriteAll(rows)
 }

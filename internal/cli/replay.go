@@ -18,7 +18,7 @@ import (
 type replayCmd struct {
 	Policy    string `group:"Limits" placeholder:"FILE" help:"The policy to replay."`
 	Limit     string `group:"Limits" placeholder:"60/minute" help:"One limit per principal, in place of a policy."`
-	Algorithm string `group:"Limits" placeholder:"NAME" help:"How --limit counts: sliding-window-counter (default), fixed-window, sliding-log or token-bucket."`
+	Algorithm string `group:"Limits" placeholder:"NAME" help:"How --limit counts: sliding-window (default), sliding-window-counter, fixed-window, sliding-log or token-bucket."`
 	Against   string `group:"Limits" placeholder:"OLD.yaml" help:"An earlier policy: show who is newly refused and who is freed."`
 
 	JSON            bool        `group:"Output" name:"json" help:"Print the whole result as JSON."`

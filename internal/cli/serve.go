@@ -34,7 +34,7 @@ import (
 type serveCmd struct {
 	Policy        string `group:"Limits" env:"WEIR_POLICY" placeholder:"FILE" help:"The policy. It is reloaded when it changes."`
 	Limit         string `group:"Limits" env:"WEIR_LIMIT" placeholder:"60/minute" help:"One limit per address, in place of a policy."`
-	Algorithm     string `group:"Limits" env:"WEIR_ALGORITHM" placeholder:"NAME" help:"How --limit counts: sliding-window-counter (default), fixed-window, sliding-log or token-bucket."`
+	Algorithm     string `group:"Limits" env:"WEIR_ALGORITHM" placeholder:"NAME" help:"How --limit counts: sliding-window (default), sliding-window-counter, fixed-window, sliding-log or token-bucket."`
 	MaxPrincipals int    `group:"Limits" env:"WEIR_MAX_PRINCIPALS" default:"1000000" help:"How many principals to keep in memory."`
 
 	Upstream       string        `group:"Network" env:"WEIR_UPSTREAM" placeholder:"URL" help:"The API: an http://, https:// or h2c:// URL with no path, or unix:PATH."`

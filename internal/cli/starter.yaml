@@ -5,8 +5,8 @@ version: 1
 # would be refused. Change it to enforce when those numbers look right.
 mode: shadow
 
-# Also: fixed-window, sliding-log, token-bucket.
-algorithm: sliding-window-counter
+# Also: fixed-window, sliding-log, token-bucket, sliding-window-counter.
+algorithm: sliding-window
 
 # The limit per address, checked before anything else.
 edge:
@@ -27,6 +27,9 @@ edge:
 #       audience: https://api.example.com
 #       application: client_id
 #       person: sub
+
+# Answers 401 to a request with no identity, unless its route is exempt.
+# identity_required: true
 
 # Each principal has its own budget in each category.
 categories:

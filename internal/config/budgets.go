@@ -31,14 +31,23 @@ func (d *decoder) limitFields(b *weir.Budget) yamldoc.Fields {
 }
 
 func (d *decoder) category(v *yamldoc.Value) weir.Category {
-	var b weir.Budget
-	d.Section(v, "limit: 60/minute", d.limitFields(&b))
-	return weir.Category{Limit: b.Limit, Tiers: b.Tiers, Trial: b.Trial, Mode: b.Mode, Algorithm: b.Algorithm, Pinned: b.Pinned, OnStoreFailure: b.OnStoreFailure}
+	var (
+		b        weir.Budget
+		required *bool
+	)
+	fields := d.limitFields(&b)
+	fields["identity_required"] = yamldoc.Into(&required, d.optionalBoolean)
+	d.Section(v, "limit: 60/minute", fields)
+	return weir.Category{
+		Limit: b.Limit, Tiers: b.Tiers, Trial: b.Trial, Mode: b.Mode, Algorithm: b.Algorithm, Pinned: b.Pinned,
+		OnStoreFailure: b.OnStoreFailure, IdentityRequired: required,
+	}
 }
 
 func (d *decoder) budget(v *yamldoc.Value) (b weir.Budget) {
 	fields := d.limitFields(&b)
 	fields["per"] = yamldoc.Into(&b.Per, d.someOf("value.org", d.keyPart))
+	fields["when_missing"] = yamldoc.Into(&b.WhenMissing, yamldoc.OneOf(d.Decoder, []weir.WhenMissing{weir.StandIn, weir.Skip}))
 	fields["categories"] = yamldoc.Into(&b.Categories, d.someOf("default", d.Text))
 	fields["settle"] = yamldoc.Into(&b.Settle, d.settle)
 	d.Section(v, "per: value.org, limit: 1000/minute", fields)

@@ -15,7 +15,7 @@ import (
 
 var (
 	modes         = []weir.Mode{weir.Enforce, weir.Shadow, weir.Off}
-	algorithms    = []weir.Algorithm{weir.SlidingWindowCounter, weir.FixedWindow, weir.SlidingLog, weir.TokenBucket}
+	algorithms    = []weir.Algorithm{weir.SlidingWindow, weir.SlidingWindowCounter, weir.FixedWindow, weir.SlidingLog, weir.TokenBucket}
 	headerSets    = []weir.HeaderSet{weir.XRateLimit, weir.IETFDraft10}
 	storeFailures = []weir.StoreFailure{weir.FailLocal, weir.FailAllow, weir.FailRefuse}
 )
@@ -48,6 +48,7 @@ func (d *decoder) file(root *yamldoc.Value) *File {
 		"mode":                  yamldoc.Into(&p.Mode, yamldoc.OneOf(d.Decoder, modes)),
 		"algorithm":             yamldoc.Into(&p.Algorithm, yamldoc.OneOf(d.Decoder, algorithms)),
 		"timezone":              yamldoc.Into(&p.Timezone, d.Text),
+		"identity_required":     yamldoc.Into(&p.IdentityRequired, d.optionalBoolean),
 		"usage":                 yamldoc.Into(&p.Usage, d.Boolean),
 		"edge":                  yamldoc.Into(&p.Edge, d.edge),
 		"trusted_proxies":       yamldoc.Into(&p.TrustedProxies, yamldoc.Each(d.prefix)),
@@ -93,6 +94,8 @@ func (d *decoder) limit(v *yamldoc.Value) string {
 	v.Faulty = v.Faulty || slices.ContainsFunc(v.Children, func(item *yamldoc.Value) bool { return item.Faulty })
 	return strings.Join(limits, ";")
 }
+
+func (d *decoder) optionalBoolean(v *yamldoc.Value) *bool { return new(d.Boolean(v)) }
 
 func (d *decoder) tiers(v *yamldoc.Value) map[string]string {
 	return yamldoc.Named(d.Decoder, "verified: 600/minute", d.limit)(v)

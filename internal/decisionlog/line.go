@@ -44,6 +44,8 @@ type Line struct {
 	EdgeTime  Time   `json:"edge_time,omitzero"` // absent when it equals Time
 	EdgeSeq   uint32 `json:"edge_seq,omitempty"`
 	Preflight bool   `json:"preflight,omitempty"`
+	// BadKey marks a request whose API key was revoked, never issued or not to be checked.
+	BadKey bool `json:"bad_key,omitempty"`
 	// These say which values came from the caller and which from the policy,
 	// so that a replay under another policy works out the policy's again.
 	CategoryGiven bool `json:"category_given,omitempty"`

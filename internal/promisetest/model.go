@@ -2,6 +2,7 @@ package promisetest
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -38,7 +39,11 @@ func checksOf(budgets []*drawnBudget, r call) (checks []*check) {
 	for i, b := range budgets {
 		key, applies := "", b.mode != weir.Off
 		for _, part := range b.per {
-			key, applies = key+r.parts[part]+" ", applies && r.parts[part] != ""
+			key += r.parts[part] + " "
+			if r.parts[part] == "" {
+				key += "stand-in " + r.parts["principal"]
+				applies = applies && !strings.HasPrefix(part, "query.") && !strings.HasPrefix(part, "path.") && !strings.HasPrefix(part, "header.")
+			}
 		}
 		limits, listed := b.tiers[r.Tier]
 		if !listed {

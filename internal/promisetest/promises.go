@@ -1,6 +1,7 @@
 package promisetest
 
 import (
+	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -30,9 +31,14 @@ func allOrNothing(w *world) {
 		if s.decide(r).Allowed {
 			charged = r.Cost
 		}
-		for i, after := range enforced(r) {
-			if before[i].Remaining-after.Remaining != charged {
-				w.Fatalf("%+v went to %d, want %d less", before[i], after.Remaining, charged)
+		after := enforced(r)
+		for _, now := range after {
+			had := cmp.Or(now.Limit.Burst, now.Limit.Count) // as a stand-in has, until it is listed
+			if i := slices.IndexFunc(before, func(u weir.Usage) bool { return u.Category+u.Budget == now.Category+now.Budget && u.Limit == now.Limit }); i >= 0 {
+				had = before[i].Remaining
+			}
+			if had-now.Remaining != charged || len(after) < len(before) {
+				w.Fatalf("%+v had %d, want %d more", now, had, charged)
 			}
 		}
 	}

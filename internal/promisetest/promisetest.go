@@ -1,4 +1,4 @@
-// Package promisetest checks the limiter's six promises, as properties of its
+// Package promisetest checks the limiter's promises, as properties of its
 // public API, on random policies with every algorithm and over any store.
 package promisetest
 
@@ -29,17 +29,20 @@ func Run(t *testing.T, open Factory) {
 		"they hold with refunds and debt":           promisesHoldWithRefundsAndDebt,
 	} {
 		for name := range storetest.Kinds {
-			t.Run(promise+"/"+name, func(t *testing.T) {
-				clock := new(storetest.Clock)
-				shared := open(t, clock)
-				storetest.Check(t, func(t *rapid.T) {
-					w := &world{T: t, clock: clock, store: shared, algorithm: weir.Algorithm(name)}
-					clock.Store(storetest.Start + rapid.Int64Range(0, 60_000).Draw(t, "start"))
-					check(w)
-				})
-			})
+			t.Run(promise+"/"+name, func(t *testing.T) { run(t, open, weir.Algorithm(name), check) })
 		}
 	}
+	t.Run("a caller within the limit is never refused", func(t *testing.T) { run(t, open, "", withinTheLimitIsNeverRefused) })
+	t.Run("the default lets little more through", func(t *testing.T) { run(t, open, "", greedGetsTheCount) })
+}
+
+func run(t *testing.T, open Factory, algorithm weir.Algorithm, check func(*world)) {
+	clock := new(storetest.Clock)
+	shared := open(t, clock)
+	storetest.Check(t, func(t *rapid.T) {
+		clock.Store(storetest.Start + rapid.Int64Range(0, 60_000).Draw(t, "start"))
+		check(&world{T: t, clock: clock, store: shared, algorithm: algorithm})
+	})
 }
 
 // A world is the setting of one case.

@@ -99,7 +99,8 @@ func lately(t time.Time) bool { return time.Since(t) < 5*time.Minute }
 
 var refusers = map[string]string{
 	weir.ByEdge.String(): "the edge", weir.ByBlock.String(): "a block", weir.ByPath.String(): "an ambiguous path",
-	weir.ByStore.String(): "a failure of the store", weir.ByKey.String(): "too long a key",
+	weir.ByIdentity.String(): "a missing or bad credential",
+	weir.ByStore.String():    "a failure of the store", weir.ByKey.String(): "too long a key",
 }
 
 // refuser names what refused.

@@ -52,7 +52,7 @@ func version1(t *testing.T, name string) {
 	shows(r.Audit(ctx, "", all))(`[{"id":10,`, `{"id":1,`,
 		`"actor":"moderator m1","action":"verification.approve","application":"acme","detail":"tier \"partner\" to \"verified\"","reason":"checked"`)
 
-	l, err := weir.New(weir.Options{Policy: weir.Policy{Mode: weir.Shadow, Categories: map[string]weir.Category{
+	l, err := weir.New(weir.Options{Policy: weir.Policy{Mode: weir.Shadow, Algorithm: weir.SlidingWindowCounter, Categories: map[string]weir.Category{
 		"default": {Limit: "1/minute", Tiers: map[string]string{"verified": "600/minute"}},
 	}}})
 	check(t, err)

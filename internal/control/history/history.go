@@ -152,7 +152,7 @@ type watchedBudgets struct {
 }
 
 func (all *watchedBudgets) count(r *weir.Record) {
-	// An ambiguous path and too long a key never reach the limits, but enforcing those refuses them.
+	// No identity, an ambiguous path and too long a key never reach the limits, but enforcing those refuses them.
 	d := &r.Decision
 	for i := range r.Budgets {
 		switch b := &r.Budgets[i]; {
@@ -166,7 +166,7 @@ func (all *watchedBudgets) count(r *weir.Record) {
 		}
 	}
 	limit := d.Checks.Limit
-	if d.Outcome == weir.WouldRefuse && d.By == weir.ByPath {
+	if d.Outcome == weir.WouldRefuse && (d.By == weir.ByPath || d.By == weir.ByIdentity) {
 		limit = weir.WouldRefuse
 	} else if r.Kind == weir.EnvoyCall {
 		limit = d.Outcome

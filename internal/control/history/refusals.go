@@ -94,8 +94,14 @@ func Query(who weir.Key) string {
 	for name, text := range who.Values.All() {
 		q.Set(keypart.OfValuesName(name), text)
 	}
+	if who.StandIn {
+		q.Set(standIn, "true")
+	}
 	return q.Encode()
 }
+
+// standIn marks a key that has a principal in the place of a missing part.
+const standIn = "stand_in"
 
 func fromQuery(text string) weir.Key {
 	q, _ := url.ParseQuery(text) // Query wrote it
@@ -106,7 +112,7 @@ func fromQuery(text string) weir.Key {
 			values = append(values, part.ValuesName(), q.Get(name))
 		}
 	}
-	return weir.Key{Application: q.Get("application"), Person: q.Get("person"), Address: address, Values: weir.NewValues(values...)}
+	return weir.Key{Application: q.Get("application"), Person: q.Get("person"), Address: address, Values: weir.NewValues(values...), StandIn: q.Has(standIn)}
 }
 
 // KeyOf returns the key that a principal has in a category.

@@ -152,13 +152,25 @@ type Total struct {
 func (h *History) readTotals(ctx context.Context, rest string, args ...any) ([]Total, error) {
 	return database.All(ctx, h.db, func(scan database.Scan, t *Total) error {
 		err := scan(&t.Budget, &t.Period, &t.Stored, &t.Used, &t.Quota)
-		t.Key, t.Parts, t.Used = fromQuery(t.Stored).String(), map[string]string{}, max(t.Used, 0) // a refund can be written before its charge
-		parts, _ := url.ParseQuery(t.Stored)                                                       // storedKey wrote it
-		for name := range parts {
-			t.Parts[name] = parts.Get(name)
-		}
+		key := fromQuery(t.Stored)
+		t.Key, t.Parts = key.String(), partsOf(key)
+		t.Used = max(t.Used, 0) // a refund can be written before its charge
 		return err
 	}, `SELECT budget, period, key, used, quota FROM weir_usage WHERE budget = $1 AND period = $2 `+rest, args...)
+}
+
+// partsOf has a stand-in as a part of its own, so that nobody takes it for the one that is missing.
+func partsOf(key weir.Key) map[string]string {
+	parts := map[string]string{}
+	if key.StandIn {
+		parts["principal"] = weir.Principal{Application: key.Application, Person: key.Person, Address: key.Address}.String()
+		key = weir.Key{Values: key.Values}
+	}
+	query, _ := url.ParseQuery(Query(key)) // it has just been written
+	for name := range query {
+		parts[name] = query.Get(name)
+	}
+	return parts
 }
 
 // Totals returns up to n of a period's, from the start or else after the one with that Stored.

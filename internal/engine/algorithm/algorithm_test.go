@@ -29,7 +29,7 @@ func TestExpiredStateIsAsGoodAsNone(t *testing.T) {
 	for name, kind := range storetest.Kinds {
 		t.Run(name, func(t *testing.T) {
 			storetest.Check(t, func(t *rapid.T) {
-				r := storetest.Rule(kind, rapid.Int64Range(1, algorithm.MaxCount).Draw(t, "count"), rapid.Int64Range(1000, algorithm.MaxPeriod).Draw(t, "period"))
+				r := storetest.Rule(kind, rapid.Int64Range(1, algorithm.MaxCount).Draw(t, "count"), 1000*rapid.Int64Range(1, algorithm.MaxPeriod/1000).Draw(t, "seconds"))
 				var s algorithm.State
 				now := storetest.Start
 				for range rapid.IntRange(1, 8).Draw(t, "requests") {

@@ -26,6 +26,7 @@ const (
 	Bucket
 	Quota    // windows that turn at the boundaries of a calendar
 	InFlight // places that are held until they are given back
+	Window   // slots that are aligned to the clock
 )
 
 // A Rule is one limit.
@@ -48,10 +49,12 @@ func (r Rule) Refills() bool {
 	return hi < maxHi || hi == maxHi && lo <= maxLo
 }
 
+// narrow is the most that fits the 30 bits of a count in the stores.
+const narrow = 1<<30 - 1
+
 // MostUsed returns where debt stops growing. That is never below the capacity,
 // and keeps a state within the bits that the stores have for it.
 func (r *Rule) MostUsed() int64 {
-	const narrow = 1<<30 - 1
 	switch r.Kind {
 	case Quota:
 		return 1000 * MaxQuota

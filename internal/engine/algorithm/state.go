@@ -1,12 +1,17 @@
 package algorithm
 
-import "math"
+import (
+	"iter"
+	"math"
+	"slices"
+)
 
 // A State is what one key has spent under one kind and period. It holds no
 // allowance, so it stays true when the count changes. A State with no Used and
 // no Part has spent nothing.
 //
 //	          At                Used                Part
+//	Window    newest slot's start  in all its Slots
 //	Counter   window's start    in this window      in the previous window
 //	Fixed     window's start    in this window
 //	Bucket    last charge       whole tokens spent  and this many Period-ths of one
@@ -22,6 +27,7 @@ type State struct {
 	// Entries are a Log's charges, or the places of an InFlight. They are
 	// changed in place.
 	Entries *Entries
+	Slots   Slots
 }
 
 func (s *State) empty() bool { return s.Used|s.Part == 0 }
@@ -46,6 +52,8 @@ func (s *State) Expiry(kind Kind, period int64) int64 {
 // from the future stays where it is, so a clock that steps back grants nothing.
 func (s *State) Advance(r *Rule, now int64) int64 {
 	switch r.Kind {
+	case Window:
+		return s.advanceWindow(r.Period, now)
 	case Counter:
 		return s.advanceCounter(r.Period, now)
 	case Bucket:
@@ -71,6 +79,14 @@ func (s *State) Advance(r *Rule, now int64) int64 {
 func (s *State) charge(r *Rule, cost, left int64, e *Event) int64 {
 	s.Rate = r.Count
 	switch {
+	case r.Kind == Window && 0 < cost && cost <= left:
+		s.Slots[0] += int32(cost)
+		s.Used += cost
+		return left - cost
+	case r.Kind == Window && cost < 0:
+		s.AddToSlot(r.Period, e.ChargedAt, cost)
+	case r.Kind == Window:
+		s.AddToSlot(r.Period, s.At, cost)
 	case r.Kind == InFlight:
 		s.movePlace(cost > 0, e)
 	case r.Kind == Log && cost < 0:
@@ -124,6 +140,8 @@ func (s *State) refund(r *Rule, amount int64, e *Event) {
 func (s *State) fitsAt(r *Rule, cost, now int64) int64 {
 	allowed := r.Capacity - cost // the most that may count against s then
 	switch r.Kind {
+	case Window:
+		return s.windowFallsTo(allowed, r.Period)
 	case Counter:
 		return s.counterFallsTo(allowed, r.Period)
 	case Bucket:
@@ -147,6 +165,8 @@ func (s *State) turnsAt(r *Rule, now int64) int64 {
 		return now + r.Period
 	case s.empty():
 		return now
+	case r.Kind == Window:
+		return s.windowFallsTo(s.Used-1, r.Period)
 	case r.Kind == Bucket:
 		return s.At + s.refillTime(s.Used, r.Period)
 	case r.Kind == Log:
@@ -165,4 +185,34 @@ var ResetMark = Rule{Kind: Fixed, Count: 1, Capacity: 1, Period: Day + 1}
 // ResetSince reports whether s, a ResetMark's, is later than the charge that e refunds.
 func (s *State) ResetSince(e *Event) bool {
 	return s.Used > 0 && (s.At > e.ChargedAt || s.At == e.ChargedAt && s.Part > int64(e.ChargedSeq))
+}
+
+// Charges yields the time and the cost of each charge that a Log or a Window holds, oldest first.
+func (s *State) Charges(r *Rule) iter.Seq2[int64, int64] {
+	if r.Kind != Window {
+		return s.Entries.All()
+	}
+	return func(yield func(at, cost int64) bool) {
+		for age, cost := range slices.Backward(s.Slots[:]) {
+			if cost > 0 && !yield(s.At-int64(age)*(r.Period/SlotsPerPeriod), int64(cost)) {
+				return
+			}
+		}
+	}
+}
+
+// SetCharges is the reverse of Charges, for a state that has its At and none yet. They are end to end.
+func (s *State) SetCharges(r *Rule, charges []int64) {
+	if r.Kind == Window {
+		s.Used, s.Part = 0, 0
+	} else if len(charges) > 0 {
+		s.Entries = new(Entries)
+	}
+	for charge := range slices.Chunk(charges, 2) {
+		if r.Kind == Window {
+			s.AddToSlot(r.Period, charge[0], charge[1])
+		} else {
+			s.Entries.Append(charge[0], charge[1])
+		}
+	}
 }

@@ -28,6 +28,9 @@ const (
 	AmbiguousPath
 	KeyTooLong
 	Blocked
+	NoIdentity
+	BadKey
+	IdentityUnchecked
 	StoreUnavailable
 	Undecided
 )
@@ -36,15 +39,18 @@ var objections = [...]struct {
 	status int
 	detail string
 }{
-	None:             {status: http.StatusOK},
-	UsedUp:           {status: http.StatusTooManyRequests},
-	Closed:           {status: http.StatusTooManyRequests},
-	CostTooHigh:      {http.StatusBadRequest, "The request costs more than the limit allows in a whole period."},
-	AmbiguousPath:    {http.StatusBadRequest, "The path is ambiguous. Send it without dot segments, encoded slashes or backslashes."},
-	KeyTooLong:       {http.StatusBadRequest, "A value that the request is counted by is too long. One in a path or an identity may have 1,024 bytes, and one in a header or a query 16 KiB."},
-	Blocked:          {http.StatusForbidden, "This caller is blocked."},
-	StoreUnavailable: {http.StatusServiceUnavailable, "Rate limits cannot be checked at the moment."},
-	Undecided:        {http.StatusInternalServerError, "Rate limits could not be checked for this request."},
+	None:              {status: http.StatusOK},
+	UsedUp:            {status: http.StatusTooManyRequests},
+	Closed:            {status: http.StatusTooManyRequests},
+	CostTooHigh:       {http.StatusBadRequest, "The request costs more than the limit allows in a whole period."},
+	AmbiguousPath:     {http.StatusBadRequest, "The path is ambiguous. Send it without dot segments, encoded slashes or backslashes."},
+	KeyTooLong:        {http.StatusBadRequest, "A value that the request is counted by is too long. One in a path or an identity may have 1,024 bytes, and one in a header or a query 16 KiB."},
+	Blocked:           {http.StatusForbidden, "This caller is blocked."},
+	NoIdentity:        {http.StatusUnauthorized, "This request needs a valid credential."},
+	BadKey:            {http.StatusUnauthorized, "This API key has been revoked, or was never issued."},
+	IdentityUnchecked: {http.StatusServiceUnavailable, "The credential cannot be checked at the moment."},
+	StoreUnavailable:  {http.StatusServiceUnavailable, "Rate limits cannot be checked at the moment."},
+	Undecided:         {http.StatusInternalServerError, "Rate limits could not be checked for this request."},
 }
 
 // Status returns the HTTP status.
@@ -98,7 +104,9 @@ func (a Answer) SetHeaders(h http.Header) {
 	switch a.Objection {
 	case UsedUp:
 		set("Retry-After", reset)
-	case StoreUnavailable:
+	case NoIdentity, BadKey:
+		set("Www-Authenticate", "Bearer")
+	case StoreUnavailable, IdentityUnchecked:
 		set("Retry-After", "1")
 		expose = "Retry-After"
 	}

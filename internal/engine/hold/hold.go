@@ -125,7 +125,7 @@ func (h *Hold) query(lease int64, change func(*charge) int64) *store.Query {
 	q.Event = algorithm.Event{Now: h.stores.Local.Now(), ChargedAt: h.at, ChargedSeq: h.seq, Renewal: true, Place: h.place, Lease: lease}
 	for i := range h.charges {
 		c := &h.charges[i]
-		q.Items[i] = store.Item{Budget: &c.group.Stored, Key: c.key, Overflowed: c.overflowed, Cost: change(c), Group: groupCharges, Needs: needsTicket}
+		q.Items[i] = store.Item{Budget: c.group.Stored, Key: c.key, Overflowed: c.overflowed, Cost: change(c), Group: groupCharges, Needs: needsTicket}
 	}
 	return q
 }

@@ -92,7 +92,7 @@ func (h *Hold) Ticket(ctx context.Context, record Record) (string, error) {
 	}
 	t := &ticket{At: h.at, Seq: h.seq, Place: h.place, Record: record}
 	for _, c := range h.charges {
-		b := &c.group.Stored
+		b := c.group.Stored
 		t.Charges = append(t.Charges, ticketCharge{b.Name, b.StoredName(), b.Tier, periodsOf(b), b.Per, h.keys[c.key.From:c.key.To], c.overflowed, c.reserve, c.uncharged})
 	}
 	text, _ := json.Marshal(t) // it has nothing that fails to encode
@@ -173,7 +173,7 @@ func groupFor(p *plan.Plan, c *ticketCharge) (best *plan.Group) {
 		if g.CountsRequests || g.Stored.StoredName() != c.Stored {
 			continue
 		}
-		if slices.Equal(periodsOf(&g.Stored), c.Periods) {
+		if slices.Equal(periodsOf(g.Stored), c.Periods) {
 			if g.Stored.Tier == c.Tier {
 				return g
 			}

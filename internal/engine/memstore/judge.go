@@ -31,7 +31,8 @@ func (s *Store) judgeLocked(q *store.Query, it *store.Item, charging algorithm.C
 		s.load(all, &l.rules[i], &states[i], q.Now)
 		logged += states[i].Entries.Len()
 	}
-	if algorithm.Decide(it.Budget.Rules, states, it.Cost, &q.Event, charging, v); v.Charged {
+	algorithm.Decide(it.Budget.Rules, states, it.Cost, &q.Event, charging, v)
+	if v.Charged {
 		s.save(sh, k, all, l, states, logged, q.Now)
 	}
 	if v.Fails() && !q.Peek {
@@ -56,15 +57,10 @@ func (s *Store) noteRefusal(sh *shard, it *store.Item) {
 func (s *Store) save(sh *shard, k key, all cells, l *limits, states []algorithm.State, logged int, now int64) {
 	for i := range states {
 		all.swap(i, s.cellFor(sh, k, &all, l, i, now))
-		all.at(i).save(&states[i], l.marks[i])
-		if states[i].Entries != nil {
-			sh.extend(k, &all)
-		}
-		if all.x != nil {
-			*all.log(i) = states[i].Entries
-		}
+		sh.saveCell(k, &all, i, &states[i], l.rules[i].Kind, l.marks[i])
 	}
-	if sh.noteChange(l, k); l.rules[0].Kind == algorithm.Log {
+	sh.noteChange(l, k)
+	if l.rules[0].Kind == algorithm.Log {
 		s.capLogs(states, logged)
 	}
 }
@@ -81,21 +77,31 @@ func (s *Store) locate(all cells, r *algorithm.Rule) int {
 
 // load sets the zero state st to what is kept for r's kind and period.
 func (s *Store) load(all cells, r *algorithm.Rule, st *algorithm.State, now int64) {
-	i := s.locate(all, r)
-	if i < 0 {
-		return
+	if i := s.locate(all, r); i >= 0 {
+		all.load(i, st, &s.catalog.mark(all.at(i).mark()).rule, now)
 	}
-	c := all.at(i)
-	c.load(st, &s.catalog.mark(c.mark()).rule, now)
-	if all.x != nil {
-		st.Entries = *all.log(i)
+	if i := s.locateCarried(all, r); i >= 0 {
+		var counter algorithm.State
+		all.load(i, &counter, &s.catalog.mark(all.at(i).mark()).rule, now)
+		st.CarryOver(&counter, r.Period, now)
 	}
+}
+
+// locateCarried returns the number of the cell that carries over into r's, or -1.
+func (s *Store) locateCarried(all cells, r *algorithm.Rule) int {
+	if r.Kind != algorithm.Window {
+		return -1
+	}
+	return s.locate(all, &algorithm.Rule{Kind: algorithm.Counter, Period: r.Period})
 }
 
 // cellFor returns the number of the cell for rule i, whose predecessors have
 // theirs: its own, an unused one or a new one. Cells of other periods are left
 // to run out, because the key may return to the tier that charged them.
 func (s *Store) cellFor(sh *shard, k key, all *cells, l *limits, i int, now int64) int {
+	if carried := s.locateCarried(*all, &l.rules[i]); carried >= 0 {
+		s.clearCell(*all, carried)
+	}
 	if own := s.locate(*all, &l.rules[i]); own >= 0 {
 		return own
 	}
@@ -123,9 +129,9 @@ func (s *Store) expired(c *cell, now int64) bool {
 func (s *Store) clearCell(all cells, i int) {
 	if all.x != nil {
 		if s.catalog.mark(all.at(i).mark()).rule.Kind == algorithm.Log {
-			s.logEntries.Add(-int64((*all.log(i)).Len()))
+			s.logEntries.Add(-int64(all.aside(i).log.Len()))
 		}
-		*all.log(i) = nil
+		*all.aside(i) = aside{}
 	}
 	*all.at(i) = cell{}
 }

@@ -152,7 +152,7 @@ func (s *Store) markResetLocked(sh *shard, slot int, l *limits, q *store.Query) 
 	s.catalog.mu.Lock()
 	id := s.catalog.markIDLocked(mark{algorithm.ResetMark, l})
 	s.catalog.mu.Unlock()
-	all.at(0).save(&algorithm.State{At: q.Now, Used: 1, Part: int64(q.Seq)}, id)
+	all.at(0).save(&algorithm.State{At: q.Now, Used: 1, Part: int64(q.Seq)}, algorithm.ResetMark.Kind, id)
 	sh.noteChange(l, k)
 }
 

@@ -35,11 +35,21 @@ type SavedMark struct {
 type SavedRule struct {
 	Kind                    algorithm.Kind
 	Count, Capacity, Period int64
+	// Slotted marks a Window, which is saved as a Log with a charge for each slot.
+	Slotted bool
 }
 
-func savedRule(r algorithm.Rule) SavedRule { return SavedRule{r.Kind, r.Count, r.Capacity, r.Period} }
+func savedRule(r algorithm.Rule) SavedRule {
+	if r.Kind == algorithm.Window {
+		return SavedRule{algorithm.Log, r.Count, r.Capacity, r.Period, true}
+	}
+	return SavedRule{r.Kind, r.Count, r.Capacity, r.Period, false}
+}
 
 func (r SavedRule) rule() algorithm.Rule {
+	if r.Slotted {
+		r.Kind = algorithm.Window
+	}
 	return algorithm.Rule{Kind: r.Kind, Count: r.Count, Capacity: r.Capacity, Period: r.Period}
 }
 
@@ -111,12 +121,12 @@ func (s *Store) appendEntry(out *Snapshot, indexes map[uint32]int64, sh *shard, 
 			index, indexes[c.mark()], out.Marks = int64(len(out.Marks)), int64(len(out.Marks)), append(out.Marks, saved)
 		}
 		var st algorithm.State
-		if c.load(&st, &m.rule, now); all.x != nil {
-			st.Entries = *all.log(i)
-		}
-		out.Entries = append(out.Entries, index, st.At, st.Used, st.Part, int64(st.Entries.Len()))
-		for at, cost := range st.Entries.All() {
+		all.load(i, &st, &m.rule, now)
+		out.Entries = append(out.Entries, index, st.At, st.Used, st.Part, 0)
+		charges := len(out.Entries) - 1
+		for at, cost := range st.Charges(&m.rule) {
 			out.Entries = append(out.Entries, at, cost)
+			out.Entries[charges]++
 		}
 		out.Entries[count]++
 	}
@@ -158,7 +168,7 @@ func (s *Store) Restore(in *Snapshot) error {
 
 func (s *Store) restoreMarks(saved []SavedMark) (ids []uint32, err error) {
 	unusable := func(r SavedRule) bool {
-		return r.Kind < algorithm.Counter || r.Kind > algorithm.Quota || r.Period < 1 || r.Period > algorithm.MaxPeriod || r.Count < 0 || r.Capacity < 0
+		return r.Kind < algorithm.Counter || r.Kind > algorithm.Quota || r.Period < algorithm.SlotsPerPeriod || r.Period > algorithm.MaxPeriod || r.Count < 0 || r.Capacity < 0
 	}
 	for _, m := range saved {
 		if unusable(m.Rule) || m.Rule.Count == 0 || len(m.Limits) == 0 || len(m.Limits) > algorithm.MaxRules || slices.ContainsFunc(m.Limits, unusable) {
@@ -193,7 +203,8 @@ func (s *Store) restoreEntry(sh *shard, k key, marks []uint32, count int64, numb
 		}
 		id, st := marks[numbers[0]], algorithm.State{At: numbers[1], Used: numbers[2], Part: numbers[3]}
 		m, charges := s.catalog.mark(id), numbers[5:][:2*numbers[4]]
-		if numbers = numbers[5+len(charges):]; (m.rule.Kind == algorithm.Log) != (len(charges) > 0) {
+		numbers = numbers[5+len(charges):]
+		if (savedRule(m.rule).Kind == algorithm.Log) != (len(charges) > 0) {
 			return nil, errDamaged
 		}
 		if i == 0 {
@@ -203,20 +214,13 @@ func (s *Store) restoreEntry(sh *shard, k key, marks []uint32, count int64, numb
 				m.limits.account.held.Add(1)
 			}
 		}
-		if i == all.len() || len(charges) > 0 {
-			sh.extend(k, &all)
-		}
 		if i == all.len() {
+			sh.extend(k, &all)
 			all.x.cells = append(all.x.cells, extraCell{})
 		}
-		if all.at(i).save(&st, id); len(charges) > 0 {
-			log := new(algorithm.Entries)
-			for charge := range slices.Chunk(charges, 2) {
-				log.Append(charge[0], charge[1])
-			}
-			*all.log(i) = log
-			s.logEntries.Add(int64(log.Len()))
-		}
+		st.SetCharges(&m.rule, charges)
+		sh.saveCell(k, &all, i, &st, m.rule.Kind, id)
+		s.logEntries.Add(int64(st.Entries.Len()))
 	}
 	return numbers, nil
 }

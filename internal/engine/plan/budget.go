@@ -21,6 +21,8 @@ type Budget struct {
 	key         keyShape
 	base        TierLimits
 	tiers       map[string]*TierLimits
+	mixtures    mixtures
+	style       *answer.Style
 }
 
 // TierLimits are what the requests of one tier face.
@@ -31,7 +33,7 @@ type LimitSet []*Group
 
 // A Group is those of a set's limits that a store counts in one way.
 type Group struct {
-	Stored store.Budget
+	Stored *store.Budget
 	Budget *Budget
 	Limits []answer.Limit // by index in Stored.Rules
 	Kind   policy.LimitKind
@@ -56,25 +58,29 @@ func (b *Budget) CountsStatuses() bool {
 	return len(b.Settle.KeepOn) > 0 && len(b.Settle.From) == 0 && b.Settle.Reserve == nil
 }
 
-// LimitsFor returns what a request of a tier faces, given the overrides that
-// match it. The first of those that says anything about this budget wins.
+// LimitsFor returns what a request of a tier faces, given the overrides that match it.
+// Each kind of limit follows the first of those that names it, or gives a tier that b lists.
 func (b *Budget) LimitsFor(tier string, overrides []*Override) *TierLimits {
 	if tier == "" && len(overrides) == 0 {
 		return &b.base
 	}
 	ofTier, listed := b.tiers[tier]
+	if !listed {
+		ofTier = &b.base
+	}
+	m := mixture{tier: ofTier}
 	for _, o := range overrides {
 		if limits, ok := o.limits[b]; ok {
-			return limits
+			m.add(limits)
 		}
 		if listed && o.Tier == tier {
 			break
 		}
 	}
-	if listed {
+	if m == (mixture{tier: ofTier}) {
 		return ofTier
 	}
-	return &b.base
+	return b.mixed(m)
 }
 
 // List returns the set's limits, by kind and rising period.

@@ -24,6 +24,7 @@ const DefaultCategory = "default"
 
 var (
 	kinds = map[policy.Algorithm]algorithm.Kind{
+		policy.SlidingWindow:        algorithm.Window,
 		policy.SlidingWindowCounter: algorithm.Counter,
 		policy.FixedWindow:          algorithm.Fixed,
 		policy.SlidingLog:           algorithm.Log,
@@ -71,6 +72,7 @@ func Compile(p policy.Policy) (*Plan, error) {
 
 // clone returns a policy that shares nothing with p.
 func clone(p policy.Policy) policy.Policy {
+	p.IdentityRequired = clonePointer(p.IdentityRequired)
 	p.TrustedProxies = slices.Clone(p.TrustedProxies)
 	p.Routes = slices.Clone(p.Routes)
 	p.Headers = slices.Clone(p.Headers)
@@ -82,6 +84,7 @@ func clone(p policy.Policy) policy.Policy {
 	p.Categories = maps.Clone(p.Categories)
 	for name, c := range p.Categories {
 		c.Tiers, c.Trial.Tiers = maps.Clone(c.Tiers), maps.Clone(c.Trial.Tiers)
+		c.IdentityRequired = clonePointer(c.IdentityRequired)
 		p.Categories[name] = c
 	}
 	p.Budgets = maps.Clone(p.Budgets)
@@ -89,10 +92,7 @@ func clone(p policy.Policy) policy.Policy {
 		b.Tiers, b.Trial.Tiers = maps.Clone(b.Tiers), maps.Clone(b.Trial.Tiers)
 		b.Per, b.Categories = slices.Clone(b.Per), slices.Clone(b.Categories)
 		if s := b.Settle; s != nil {
-			b.Settle = &policy.Settle{From: slices.Clone(s.From), KeepOn: slices.Clone(s.KeepOn)}
-			if s.Reserve != nil {
-				b.Settle.Reserve = new(*s.Reserve)
-			}
+			b.Settle = &policy.Settle{Reserve: clonePointer(s.Reserve), From: slices.Clone(s.From), KeepOn: slices.Clone(s.KeepOn)}
 		}
 		p.Budgets[name] = b
 	}
@@ -101,6 +101,13 @@ func clone(p policy.Policy) policy.Policy {
 		p.Overrides[i].Limits = maps.Clone(p.Overrides[i].Limits)
 	}
 	return p
+}
+
+func clonePointer[T any](p *T) *T {
+	if p == nil {
+		return nil
+	}
+	return new(*p)
 }
 
 // oneOf returns v, or def if v is empty or not among the choices.
@@ -120,7 +127,7 @@ func oneOf[T ~string](c *compiler, f field, v, def T, choices ...T) T {
 
 func (c *compiler) modeAndAlgorithm(f field, mode, defMode policy.Mode, a, defAlgorithm policy.Algorithm) (policy.Mode, policy.Algorithm) {
 	return oneOf(c, f.in("mode"), mode, defMode, policy.Enforce, policy.Shadow, policy.Off),
-		oneOf(c, f.in("algorithm"), a, defAlgorithm, policy.SlidingWindowCounter, policy.FixedWindow, policy.SlidingLog, policy.TokenBucket)
+		oneOf(c, f.in("algorithm"), a, defAlgorithm, policy.SlidingWindow, policy.SlidingWindowCounter, policy.FixedWindow, policy.SlidingLog, policy.TokenBucket)
 }
 
 func (c *compiler) checkName(f field, name string) {
@@ -132,7 +139,7 @@ func (c *compiler) checkName(f field, name string) {
 // settings checks the policy's plain fields and fills in their defaults.
 func (c *compiler) settings() {
 	p := &c.Policy
-	p.Mode, p.Algorithm = c.modeAndAlgorithm(nil, p.Mode, policy.Enforce, p.Algorithm, policy.SlidingWindowCounter)
+	p.Mode, p.Algorithm = c.modeAndAlgorithm(nil, p.Mode, policy.Enforce, p.Algorithm, policy.SlidingWindow)
 	p.OnStoreFailure = oneOf(c, field{"on_store_failure"}, p.OnStoreFailure, policy.FailLocal, policy.FailLocal, policy.FailAllow, policy.FailRefuse)
 
 	var err error

@@ -40,7 +40,7 @@ func (c *compiler) compileBudgets() {
 	p := &c.Policy
 	e := p.Edge
 	edge := c.budget(field{edgeName}, edgeName, policy.EdgeBudget, policy.Budget{
-		Limit: e.Limit, Trial: policy.Trial{Limit: e.Trial}, Mode: e.Mode, Algorithm: e.Algorithm, Per: []string{"address"},
+		Limit: e.Limit, Trial: policy.Trial{Limit: e.Trial}, Mode: e.Mode, Algorithm: e.Algorithm, Per: []string{"address"}, WhenMissing: policy.Skip,
 	})
 	if len(edge.Groups) > 0 {
 		c.Budgets = append(c.Budgets, edge)
@@ -88,9 +88,10 @@ func (c *compiler) addBudget(f field, name string, kind policy.BudgetKind, in po
 func (c *compiler) budget(f field, name string, kind policy.BudgetKind, in policy.Budget) *Budget {
 	in.Mode, in.Algorithm = c.modeAndAlgorithm(f, in.Mode, c.Policy.Mode, in.Algorithm, c.Policy.Algorithm)
 	in.OnStoreFailure = oneOf(c, f.in("on_store_failure"), in.OnStoreFailure, c.Policy.OnStoreFailure, policy.FailLocal, policy.FailAllow, policy.FailRefuse)
+	in.WhenMissing = oneOf(c, f.in("when_missing"), in.WhenMissing, policy.StandIn, policy.StandIn, policy.Skip)
 	b := &Budget{
 		BudgetInfo: policy.BudgetInfo{Name: name, Kind: kind, Budget: in, Limits: map[string][]policy.Limit{}, Trials: map[string][]policy.Limit{}},
-		Enforced:   in.Mode == policy.Enforce, tiers: map[string]*TierLimits{},
+		Enforced:   in.Mode == policy.Enforce, tiers: map[string]*TierLimits{}, style: c.style,
 	}
 	c.compileKey(f.in("per"), b)
 
@@ -214,7 +215,7 @@ func (c *compiler) limits(f field, b *Budget, text, tier string, trial bool) Lim
 		}
 		if len(set) == 0 || set[len(set)-1].Kind != l.Kind {
 			g := &Group{Budget: b, Kind: l.Kind, CountsRequests: l.Kind != policy.InFlight && b.Settle == nil}
-			g.Stored = store.Budget{
+			g.Stored = &store.Budget{
 				Name: b.Name, Trial: trial, Tier: tier, Per: b.Parts, Common: b.Parts, Settled: l.Kind != policy.InFlight && b.Settle != nil, Owner: g,
 			}
 			set = append(set, g)
@@ -249,9 +250,9 @@ func (c *compiler) listStored() {
 			switch {
 			case b.Mode == policy.Off:
 			case b.Kind == policy.EdgeBudget:
-				c.StoredAtEdge = append(c.StoredAtEdge, &g.Stored)
+				c.StoredAtEdge = append(c.StoredAtEdge, g.Stored)
 			default:
-				c.Stored = append(c.Stored, &g.Stored)
+				c.Stored = append(c.Stored, g.Stored)
 			}
 		}
 	}

@@ -41,6 +41,11 @@ func (c *compiler) compileTargets() {
 			c.categories[b.Name].Category = b
 		}
 	}
+	for name, to := range c.categories {
+		own := c.Policy.Categories[name]
+		to.IdentityMode = cmp.Or(own.Mode, c.Policy.Mode)
+		to.IdentityRequired = *cmp.Or(own.IdentityRequired, c.Policy.IdentityRequired, new(false))
+	}
 	if c.edgeBudget != nil && c.edgeBudget.Mode != policy.Off {
 		c.Edge = newTarget(c.edgeBudget)
 	}

@@ -32,30 +32,41 @@ func newKeyPart(p keypart.Part) keyPart {
 type keyStatus uint8
 
 const (
-	keyFound keyStatus = iota
+	keyFound    keyStatus = iota
+	keyStandsIn           // it lacks a part, and has the principal in its place
 	keyLacksPart
 	keyTooLong
 )
 
-// appendKey appends the caller's key as package store describes it.
-func (c *Caller) appendKey(key []byte, shape *keyShape) ([]byte, keyStatus) {
-	who := &c.Principal
-	if shape.application && who.Application == "" || shape.person && who.Person == "" {
-		return key, keyLacksPart
-	}
-	status := keyFound
+// appendKey appends the caller's key as package store describes it. A stand-in has an
+// empty part or lacks a name, which no real key does, and has the whole principal.
+func (c *Caller) appendKey(key []byte, b *Budget) ([]byte, keyStatus) {
+	who, shape := &c.Principal, &b.key
+	lacksPart, tooLong := shape.lacksNameOf(who.Application, who.Person), false
 	for i := range shape.others {
 		part, start := &shape.others[i], len(key)
 		key = c.appendValue(store.BeginPart(key), part)
-		switch value := store.EndPart(key, start); {
-		case len(value) == 0:
+		value := store.EndPart(key, start)
+		if len(value) == 0 && part.ChosenByCaller() {
 			return key, keyLacksPart
-		case len(value) > keypart.MaxValue || part.Hashed() && string(value) == keypart.TooLong:
-			status = keyTooLong
 		}
+		lacksPart = lacksPart || len(value) == 0
+		tooLong = tooLong || len(value) > keypart.MaxValue || part.Hashed() && string(value) == keypart.TooLong
+	}
+	switch {
+	case lacksPart && b.WhenMissing == policy.Skip:
+		return key, keyLacksPart
+	case tooLong:
+		return key, keyTooLong
+	case lacksPart:
+		return store.AppendPrincipal(key, who.Application, who.Person, who.Address), keyStandsIn
 	}
 	application, person, address := shape.partOf(who)
-	return store.AppendPrincipal(key, application, person, address), status
+	return store.AppendPrincipal(key, application, person, address), keyFound
+}
+
+func (shape *keyShape) lacksNameOf(application, person string) bool {
+	return shape.application && application == "" || shape.person && person == ""
 }
 
 // partOf returns what a key has of a principal.
@@ -100,8 +111,8 @@ func (c *Caller) appendValue(dst []byte, part *keyPart) []byte {
 
 // Key returns the caller's key in a budget, if it has one.
 func (c *Caller) Key(b *Budget) ([]byte, bool) {
-	key, status := c.appendKey(nil, &b.key)
-	return key, status == keyFound
+	key, status := c.appendKey(nil, b)
+	return key, status == keyFound || status == keyStandsIn
 }
 
 // Hashes returns the hash of each header and query value that a budget is counted per.
@@ -130,6 +141,7 @@ func (b *Budget) ReadKey(key []byte) (k policy.Key, ok bool) {
 		if !ok {
 			return k, false
 		}
+		k.StandIn = k.StandIn || len(value) == 0
 		if part.Source == keypart.Address {
 			address, _ = netip.AddrFromSlice(value)
 		} else {
@@ -138,5 +150,6 @@ func (b *Budget) ReadKey(key []byte) (k policy.Key, ok bool) {
 	}
 	k.Application, k.Person, k.Address, ok = store.ReadPrincipal(key)
 	k.Address, k.Values = cmp.Or(address, k.Address), policy.NewValues(namesAndTexts...)
+	k.StandIn = k.StandIn || b.key.lacksNameOf(k.Application, k.Person)
 	return k, ok
 }

@@ -122,7 +122,7 @@ func (c *compiler) compileEffect(f field, o *Override, known map[[2]string]*Tier
 		}
 		limits, ok := known[[2]string{name, text}]
 		if !ok {
-			limits = &TierLimits{Live: c.limits(f, b, text, "(override)", false)} // they would win over a trial's too
+			limits = &TierLimits{Live: c.limits(f, b, text, "(override)", false)}
 			known[[2]string{name, text}] = limits
 		}
 		o.limits[b] = limits

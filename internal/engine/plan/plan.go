@@ -54,6 +54,10 @@ type Target struct {
 	Resource string
 	Cost     int
 	Route    int // its index in the policy, or -1
+	// IdentityMode says what becomes of a request with a bad key, or with no identity if that
+	// is required. It is the category's mode or else the policy's, and empty on an exempt route.
+	IdentityMode     policy.Mode
+	IdentityRequired bool
 	// NeedsFinish is set if one of the budgets is settled, or has a limit in flight.
 	NeedsFinish bool
 

@@ -38,12 +38,12 @@ func (c *Caller) Items(items []store.Item, keys []byte, to *Target, overrides []
 		if ask.EnforcedOnly && !b.Enforced || limits.Live == nil && limits.Trial == nil {
 			continue
 		}
-		longer, status := c.appendKey(keys, &b.key)
+		longer, status := c.appendKey(keys, b)
 		if status == keyTooLong && limits.Live != nil {
 			missed.TooLong = b
 			break
 		}
-		if status != keyFound {
+		if status == keyLacksPart || status == keyTooLong {
 			missed.LackKey |= 1 << i
 			continue
 		}
@@ -77,7 +77,7 @@ func (to *Target) appendItem(items []store.Item, g *Group, key store.Span, ask A
 	// processor for as long as the arithmetic takes.
 	items = append(items, store.Item{})
 	it := &items[len(items)-1]
-	it.Budget, it.Key = &g.Stored, key
+	it.Budget, it.Key = g.Stored, key
 	it.Group, it.Needs = uint8(group), needs
 	it.Cost, it.Peek = int64(max(cost, 1)), cost == 0 // with a reserve of 0 there still has to be something left
 	switch b := g.Budget; {

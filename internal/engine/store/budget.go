@@ -37,7 +37,7 @@ type Budget struct {
 	Cache atomic.Value
 }
 
-// StoredName returns the name that b's state is kept under. The four algorithms
+// StoredName returns the name that b's state is kept under. The algorithms
 // share one, so that each keeps its state while another is in use.
 func (b *Budget) StoredName() string {
 	name := b.Name

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"cmp"
+	"maps"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -20,6 +21,10 @@ func workedExamples(t *testing.T, s subject) {
 		rules rules
 		steps []step
 	}{
+		"window": {rules{Rule(algorithm.Window, 10, minute)},
+			[]step{{8000, 4, 6, 0}, {20_000, 6, 0, 47_500}, {67_499, 0, 0, 1}, {67_500, 0, 4, 0}, {75_000, 0, 10, 0}}},
+		"window whose slots outgrow a byte": {rules{Rule(algorithm.Window, 700, second), Rule(algorithm.Window, 1000, minute)},
+			[]step{{0, 300, 400, 0}, {500, 400, 0, 500}, {1000, 1, 299, 0}, {8000, 299, 0, 52_000}, {60_000, 1, 699, 0}, {68_000, 0, 700, 0}}},
 		"counter": {rules{Rule(algorithm.Counter, 10, minute)},
 			[]step{{0, 10, 0, 60_001}, {20_500, 0, 0, 39_501}, {75_000, 0, 3, 0}}},
 		"counter with two limits": {rules{Rule(algorithm.Counter, 2, second), Rule(algorithm.Counter, 3, minute)},
@@ -51,6 +56,29 @@ func workedExamples(t *testing.T, s subject) {
 	}
 }
 
+func counterCarriesOver(t *testing.T, s subject) {
+	// Each has 40 spent in one minute, and then some at 10 s into the next, of 80 a minute.
+	for _, c := range []struct{ more, at, remaining int64 }{{0, 50_000, 40}, {0, 61_000, 45}, {0, 119_000, 80}, {24, 70_000, 26}, {24, 125_000, 59}} {
+		name := Name()
+		counter, window := Budget(name, Rule(algorithm.Counter, 80, minute)), Budget(name, Rule(algorithm.Window, 80, minute))
+		s.clock.Store(Start + 45_000)
+		s.spend(t, counter, 40)
+		if c.more > 0 {
+			s.clock.Store(Start + 70_000)
+			s.spend(t, counter, c.more)
+		}
+		s.clock.Store(Start + c.at)
+		before := s.peek(t, window).Remaining
+		s.spend(t, window, 1)
+		if after := s.peek(t, window).Remaining; before != c.remaining || after != before-1 {
+			t.Errorf("%+v: %d remained, and %d after a charge", c, before, after)
+		}
+		if v := s.spend(t, window, before); v.Result != algorithm.Wait || s.peek(t, window).Remaining != before-1 {
+			t.Errorf("%+v: more than remained got %+v", c, v)
+		}
+	}
+}
+
 func distinctPrincipals(t *testing.T, s subject) {
 	principals := []struct {
 		Application, Person string
@@ -78,7 +106,7 @@ func distinctPrincipals(t *testing.T, s subject) {
 
 // absurdDebts runs up more than any cell holds, which must not wrap around.
 func absurdDebts(t *testing.T, s subject) {
-	for kind := algorithm.Counter; kind <= algorithm.Quota; kind++ {
+	for _, kind := range append(slices.Collect(maps.Values(Kinds)), algorithm.Quota) {
 		for _, count := range []int64{1, algorithm.MaxCount} {
 			b := Budget(Name(), Rule(kind, count, 60*minute))
 			for range 5 {

@@ -128,6 +128,9 @@ func (l ledger) with(r algorithm.Rule, cost int64, e algorithm.Event) ledger {
 			cost = 0
 		}
 		return append(l, charge{at: e.Now, cost: cost, count: r.Count})
+	case algorithm.Window:
+		from = slotStart(r, at)
+		to = from + r.Period/8
 	case algorithm.Counter:
 		from = at / r.Period * r.Period
 		to = from + r.Period
@@ -179,6 +182,14 @@ func (l ledger) remaining(r algorithm.Rule, now int64) int64 {
 
 func (l ledger) used(r algorithm.Rule, now int64) int64 {
 	switch r.Kind {
+	case algorithm.Window:
+		var total int64
+		for _, c := range l {
+			if now < slotStart(r, c.at)+r.Period {
+				total += c.cost
+			}
+		}
+		return total
 	case algorithm.Counter:
 		start := now / r.Period * r.Period
 		weighed := product(l.since(start-r.Period)-l.since(start), r.Period-(now-start))
@@ -211,6 +222,8 @@ func (l ledger) used(r algorithm.Rule, now int64) int64 {
 	}
 }
 
+func slotStart(r algorithm.Rule, t int64) int64 { return t / (r.Period / 8) * (r.Period / 8) }
+
 // since returns the cost of the charges made at or after t.
 func (l ledger) since(t int64) (total int64) {
 	for _, c := range l {
@@ -242,7 +255,7 @@ func (l ledger) turn(r algorithm.Rule, now int64) int64 {
 		return earliest(func(d int64) bool { return (now+d)/r.Period > now/r.Period })
 	case r.Kind == algorithm.Quota:
 		return r.WindowEnd(now) - now
-	case r.Kind == algorithm.Log && used > 0:
+	case (r.Kind == algorithm.Log || r.Kind == algorithm.Window) && used > 0:
 		return earliest(func(d int64) bool { return l.used(r, now+d) < used })
 	default:
 		return earliest(func(d int64) bool { return l.used(r, now+d) == 0 })

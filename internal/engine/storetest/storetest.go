@@ -31,6 +31,7 @@ const (
 
 // Kinds are the algorithms, by the names that a policy gives them.
 var Kinds = map[string]algorithm.Kind{
+	"sliding-window":         algorithm.Window,
 	"sliding-window-counter": algorithm.Counter,
 	"fixed-window":           algorithm.Fixed,
 	"sliding-log":            algorithm.Log,
@@ -67,7 +68,9 @@ func Run(t *testing.T, open Factory) {
 	t.Run("absurd debts", func(t *testing.T) { absurdDebts(t, start(t)) })
 	t.Run("changing algorithms", func(t *testing.T) {
 		matchesModel(t, start(t), algorithm.Counter, algorithm.Fixed, algorithm.Log, algorithm.Bucket)
+		matchesModel(t, start(t), algorithm.Window, algorithm.Fixed, algorithm.Log, algorithm.Bucket)
 	})
+	t.Run("a counter carries over", func(t *testing.T) { counterCarriesOver(t, start(t)) })
 }
 
 // Name returns a budget's name that no other case has used.

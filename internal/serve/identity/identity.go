@@ -1,8 +1,8 @@
 // Package identity works out whom a request to the gateway is from: from the
 // headers of a gateway in front, a JWT, an opaque token or an API key.
 //
-// It only chooses a budget and never authenticates: a request with no valid
-// credential has no identity, and is counted by its address.
+// A request with no valid credential has no identity. Whether that is counted by
+// its address or refused is the limiter's to say.
 package identity
 
 import (
@@ -87,6 +87,11 @@ type step struct {
 	source   Source
 	identify func(ctx context.Context, peer netip.Addr, h http.Header) (weir.Identity, bool)
 }
+
+// unchecked is the identity of a token whose provider could not be asked.
+var unchecked = weir.Identity{Credential: weir.UncheckedToken}
+
+func isSomeone(id weir.Identity) bool { return id.Application != "" || id.Person != "" }
 
 // A verifier is a source that reads bearer tokens. It has state worth keeping,
 // so successive Resolvers share it.
@@ -190,16 +195,19 @@ func apiKeyStep(header string, lookup func(context.Context, string) (weir.Identi
 }
 
 // Identify returns the identity given by the first source that gives one, or
-// the zero identity and Address. Peer is the other end of the connection, not
+// else what was wrong with the credential, and Address. Peer is the other end of the connection, not
 // the client's address. Identify waits for a provider only for a token it does
 // not know, and then for a bounded time.
 func (r *Resolver) Identify(ctx context.Context, peer netip.Addr, h http.Header) (weir.Identity, Source) {
+	var nobody weir.Identity
 	for _, s := range r.steps {
-		if id, ok := s.identify(ctx, peer, h); ok {
+		id, ok := s.identify(ctx, peer, h)
+		if ok {
 			return id, s.source
 		}
+		nobody.Credential = max(nobody.Credential, id.Credential)
 	}
-	return weir.Identity{}, Address
+	return nobody, Address
 }
 
 // Stats returns the counts so far.

@@ -63,7 +63,7 @@ func bearer(token string) http.Header { return http.Header{"Authorization": {"Be
 func expect(t testing.TB, r *Resolver, step, token string, want weir.Identity) {
 	t.Helper()
 	got, source := r.Identify(context.Background(), stranger, bearer(token))
-	if got != want || (source == Address) != (want == nobody) {
+	if got != want || (source == Address) == isSomeone(want) {
 		t.Errorf("%s: got %+v from %v, want %+v", step, got, source, want)
 	}
 }
@@ -158,6 +158,6 @@ func TestReloadKeepsUnchangedSources(t *testing.T) {
 
 	r.Close()
 	expect(t, r, "known, after Close", "opaque", ann)
-	expect(t, r, "unknown, after Close", "another", nobody)
+	expect(t, r, "unknown, after Close", "another", unchecked)
 	expect(t, r, "JWT after Close", key.Sign(t, annClaims), ann)
 }

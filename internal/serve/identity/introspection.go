@@ -123,15 +123,15 @@ func (s *introspector) verify(ctx context.Context, token string) (weir.Identity,
 		if known, good := s.cache.get(d); known != nil {
 			return known.identity, good
 		}
-		return weir.Identity{}, false
+		return unchecked, false
 	}
 	select {
 	case <-l.done:
-		return l.identity, l.identity != weir.Identity{}
+		return l.identity, isSomeone(l.identity)
 	case <-time.After(patience):
 	case <-ctx.Done():
 	}
-	return weir.Identity{}, false
+	return unchecked, false
 }
 
 // claimRefresh reports whether a refresh is due and falls to this caller.
@@ -186,20 +186,20 @@ func (s *introspector) learn(ctx context.Context, d digest, token string, probe 
 		defer func() { <-s.slots }()
 	case <-time.After(s.settings.Timeout):
 		s.counters.skipped.Add(1)
-		return weir.Identity{}
+		return unchecked
 	case <-ctx.Done():
-		return weir.Identity{}
+		return unchecked
 	}
 	if !probe && s.hanging.Load() || s.pause.active() {
 		s.counters.skipped.Add(1)
-		return weir.Identity{}
+		return unchecked
 	}
 
 	s.counters.introspections.Add(1)
 	start := time.Now()
 	claims, err := s.ask(ctx, token)
 	if ctx.Err() != nil {
-		return weir.Identity{}
+		return unchecked
 	}
 	s.pause.obey(err)
 	s.hanging.Store(err != nil && time.Since(start) >= s.settings.Timeout/4)
@@ -210,7 +210,7 @@ func (s *introspector) learn(ctx context.Context, d digest, token string, probe 
 			text := strings.NewReplacer(token, "[token]", url.QueryEscape(token), "[token]").Replace(err.Error())
 			s.logger.Warn("introspection failed; known tokens keep their identity and new ones are counted by address", "error", text)
 		})
-		return weir.Identity{}
+		return unchecked
 	}
 	return s.remember(d, claims)
 }

@@ -153,7 +153,7 @@ func TestProviderOutage(t *testing.T) {
 					t.Errorf("a known caller waited %v", waited)
 				}
 				for i := range 100 {
-					expect(t, r, "unknown", fmt.Sprint(i), nobody)
+					expect(t, r, "unknown", fmt.Sprint(i), unchecked)
 					synctest.Wait()
 				}
 				if waited := time.Since(start); waited > c.maxWait {
@@ -163,10 +163,10 @@ func TestProviderOutage(t *testing.T) {
 				time.Sleep(time.Until(expires) - time.Millisecond)
 				expect(t, r, "just before expiry", "dated", ann)
 				time.Sleep(time.Millisecond)
-				expect(t, r, "at expiry", "dated", nobody)
+				expect(t, r, "at expiry", "dated", unchecked)
 				expect(t, r, "no expiry", "undated", ann)
 				time.Sleep(2 * timeout)
-				expect(t, r, "during the outage", "new", nobody)
+				expect(t, r, "during the outage", "new", unchecked)
 				time.Sleep(timeout)
 				p.Recover()
 				expect(t, r, "the outage was not cached", "new", ann)
@@ -188,8 +188,8 @@ func TestBrokenAnswersAreProviderErrors(t *testing.T) {
 			}
 			_, _ = io.WriteString(w, body)
 		}))
-		expect(t, r, name, "t", nobody)
-		expect(t, r, name, "t", nobody)
+		expect(t, r, name, "t", unchecked)
+		expect(t, r, name, "t", unchecked)
 		if n := r.Stats().ProviderErrors; n != 2 {
 			t.Errorf("%s: %d provider errors, want 2", name, n)
 		}
@@ -208,7 +208,7 @@ func TestFailuresAreLoggedOnceWithoutSecrets(t *testing.T) {
 	r := open(t, Options{transport: echoing{}, Logger: slog.New(slog.NewTextHandler(&log, nil))},
 		introspectionAt("http://user:hidden@provider.test/introspect?key=hidden"))
 	for range 5 {
-		expect(t, r, "broken provider", "hidden/token", nobody)
+		expect(t, r, "broken provider", "hidden/token", unchecked)
 	}
 	if got := log.String(); strings.Contains(got, "hidden") || strings.Count(got, "introspection failed") != 1 {
 		t.Errorf("want one warning and no secret, got:\n%s", got)

@@ -73,6 +73,12 @@ func (j *jwks) refresh() {
 	}
 }
 
+func (j *jwks) isFailing() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.failing
+}
+
 func (j *jwks) fetchIfAllowedLocked() {
 	if time.Since(j.started) < jwksMinInterval || j.pause.active() {
 		return

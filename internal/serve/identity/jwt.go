@@ -127,7 +127,7 @@ func (s *jwtSource) verify(_ context.Context, token string) (weir.Identity, bool
 	}
 	result, _, _ := s.merged.Do(token, func() (any, error) { return s.learn(d, token), nil })
 	id, _ := result.(weir.Identity)
-	return id, id != weir.Identity{}
+	return id, isSomeone(id)
 }
 
 // learn checks a token and caches the verdict.
@@ -155,6 +155,8 @@ func (s *jwtSource) learn(d digest, token string) weir.Identity {
 	// keep the token from prompting the next fetch.
 	if s.jwks == nil || !errors.Is(err, errUnknownKey) {
 		s.cache.reject(d, checkedJWT{keys: keys}, time.Now().Add(badJWTLifetime))
+	} else if len(keys.keys) == 0 || s.jwks.isFailing() {
+		return unchecked
 	}
 	return weir.Identity{}
 }

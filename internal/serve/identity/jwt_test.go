@@ -206,7 +206,7 @@ func TestJWKSOutage(t *testing.T) {
 		r := open(t, Options{transport: inMemory{p}}, jwksAt("http://provider.test/jwks"))
 		token := key.Sign(t, annClaims)
 		for range 60 {
-			expect(t, r, "no keys yet", token, nobody)
+			expect(t, r, "no keys yet", token, unchecked)
 			time.Sleep(time.Second)
 		}
 		if waited := time.Since(start) - time.Minute; waited != jwksPatience {

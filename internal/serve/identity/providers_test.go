@@ -94,7 +94,7 @@ func TestABusyProviderIsLeftAlone(t *testing.T) {
 					w.WriteHeader(c.status)
 				})}}, source)
 				for range 20 {
-					expect(t, r, "during the pause", token, nobody)
+					expect(t, r, "during the pause", token, unchecked)
 					time.Sleep(c.want/20 - time.Millisecond)
 				}
 				if n := calls.Load(); n != 1 {

@@ -27,9 +27,9 @@ type categoryCounters struct {
 	tiers map[string]*outcomeCounters
 }
 
-// outcomeCounters has a slot for each outcome and for the first causes. Most
+// outcomeCounters has a slot for each outcome and cause. Most
 // pairs never occur, so a slot gets its series when it is first needed.
-type outcomeCounters [weir.WouldRefuse + 1][8]atomic.Pointer[prometheus.Counter]
+type outcomeCounters [weir.WouldRefuse + 1][weir.ByIdentity + 1]atomic.Pointer[prometheus.Counter]
 
 // budgetCounters are those of one named budget.
 type budgetCounters struct {
@@ -38,8 +38,8 @@ type budgetCounters struct {
 	skipped      prometheus.Counter
 
 	// These count from when the policy was loaded. The last two are the monitor's.
-	applied       atomic.Bool
-	skippedHere   atomic.Int64
+	hadKey        atomic.Bool
+	lackedKey     atomic.Int64
 	firstSkipSeen time.Time
 	warned        bool
 }
@@ -98,7 +98,7 @@ func (c *decisionCounters) count(r *weir.Record) {
 		c.counter(d.Category, d.Tier, d.Outcome, d.By).Inc()
 		for i := range r.Budgets {
 			if b := c.budgets[r.Budgets[i].Budget]; b != nil { // a ticket may come from another policy
-				b.count(&r.Budgets[i].BudgetCheck)
+				b.count(&r.Budgets[i])
 			}
 		}
 	case weir.EnvoyCall:
@@ -110,18 +110,20 @@ func (c *decisionCounters) count(r *weir.Record) {
 	}
 }
 
-func (b *budgetCounters) count(check *weir.BudgetCheck) {
+func (b *budgetCounters) count(check *weir.BudgetRecord) {
 	if check.LacksKey {
 		b.skipped.Inc()
-		b.skippedHere.Add(1)
+	}
+	if check.LacksKey || check.Key.StandIn {
+		b.lackedKey.Add(1)
 	}
 	for _, counter := range [...]prometheus.Counter{b.limit[check.Limit], b.trial[check.Trial]} {
 		if counter == nil {
 			continue
 		}
 		counter.Inc()
-		if !b.applied.Load() {
-			b.applied.Store(true)
+		if !check.Key.StandIn && !b.hadKey.Load() {
+			b.hadKey.Store(true)
 		}
 	}
 }
@@ -135,10 +137,7 @@ func (c *decisionCounters) counter(categoryName, tier string, outcome weir.Outco
 	if outcomes == nil {
 		tier, outcomes = "", category.tiers[""]
 	}
-	slot := new(atomic.Pointer[prometheus.Counter])
-	if int(by) < len(outcomes[outcome]) {
-		slot = &outcomes[outcome][by]
-	}
+	slot := &outcomes[outcome][by]
 	if counter := slot.Load(); counter != nil {
 		return *counter
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -120,9 +121,19 @@ func merge(first, second weir.Values) weir.Values {
 	return weir.NewValues(all...)
 }
 
+// keyPrefix starts every API key that weir issues. Any other credential is the API's to judge.
+const keyPrefix = "weir_key_"
+
 func (n *Node) lookupKey(_ context.Context, key string) (id weir.Identity, ok bool) {
-	if n.opts.Registry != nil {
-		id.Application = n.opts.Registry.KeyHolder(key)
+	registry := n.opts.Registry
+	if registry == nil || !strings.HasPrefix(key, keyPrefix) {
+		return id, false
 	}
-	return id, id.Application != ""
+	if !registry.Loaded() {
+		return weir.Identity{Credential: weir.UncheckedKey}, false
+	}
+	if holder := registry.KeyHolder(key); holder != "" {
+		return weir.Identity{Application: holder}, true
+	}
+	return weir.Identity{Credential: weir.BadKey}, false
 }

@@ -59,15 +59,15 @@ func (g *growth) news(count int64) int64 {
 }
 
 func (n *Node) warnIfNeverApplied(b *budgetCounters) {
-	skipped := b.skippedHere.Load()
-	if skipped == 0 || b.applied.Load() || b.warned {
+	skipped := b.lackedKey.Load()
+	if skipped == 0 || b.hadKey.Load() || b.warned {
 		return
 	}
 	if b.firstSkipSeen.IsZero() {
 		b.firstSkipSeen = time.Now()
 	}
 	if b.warned = skipped >= neverAppliedRequests || time.Since(b.firstSkipSeen) >= neverAppliedAfter; b.warned {
-		n.log.Warn("a budget has never applied: every request so far lacked a part of its key",
+		n.log.Warn("a budget has never had its key: every request so far lacked a part of it",
 			"budget", b.Name, "per", strings.Join(b.Per, ","), "requests", skipped,
 			"fix", "check the name of the claim, header or entry, and that no proxy drops it")
 	}

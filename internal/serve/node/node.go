@@ -69,6 +69,8 @@ type Registry interface {
 	Tier(application string) string
 	// KeyHolder returns the application that holds an API key, or "".
 	KeyHolder(key string) string
+	// Loaded reports whether it has read the applications yet.
+	Loaded() bool
 }
 
 // A Node decides requests under the current policy. It is safe for concurrent

@@ -142,7 +142,7 @@ func (r *run) discover() {
 
 // route gives each subject its requests, and judges who fails.
 func (r *run) route(opts Options) (err error) {
-	if r.router, err = newRouter(r.trace, *cmp.Or(opts.Policy, new(DefaultPolicy(r.Discovered))), opts.Discover); err != nil {
+	if r.router, err = newRouter(r.trace, r.trace.Fit(*cmp.Or(opts.Policy, new(DefaultPolicy(r.Discovered)))), opts.Discover); err != nil {
 		return err
 	}
 	r.makeSubjects(opts)

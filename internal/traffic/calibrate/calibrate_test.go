@@ -119,6 +119,10 @@ func TestRecommendations(t *testing.T) {
 	}
 	limit := func(s string) calibrate.Options { return calibrate.Options{Policy: only(weir.Category{Limit: s})} }
 	sampled := func(s string) calibrate.Options { o := limit(s); o.Sampled = true; return o }
+	edges := append(crowd(), repeat(7, func(at int64) []logs.Request {
+		return append(spread("edge", 20, at, 1), spread("edge", 20, at+minute+1, 1)...)
+	})...)
+	counter := only(weir.Category{Limit: "5/minute", Algorithm: weir.SlidingWindowCounter})
 	costly := limit("500/minute")
 	costly.Policy.Routes = []weir.Route{{Match: "/export", Cost: 45}}
 	for _, c := range []struct {
@@ -135,9 +139,8 @@ func TestRecommendations(t *testing.T) {
 		{"a job that recurs", append(crowd(), repeat(7, func(at int64) []logs.Request { return spread("job", 100, at, 50_000) })...), calibrate.Options{}, "150/minute", 0, ""},
 		{"bursts", append(crowd(), repeat(7, func(at int64) []logs.Request { return spread("page", 6, at, 500) })...), calibrate.Options{}, "10/second;30/minute", 0, ""},
 		{"bursts that are the whole minute", repeat(30, func(at int64) []logs.Request { return spread("page", 20, at, 500) }), calibrate.Options{}, "30/minute", 0, "over half"},
-		{"the counter overestimates", append(crowd(), repeat(7, func(at int64) []logs.Request {
-			return append(spread("edge", 20, at, 1), spread("edge", 20, at+minute+1, 1)...)
-		})...), calibrate.Options{}, "40/minute", 0, "Raised to 40/minute"},
+		{"the default needs no raising", edges, calibrate.Options{}, "30/minute", 0, ""},
+		{"the counter overestimates", edges, calibrate.Options{Policy: counter}, "40/minute", 0, "Raised to 40/minute"},
 		{"other periods", crowd(), limit("9/second;5/minute;999/day"), "30/minute;999/day", 0, "999/day is kept"},
 		{"a costly route", crowd(), costly, "50/minute", 0, "costliest route"},
 		{"a quota and places", crowd(), limit("5/minute;900/month;3 in flight"), "30/minute;900/month;3 in flight", 0, ""},
@@ -214,7 +217,7 @@ func TestTiersKeepTheirPlace(t *testing.T) {
 // Calibration replays only the stretches near a limit. Every figure must be
 // what a replay of everything gives, whatever the order of the input.
 func TestFiguresMatchAFullReplay(t *testing.T) {
-	for seed, algorithm := range []weir.Algorithm{weir.SlidingWindowCounter, weir.FixedWindow, weir.SlidingLog, weir.TokenBucket} {
+	for seed, algorithm := range []weir.Algorithm{weir.SlidingWindowCounter, weir.FixedWindow, weir.SlidingLog, weir.TokenBucket, weir.SlidingWindow} {
 		random := rand.New(rand.NewPCG(uint64(seed), 0))
 		var requests []logs.Request
 		for range 150 {
@@ -274,7 +277,7 @@ func TestRealLogs(t *testing.T) {
 	}
 	policy := only(weir.Category{Limit: "60/minute", Pinned: true})
 	for file, want := range map[string][5]int{
-		"nginx-erddap-2024.log.gz":        {10479, 917, 8, 175, 290},
+		"nginx-erddap-2024.log.gz":        {10479, 917, 8, 175, 285},
 		"apache-semicomplete-2015.log.gz": {10000, 1753, 7, 108, 87},
 	} {
 		r := must(calibrate.Run(t.Context(), must(trace.Load(t.Context(), []string{folder + file}, loadedFor(policy))), calibrate.Options{Policy: policy}))

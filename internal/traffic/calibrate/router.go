@@ -198,7 +198,7 @@ func (r *router) target(e *trace.Event) *targetEntry {
 	}
 	request := r.trace.Request(&trace.Event{Keys: trace.Keys{Target: e.Target}})
 	// A request that names its category or its cost is rare enough to be asked about each time.
-	plain := request.Category == "" && request.Cost == 0 && !request.Preflight
+	plain := request.Category == "" && request.Cost == 0 && !request.Preflight && request.Credential == 0
 	if known := r.targets[index]; known != nil && plain {
 		return known
 	}
@@ -207,7 +207,8 @@ func (r *router) target(e *trace.Event) *targetEntry {
 	}
 	x, _ := r.limiter.Explain(request) // the trace has no category that the policy lacks
 	hasEdge := r.policy.Edge.Limit != "" && r.policy.Edge.Limit != unlimited
-	target := &targetEntry{r.subjects[x.Category], x.Cost, x.Exempt || x.Ambiguous || request.Preflight && hasEdge, x.Category == ""}
+	meetsNoLimit := x.Exempt || x.Ambiguous || request.Preflight && hasEdge || request.Credential == weir.BadKey
+	target := &targetEntry{r.subjects[x.Category], x.Cost, meetsNoLimit, x.Category == ""}
 	if plain || !r.byShape {
 		r.targets[index] = target
 	}

@@ -55,6 +55,8 @@ const (
 	colAddedCost
 	colNode
 	colPreflight
+	colBadKey
+	colEnvoyRules
 	colCategoryGiven
 	colCostGiven
 	colTierAssigned

@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -119,4 +120,12 @@ func FuzzJSON(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text string, format uint8, service string) {
 		checkRead(t, text, Options{Format: formats[int(format)%len(formats)], Service: service})
 	})
+}
+
+func TestCallsThatEnvoysRulesDecidedAreLeftOut(t *testing.T) {
+	const line = `{"time":"2026-03-01T10:00:00.000Z","person":"u1","category":"default","cost":1,"outcome":"allowed","seq":1%s}`
+	got, summary, err := readPiped(lines(fmt.Sprintf(line, `,"envoy_rules":true`), fmt.Sprintf(line, "")), Options{})
+	if err != nil || len(got) != 1 || summary.Ignored != 1 || summary.Files[0].Format != decisionFormat {
+		t.Errorf("got %+v and %+v: %v", got, summary, err)
+	}
 }

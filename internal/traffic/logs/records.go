@@ -258,7 +258,7 @@ func (r *recordReader) inherit(export *record) {
 
 // emit adds the record's request to out. An error means a broken record.
 func (r *recordReader) emit() error {
-	if !r.wantsService() {
+	if !r.wantsService() || r.filled.has(colEnvoyRules) { // no policy decides what Envoy's own files do
 		r.out.Ignored++
 		return nil
 	}

@@ -45,6 +45,7 @@ type Request struct {
 	Decided              bool // weir wrote the line, so it was limited even if it names nobody
 	Begun                bool // weir saw how it ended
 	AddedCost            bool // the line is no request, but a cost for the settled budgets
+	BadKey               bool // it had an API key that weir refuses
 	Preflight            bool
 
 	HasDuration bool

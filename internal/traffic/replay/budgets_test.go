@@ -39,13 +39,13 @@ func TestBudgetsAreCountedByTheirOwnKeys(t *testing.T) {
 		rows              []string
 		applied, refused  int
 	}{
-		{per: "value.org", field: "value.org", rows: []string{"a,/,acme", "b,/,acme", "c,/,globex", "d,/,"}, applied: 3, refused: 1},
+		{per: "value.org", field: "value.org", rows: []string{"a,/,acme", "b,/,acme", "c,/,globex", "d,/,"}, applied: 4, refused: 1},
 		{per: "header.X-Key", field: "header.x-key", rows: []string{"a,/," + long, "b,/," + long, "c,/," + long + "y", "d,/,"}, applied: 3, refused: 1},
 		{per: "header.User-Agent", field: "user_agent", rows: []string{"a,/,curl", "b,/,curl", "c,/,wget", "d,/,"}, applied: 3, refused: 1},
 		{per: "header.Host", field: "host", rows: []string{"a,/,a.example", "b,/,A.example", "c,/,b.example", "d,/,"}, applied: 3, refused: 1},
 		{per: "query.q", rows: []string{"a,/?q=a+b,", "b,/?x=1&q=a%20b,", "c,/?q=c,", "d,/?qq=c,"}, applied: 3, refused: 1},
 		{per: "path.id", route: "/p/{id}/*", rows: []string{"a,/p/maps/1,", "b,/p/M%61ps/2,", "c,/p/docs/1,", "d,/other,"}, applied: 3, refused: 1},
-		{per: "address", field: "address", rows: []string{"a,/,203.0.113.1", "b,/,203.0.113.1", "c,/,203.0.113.2", "d,/,"}, applied: 3, refused: 1},
+		{per: "address", field: "address", rows: []string{"a,/,203.0.113.1", "b,/,203.0.113.1", "c,/,203.0.113.2", "d,/,"}, applied: 4, refused: 1},
 		{per: "value.org", field: "value.org", rows: []string{"a,/," + long, "b,/,acme"}, applied: 1, refused: 1},
 	} {
 		for _, mode := range []weir.Mode{weir.Enforce, weir.Shadow, weir.Off} {

@@ -36,6 +36,7 @@ type player struct {
 
 func newPlayer(t *trace.Trace, policy weir.Policy) (p *player, err error) {
 	p = &player{trace: t}
+	policy = t.Fit(policy)
 	p.policy = policy
 	if p.limiter, err = p.newLimiter(); err != nil {
 		return nil, err

@@ -180,11 +180,11 @@ func (b *builder) target(r *logs.Request) uint32 {
 	// By method, few requests differ, so each is looked up and not routed. Looking
 	// through the first few targets is quicker than hashing one.
 	for id := 0; b.byMethod && id < min(len(b.targets), 8); id++ {
-		if known := &b.targets[id]; known.method == r.Method && known.category == r.Category && known.cost == r.Cost && known.preflight == r.Preflight {
+		if known := &b.targets[id]; known.method == r.Method && known.category == r.Category && known.cost == r.Cost && known.preflight == r.Preflight && known.badKey == r.BadKey {
 			return uint32(id)
 		}
 	}
-	to := target{r.Method, r.Host, r.Path, r.Category, r.Cost, r.Preflight}
+	to := target{r.Method, r.Host, r.Path, r.Category, r.Cost, r.Preflight, r.BadKey}
 	exact := len(b.opts.Policies) == 0
 	if b.byMethod {
 		to.host, to.path, exact = "", "", true

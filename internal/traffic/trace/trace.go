@@ -77,7 +77,7 @@ type orders struct {
 type target struct {
 	method, host, path, category string
 	cost                         int
-	preflight                    bool
+	preflight, badKey            bool
 }
 
 // Load reads the logs at paths.
@@ -113,6 +113,9 @@ func (t *Trace) Len() int { return t.count }
 func (t *Trace) Request(e *Event) weir.Request {
 	to := &t.targets[e.Target]
 	r := weir.Request{Values: t.values[e.Values], Method: to.method, Host: to.host, Path: to.path, Preflight: to.preflight, Category: to.category, Cost: to.cost}
+	if to.badKey {
+		r.Credential = weir.BadKey
+	}
 	if e.Identity != 0 {
 		who := t.Name(e.Identity)
 		r.Application, r.Person, r.Tier = who.Application, who.Person, who.Tier

@@ -26,7 +26,7 @@ func HTTP(code uint32) int {
 }
 
 // codes are for the statuses that weir answers with. Any other is INTERNAL.
-var codes = map[int]uint32{400: 3, 403: 7, 404: 12, 408: 4, 429: 8, 501: 12, 502: 14, 503: 14, 504: 4}
+var codes = map[int]uint32{400: 3, 401: 16, 403: 7, 404: 12, 408: 4, 429: 8, 501: 12, 502: 14, 503: 14, 504: 4}
 
 // A Refusal is an answer of weir's own to a gRPC call.
 type Refusal struct {
@@ -43,17 +43,17 @@ func New(status int, message string, wait time.Duration) Refusal {
 
 // Of returns the Refusal for a request that is not allowed.
 func Of(d *weir.Decision) Refusal {
-	switch status := d.Status(); status {
-	case http.StatusTooManyRequests:
+	status := d.Status()
+	if status == http.StatusTooManyRequests {
 		limit, _, _ := d.Shown()
 		return New(status, "The limit of "+limit.String()+" is used up.", d.RetryAfter)
-	case http.StatusServiceUnavailable:
-		return New(status, "Rate limits cannot be checked at the moment.", time.Second)
-	default:
-		var body struct{ Detail string }
-		_ = json.Unmarshal([]byte(d.Body()), &body) // it is weir's own
-		return New(status, body.Detail, 0)
 	}
+	var body struct{ Detail string }
+	_ = json.Unmarshal([]byte(d.Body()), &body) // it is weir's own
+	if status == http.StatusServiceUnavailable {
+		return New(status, body.Detail, time.Second)
+	}
+	return New(status, body.Detail, 0)
 }
 
 // Pushback returns the value of grpc-retry-pushback-ms, or "" to leave retries to
