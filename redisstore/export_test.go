@@ -55,7 +55,7 @@ func (s *Store) Key(key []byte, b *store.Budget) (_ string, slot int64) {
 func (s *Store) Queue() (inFlight, waiting int) {
 	for _, l := range s.lanes.Load().lanes {
 		l.mu.Lock()
-		inFlight += l.senders
+		inFlight += len(l.flying)
 		for _, b := range l.waiting {
 			waiting += len(b.decisions)
 		}
