@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 )
 
 const (
@@ -21,7 +22,9 @@ var nameCases = map[string]readCase{
 		insightsTime+",GET /a,https://h/a,200,ann,0.0.0.0,5f0c,request,12.5", insightsTime+",Home,https://h/,,ann,0.0.0.0,5f0c,pageView,900")},
 	"its workspace": {want: list(insightsWant + "ann"), text: lines("TimeGenerated [UTC],Name,Url,ResultCode,UserAuthenticatedId,ClientIP,Type",
 		insightsTime+",GET /a,https://h/a,200,ann,0.0.0.0,AppRequests")},
-	"a hidden address": {text: lines("time,ip,xff", at+",0.0.0.0,", at+",::,192.0.2.1"), want: list("+0", "+0 for=192.0.2.1")},
+	"a column that says UTC": {opts: Options{Zone: time.FixedZone("", 3600)}, want: list("+0 from=::1"), text: lines("timestamp [UTC],ip", "2025-03-09 13:02:11,::1")},
+	"a date that says UTC":   {opts: Options{Zone: time.FixedZone("", 3600)}, want: list("+0 from=::1"), text: lines("date_utc,time,ip", "2025-03-09,13:02:11,::1")},
+	"a hidden address":       {text: lines("time,ip,xff", at+",0.0.0.0,", at+",::,192.0.2.1"), want: list("+0", "+0 for=192.0.2.1")},
 
 	"LTSV": {text: "time:" + at + "\tremote_addr:192.0.2.1\tmethod:GET\turi:/a?q=a:b\tstatus:200", format: "ltsv", want: list(plainWant)},
 	"LTSV's own labels": {extras: true, want: list(plainWant[:14] + "host=h from=192.0.2.1 took=250ms agent=curl/8"),

@@ -24,6 +24,7 @@ type binding struct {
 	columns  columnSet // of the meanings
 	fields   []string  // those of --field that name it
 	decimal  byte      // the mark of its decimals, or 0 if its values do not show one
+	saysUTC  bool      // its name does, as in "timestamp [UTC]"
 	values   []string  // gathered by a survey
 }
 
@@ -69,11 +70,16 @@ type recordReader struct {
 	bindings map[string]*binding
 	present  columnSet // those that some binding has
 	times    timeParser
+	utcTimes timeParser // for a column that says UTC, whatever --timezone does
 	usage
 }
 
 func newRecordReader(s *schema) *recordReader {
-	return &recordReader{schema: s, opts: s.opts, bindings: map[string]*binding{}, times: timeParser{order: s.opts.DateOrder, zone: s.opts.Zone}}
+	return &recordReader{
+		schema: s, opts: s.opts, bindings: map[string]*binding{},
+		times:    timeParser{order: s.opts.DateOrder, zone: s.opts.Zone},
+		utcTimes: timeParser{order: s.opts.DateOrder, zone: time.UTC},
+	}
 }
 
 func (r *recordReader) names() []string { return slices.Sorted(maps.Keys(r.bindings)) }
@@ -84,7 +90,7 @@ func (r *recordReader) bind(name string) *binding {
 		return b
 	}
 	s, keys := r.schema, keysOf(name)
-	b := &binding{name: strings.Clone(name)}
+	b := &binding{name: strings.Clone(name), saysUTC: strings.HasSuffix(keys[0], "utc")}
 	add := func(m meaning) {
 		m.binding = b
 		m.fractional = m.unit == time.Second && s.style == typed && m.part != "duration_s" && unitOfName(name) == 0 && all(s.sample[keys[0]], isDigits)

@@ -17,7 +17,11 @@ func (r *recordReader) setTime(req *Request) error {
 	if text == "" {
 		return errors.New("no time")
 	}
-	s, err := r.times.parse(text)
+	times := &r.times
+	if r.saysUTC(colTime) || r.saysUTC(colDate) {
+		times = &r.utcTimes
+	}
+	s, err := times.parse(text)
 	if err != nil {
 		return err
 	}
@@ -25,7 +29,7 @@ func (r *recordReader) setTime(req *Request) error {
 		r.out.note("Some times have no seconds, so a minute's requests seem to arrive at once. Export them again with seconds.")
 	}
 	if r.filled.has(colFinish) && !req.HasDuration && !isEnd && !s.ambiguous() && !r.opts.given.has(colDuration) {
-		if end, err := new(r.times).parse(r.value[colFinish]); err == nil && isLikelyDuration(end.at.Sub(s.at)) {
+		if end, err := new(*times).parse(r.value[colFinish]); err == nil && isLikelyDuration(end.at.Sub(s.at)) {
 			req.Duration, req.HasDuration, r.from[colDuration] = end.at.Sub(s.at), true, r.from[colFinish]
 		}
 	}
@@ -41,6 +45,10 @@ func (r *recordReader) setTime(req *Request) error {
 		r.out.unsettled = true
 	}
 	return nil
+}
+
+func (r *recordReader) saysUTC(col column) bool {
+	return r.filled.has(col) && r.from[col] != nil && r.from[col].saysUTC
 }
 
 var (
