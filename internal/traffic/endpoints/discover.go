@@ -109,6 +109,9 @@ func (m *Meter) Discover() *Proposal {
 	}) {
 		r := proposed[p]
 		r.Match = p.Match
+		if r.Category == "login" {
+			r.Match += "*" // many frameworks take /login.json for /login
+		}
 		proposal.Routes = append(proposal.Routes, r)
 	}
 	return proposal

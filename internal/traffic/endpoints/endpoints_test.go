@@ -74,7 +74,7 @@ func TestDiscover(t *testing.T) {
 	for _, r := range proposal.Routes {
 		got = append(got, r.Match+" "+r.Category)
 	}
-	want := []string{"GET /healthz ", "GET /v1/reports/kinds read", "POST /login login", "POST /v1/search read", "GET /v1/reports/{id} expensive"}
+	want := []string{"GET /healthz ", "GET /v1/reports/kinds read", "POST /login* login", "POST /v1/search read", "GET /v1/reports/{id} expensive"}
 	if !slices.Equal(got, want) || proposal.Timeouts["slow"] != 45 || proposal.Timeouts["default"] != 15 {
 		t.Errorf("got %q and %v", got, proposal.Timeouts)
 	}
