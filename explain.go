@@ -11,6 +11,9 @@ type Explanation struct {
 	Resource  string
 	Cost      int
 
+	// IdentityRequired is set if a request with no identity gets 401, or would in shadow.
+	IdentityRequired bool
+
 	Principal Principal
 	Tier      string
 	// Overrides are the indexes of those that match, the one that wins first.
@@ -55,6 +58,7 @@ func (l *Limiter) Explain(r Request) (Explanation, error) {
 		Principal: d.Principal,
 		Tier:      d.Tier,
 	}
+	e.IdentityRequired = to.IdentityRequired && to.IdentityMode != Off
 	for _, o := range overrides {
 		e.Overrides = append(e.Overrides, o.Index)
 	}

@@ -122,6 +122,9 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 	} else {
 		row("route", fmt.Sprintf("%s (routes[%d])", p.Routes[e.Route].Match, e.Route))
 	}
+	if e.IdentityRequired && request.Application+request.Person == "" {
+		row("identity", "required, and this request has none: where that is enforced it gets 401, and meets no limit below")
+	}
 	switch category, limited := p.Categories[e.Category]; {
 	case e.Exempt:
 		row("category", "none (exempt)")

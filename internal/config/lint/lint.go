@@ -50,6 +50,7 @@ func Warnings(f *config.File) []Warning {
 	w.misspeltRoutes()
 	w.unusedResources()
 	w.gateway()
+	w.identityRequired()
 
 	slices.SortStableFunc(w.warnings, func(a, b Warning) int { return cmp.Compare(a.Line, b.Line) })
 	return w.warnings
@@ -118,6 +119,18 @@ func (w *warner) gateway() {
 	}
 	if edge := w.file.Edge(); edge != nil && len(edge.Limits[""]) > 0 && w.file.BehindGateway() {
 		w.warnf(w.root.At("edge"), "the gateway that sets the identity header is not in trusted_proxies, so the edge takes all the callers that it relays for one: list it there")
+	}
+}
+
+func (w *warner) identityRequired() {
+	warn := func(required *bool, at ...string) {
+		if required != nil && *required && len(w.file.Identity) == 0 {
+			w.warnf(w.root.At(at...), "no source under identity can give one, so every request gets 401 unless your own code names its caller: add a source")
+		}
+	}
+	warn(w.file.Policy.IdentityRequired, "identity_required")
+	for name, c := range w.file.Policy.Categories {
+		warn(c.IdentityRequired, "categories", name, "identity_required")
 	}
 }
 
