@@ -61,6 +61,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 	var room [4]*plan.Override
 	overrides := d.identify(&c, r, l.tierFor(r), room[:0])
 	noLimits := d.obey(overrides)
+	ask := plan.Ask{Preflight: r.Preflight && !d.isIdentified()} // a browser's never has a credential
 	if d.Allowed && !r.Preflight && err == nil {
 		d.checkIdentity(to, r.Credential)
 	}
@@ -73,7 +74,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 		return nil, d.fail(answer.Undecided, 0, negativeCost(r.Cost))
 	case ambiguous == Enforce:
 		// The answer is to carry the headers, and to cost nothing.
-		_, _ = l.decideBudgets(ctx, &c, to, overrides, d, toPeek, false) // the path's error is the one that matters
+		_, _ = l.decideBudgets(ctx, &c, to, overrides, d, toPeek, ask) // the path's error is the one that matters
 		d.Checks.Limit, d.Checks.Trial, d.target = 0, 0, nil
 		d.RetryAfter, d.Budget = 0, ""
 		return nil, d.fail(answer.AmbiguousPath, ByPath, ErrAmbiguousPath)
@@ -82,8 +83,8 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 	}
 	// Had what is in shadow been enforced the request would have stopped there, so
 	// whatever else is in shadow must not see it either.
-	stopped := preflight || d.Outcome == WouldRefuse && d.By != ByTrial
-	return l.decideBudgets(ctx, &c, to, overrides, d, why, stopped)
+	ask.EnforcedOnly = preflight || d.Outcome == WouldRefuse && d.By != ByTrial
+	return l.decideBudgets(ctx, &c, to, overrides, d, why, ask)
 }
 
 func negativeCost(cost int) error {
@@ -141,10 +142,13 @@ func (d *Decision) obey(overrides []*plan.Override) bool {
 	return overrides[0].Block || overrides[0].Exempt
 }
 
+func (d *Decision) isIdentified() bool {
+	return d.Principal.Application != "" || d.Principal.Person != ""
+}
+
 // checkIdentity objects to a request that has a bad key, or no identity where one is required.
 func (d *Decision) checkIdentity(to *plan.Target, credential Credential) {
-	identified := d.Principal.Application != "" || d.Principal.Person != ""
-	if identified || !to.IdentityRequired && credential < UncheckedKey {
+	if d.isIdentified() || !to.IdentityRequired && credential < UncheckedKey {
 		return
 	}
 	objection := answer.NoIdentity
@@ -184,7 +188,7 @@ func (l *Limiter) decideEdge(c *plan.Caller, d *Decision) {
 }
 
 // decideBudgets puts a request to all the budgets that it meets, in one query.
-func (l *Limiter) decideBudgets(ctx context.Context, c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose, enforcedOnly bool) ([]BudgetRecord, error) {
+func (l *Limiter) decideBudgets(ctx context.Context, c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose, ask plan.Ask) ([]BudgetRecord, error) {
 	var (
 		items  [8]store.Item
 		keys   [256]byte
@@ -192,8 +196,9 @@ func (l *Limiter) decideBudgets(ctx context.Context, c *plan.Caller, to *plan.Ta
 		missed plan.Missed
 	)
 	d.target, d.begun = to, why == toBegin && to.NeedsFinish
+	ask.Cost, ask.Begun = d.Cost, d.begun
 	q.Now, q.Peek = d.at, why == toPeek
-	q.Items, q.Keys, missed = c.Items(items[:0], keys[:0], to, overrides, plan.Ask{Cost: d.Cost, Begun: d.begun, EnforcedOnly: enforcedOnly})
+	q.Items, q.Keys, missed = c.Items(items[:0], keys[:0], to, overrides, ask)
 	d.lackKey |= missed.LackKey
 	if b := missed.TooLong; b != nil {
 		d.Budget = b.Name
@@ -201,7 +206,8 @@ func (l *Limiter) decideBudgets(ctx context.Context, c *plan.Caller, to *plan.Ta
 			return l.budgetRecords(d, new(store.Query)), d.fail(answer.KeyTooLong, ByKey, ErrKeyTooLong)
 		}
 		d.wouldRefuse(ByKey)
-		return l.decideBudgets(ctx, c, to, overrides, d, why, true)
+		ask.EnforcedOnly = true
+		return l.decideBudgets(ctx, c, to, overrides, d, why, ask)
 	}
 	if len(q.Items) == 0 {
 		return l.budgetRecords(d, &q), nil

@@ -85,3 +85,29 @@ func TestIdentity(t *testing.T) {
 		}
 	}
 }
+
+func TestPreflightsSpendNothingThatOthersNeed(t *testing.T) {
+	g := rigOf(t, weir.Policy{
+		IdentityRequired: new(true),
+		Categories:       categories{"default": {Limit: "2/minute;3/month", Tiers: map[string]string{"slow": "1/minute", "verified": "5/minute;4/month"}}},
+		Budgets: map[string]weir.Budget{
+			"warehouse":    {Per: []string{"everyone"}, Limit: "1/hour"},
+			"organization": {Per: []string{"value.org"}, Limit: "1/hour"},
+			"tokens":       {Limit: "1/hour", Settle: &weir.Settle{}},
+		},
+	})
+	preflight := fromAddress
+	preflight.Preflight = true
+	expect(t, "at the rate of the highest tier", g.outcomes(preflight, 6), "allowed allowed allowed allowed allowed refused:limit")
+	expect(t, "a caller", g.outcomes(weir.Request{Person: "u1", Address: fromAddress.Address}, 1), "allowed")
+}
+
+func TestResetIncludesStandIns(t *testing.T) {
+	g := rigOf(t, weir.Policy{Budgets: map[string]weir.Budget{"organization": {Per: []string{"value.org"}, Limit: "1/hour"}}})
+	alone, member := weir.Request{Person: "u1"}, weir.Request{Person: "u1", Values: weir.NewValues("org", "acme")}
+	expect(t, "before", g.outcomes(alone, 1)+" "+g.outcomes(member, 1), "allowed allowed")
+	if err := g.Reset(t.Context(), weir.Principal{Person: "u1"}); err != nil {
+		t.Fatal(err)
+	}
+	expect(t, "after", g.outcomes(alone, 1)+" "+g.outcomes(member, 1), "allowed refused:limit")
+}

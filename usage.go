@@ -96,14 +96,16 @@ func (l *Limiter) lookUp(r *Request) (*plan.Caller, []*plan.Override) {
 }
 
 // Reset gives a principal a fresh start in every category, and in every named
-// budget that is counted per principal. For an address that includes the budgets
-// per address, and this process's edge. To reset one, use [Limiter.ResetBudget].
+// budget that counts it per principal or as a stand-in. For an address that includes the
+// budgets per address, and this process's edge. To reset one, use [Limiter.ResetBudget].
 func (l *Limiter) Reset(ctx context.Context, who Principal) error {
-	r := Request{Application: who.Application, Person: who.Person, Address: who.Address}
+	c, _ := l.lookUp(&Request{Application: who.Application, Person: who.Person, Address: who.Address})
 	isAddress := who.Application == "" && who.Person == "" && who.Address.IsValid()
-	for _, b := range l.plan.Load().Budgets {
-		if b.Parts == store.Principal || b.Parts == "address" && isAddress {
-			if err := l.reset(ctx, &r, b); err != nil {
+	for _, b := range c.Plan.Budgets {
+		key, ok := c.Key(b)
+		readable, _ := b.ReadKey(key)
+		if ok && (b.Parts == store.Principal || b.Parts == "address" && isAddress || readable.StandIn) {
+			if err := l.reset(ctx, b, key); err != nil {
 				return err
 			}
 		}
@@ -120,14 +122,10 @@ func (l *Limiter) ResetBudget(ctx context.Context, name string, r Request) error
 	if b == nil {
 		return fmt.Errorf("%w: the policy has no category or budget %.64q", ErrNoSuchKey, name)
 	}
-	return l.reset(ctx, &r, b)
-}
-
-func (l *Limiter) reset(ctx context.Context, r *Request, b *plan.Budget) error {
-	c, _ := l.lookUp(r)
+	c, _ := l.lookUp(&r)
 	key, ok := c.Key(b)
 	if readable, _ := b.ReadKey(key); ok && readable.StandIn {
-		spent, err := l.UsageOf(ctx, *r)
+		spent, err := l.UsageOf(ctx, r)
 		if err != nil {
 			return err
 		}
@@ -136,6 +134,10 @@ func (l *Limiter) reset(ctx context.Context, r *Request, b *plan.Budget) error {
 	if !ok {
 		return fmt.Errorf("%w: %q is counted per %s, so give each of those", ErrNoSuchKey, b.Name, b.Per)
 	}
+	return l.reset(ctx, b, key)
+}
+
+func (l *Limiter) reset(ctx context.Context, b *plan.Budget, key []byte) error {
 	q, names := new(store.Query), map[string]bool{}
 	for _, g := range b.Groups {
 		if name := g.Stored.StoredName(); !names[name] {

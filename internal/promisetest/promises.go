@@ -139,7 +139,8 @@ func noFreshBudget(w *world) {
 		if r.parts["query.key"] != "" {
 			r.Query = one("query", "key=k", "a=b&key=%6B", "%6Bey=k", "key=&key=k")
 		}
-		r.Preflight = rapid.Bool().Draw(w.T, "preflight")
+		// A real preflight has no identity, and meets limits of its own.
+		r.Preflight = rapid.Bool().Draw(w.T, "preflight") && plain.Application+plain.Person != ""
 		s.decide(r)
 	}
 }

@@ -118,7 +118,7 @@ func (c *call) lookUp(w Who, budget, tier string) (*lookup, error) {
 	for i := range l.Limits {
 		left := &l.Limits[i]
 		left.Unsure = !l.TierIsKnown && len(left.Of.Tiers)+len(left.Of.Trial.Tiers) > 0
-		asked := left.Name() == budget || slices.Contains(left.Of.Per, "principal") ||
+		asked := left.Name() == budget || slices.Contains(left.Of.Per, "principal") || left.Parts.StandIn ||
 			r.Application+r.Person == "" && left.Parts != weir.Key{} // by an address or by values
 		l.Counted = l.Counted || asked && left.Spent() > 0
 	}

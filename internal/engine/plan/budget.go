@@ -17,12 +17,13 @@ type Budget struct {
 	// Sources are its Settle's From.
 	Sources []Source
 
-	needsFinish bool
-	key         keyShape
-	base        TierLimits
-	tiers       map[string]*TierLimits
-	mixtures    mixtures
-	style       *answer.Style
+	needsFinish  bool
+	key          keyShape
+	base         TierLimits
+	tiers        map[string]*TierLimits
+	quickestTier string
+	mixtures     mixtures
+	style        *answer.Style
 }
 
 // TierLimits are what the requests of one tier face.

@@ -117,6 +117,7 @@ func (c *compiler) budget(f field, name string, kind policy.BudgetKind, in polic
 		b.tiers[tier] = &TierLimits{b.LimitsFor(tier, nil).Live, c.limits(f, b, in.Trial.Tiers[tier], tier, true)}
 		b.Trials[tier] = b.tiers[tier].Trial.List()
 	}
+	b.quickestTier = b.findQuickestTier()
 	if b.Settle != nil {
 		c.checkSettle(f.in("settle"), b)
 	}

@@ -13,6 +13,8 @@ type Ask struct {
 	Begun bool
 	// EnforcedOnly leaves out trials, and the budgets that are in shadow.
 	EnforcedOnly bool
+	// Preflight is set for a CORS preflight with no identity: see preflightLimits.
+	Preflight bool
 }
 
 // Missed are the budgets of a target that got no item for want of a usable key.
@@ -32,6 +34,9 @@ func (c *Caller) Items(items []store.Item, keys []byte, to *Target, overrides []
 	var missed Missed
 	for i, b := range to.Budgets {
 		limits := *b.LimitsFor(c.Tier, overrides)
+		if ask.Preflight {
+			limits = b.preflightLimits(overrides)
+		}
 		if ask.EnforcedOnly {
 			limits.Trial = nil
 		}
