@@ -43,7 +43,8 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 		*d = *r.EdgeDecision
 	}
 	// The route comes first, so that a refusal at the edge is counted under its category.
-	c, to, ambiguous, err := l.route(r, d)
+	var c plan.Caller
+	to, ambiguous, err := l.route(r, d, &c)
 	if r.EdgeDecision == nil && why != toPeek && r.Address.IsValid() {
 		l.decideEdge(&c, d)
 	}
@@ -91,8 +92,8 @@ func negativeCost(cost int) error {
 	return fmt.Errorf("weir: a cost is a positive number, not %d", cost)
 }
 
-// route reads the clock, and records where r goes. The caller is known by its address so far.
-func (l *Limiter) route(r *Request, d *Decision) (c plan.Caller, to *plan.Target, ambiguous Mode, err error) {
+// route reads the clock, and records where r goes. It fills in c, who is known by an address so far.
+func (l *Limiter) route(r *Request, d *Decision, c *plan.Caller) (to *plan.Target, ambiguous Mode, err error) {
 	p := l.plan.Load()
 	if p.HasQuotas {
 		d.at = l.stores.Clock.Wall()
@@ -110,7 +111,7 @@ func (l *Limiter) route(r *Request, d *Decision) (c plan.Caller, to *plan.Target
 	c.Plan, c.Route, c.Address = p, to.Route, r.Address
 	c.Host, c.Path, c.Query, c.Header = r.Host, r.Path, r.Query, r.Header
 	d.Principal = p.Principal("", "", r.Address)
-	return c, to, ambiguous, err
+	return to, ambiguous, err
 }
 
 // tierFor returns the tier that a request has before the policy has its say.

@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"time"
 
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/engine/store"
 )
 
@@ -77,7 +78,8 @@ func (l *Limiter) Peek(ctx context.Context, r Request) (d Decision, err error) {
 // further, pass it to FinishAtEdge.
 func (l *Limiter) DecideEdge(r Request) Decision {
 	d := Decision{Allowed: true, Outcome: Allowed}
-	c, _, _, _ := l.route(&r, &d) // Decide reports an unknown category
+	var c plan.Caller
+	_, _, _ = l.route(&r, &d, &c) // Decide reports an unknown category
 	l.decideEdge(&c, &d)
 	return d
 }

@@ -1,5 +1,7 @@
 package weir
 
+import "github.com/weir/weir/internal/engine/plan"
+
 // An Explanation says which parts of the policy apply to a request.
 type Explanation struct {
 	// Route is the index of the route that matched, or -1.
@@ -44,7 +46,8 @@ type BudgetExplanation struct {
 // and does not call r.Identify.
 func (l *Limiter) Explain(r Request) (Explanation, error) {
 	var d Decision
-	c, to, ambiguous, err := l.route(&r, &d)
+	var c plan.Caller
+	to, ambiguous, err := l.route(&r, &d, &c)
 	if err != nil {
 		return Explanation{}, err
 	}

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/weir/weir/internal/engine/hold"
+	"github.com/weir/weir/internal/engine/plan"
 )
 
 // A Pending is a request that has begun and has something to finish: places in
@@ -115,7 +116,8 @@ func (l *Limiter) AddCost(ctx context.Context, r Request) (Decision, error) {
 		r.setIdentity(r.Identify(ctx))
 	}
 	d := Decision{Allowed: true, Outcome: Allowed}
-	c, to, _, err := l.route(&r, &d)
+	var c plan.Caller
+	to, _, err := l.route(&r, &d, &c)
 	overrides := d.identify(&c, &r, l.tierFor(&r), nil)
 	switch {
 	case r.Cost < 0:

@@ -91,7 +91,8 @@ func withVerdicts(all []Usage, q *store.Query) []Usage {
 // lookUp works out whom r is from, for anything but a decision.
 func (l *Limiter) lookUp(r *Request) (*plan.Caller, []*plan.Override) {
 	var d Decision
-	c, _, _, _ := l.route(r, &d) // with an unknown category there is no route
+	var c plan.Caller
+	_, _, _ = l.route(r, &d, &c) // with an unknown category there is no route
 	return &c, d.identify(&c, r, r.Tier, nil)
 }
 
