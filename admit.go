@@ -24,20 +24,20 @@ const (
 // admit starts a request's life. Unless that leaves something to finish, it also ends it.
 func (l *Limiter) admit(ctx context.Context, r *Request, d *Decision, why purpose) error {
 	l.firstUse.Do(l.keepRoom) // which WithPolicy leaves until its Limiter is used
-	budgets, err := l.decide(ctx, r, d, why)
+	found, err := l.decide(ctx, r, d, why)
 	switch {
 	case l.onFinish == nil:
 	case d.pending == nil:
-		l.onFinish(newRecord(r, d, budgets))
+		l.onFinish(newRecord(r, d, found))
 	default:
-		d.pending.whenFinished(newRecord(r, d, budgets), l.onFinish)
+		d.pending.whenFinished(newRecord(r, d, found), l.onFinish)
 	}
 	return err
 }
 
 // decide is the one pipeline: route, edge, identity, overrides, budgets. If anything
 // reads records, it returns what the budgets made of the request.
-func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpose) ([]BudgetRecord, error) {
+func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpose) (found findings, err error) {
 	d.Allowed, d.Outcome = true, Allowed
 	if r.EdgeDecision != nil && why != toPeek {
 		*d = *r.EdgeDecision
@@ -52,7 +52,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 	// Until then nothing holds it back, so it meets whatever budgets are enforced.
 	preflight := r.Preflight && d.Checks.Edge != 0
 	if !d.Allowed || preflight && (c.Plan.Edge == nil || c.Plan.Edge.Enforced != 0 || to.Enforced == 0) {
-		return nil, nil
+		return found, nil
 	}
 
 	if r.Identify != nil {
@@ -62,30 +62,39 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 	var room [4]*plan.Override
 	overrides := d.identify(&c, r, l.tierFor(r), room[:0])
 	noLimits := d.obey(overrides)
-	ask := plan.Ask{Preflight: r.Preflight && !d.isIdentified()} // a browser's never has a credential
+	ask := plan.Ask{Preflight: r.Preflight && !d.Principal.Identified()} // a browser's never has a credential
 	if d.Allowed && !r.Preflight && err == nil {
 		d.checkIdentity(to, r.Credential)
 	}
 	switch {
-	case noLimits || !d.Allowed:
-		return nil, nil
+	case !d.Allowed:
+		return found, nil
+	case noLimits:
+		if err == nil && r.Cost >= 0 && !ask.Preflight {
+			found.ledger = l.ledgerEntries(&c, to, overrides, d, why)
+		}
+		return found, nil
 	case err != nil:
-		return nil, d.fail(answer.Undecided, 0, err)
+		return found, d.fail(answer.Undecided, 0, err)
 	case r.Cost < 0:
-		return nil, d.fail(answer.Undecided, 0, negativeCost(r.Cost))
+		return found, d.fail(answer.Undecided, 0, negativeCost(r.Cost))
 	case ambiguous == Enforce:
 		// The answer is to carry the headers, and to cost nothing.
 		_, _ = l.decideBudgets(ctx, &c, to, overrides, d, toPeek, ask) // the path's error is the one that matters
 		d.Checks.Limit, d.Checks.Trial, d.target = 0, 0, nil
 		d.RetryAfter, d.Budget = 0, ""
-		return nil, d.fail(answer.AmbiguousPath, ByPath, ErrAmbiguousPath)
+		return found, d.fail(answer.AmbiguousPath, ByPath, ErrAmbiguousPath)
 	case ambiguous == Shadow:
 		d.wouldRefuse(ByPath)
 	}
 	// Had what is in shadow been enforced the request would have stopped there, so
 	// whatever else is in shadow must not see it either.
 	ask.EnforcedOnly = preflight || d.Outcome == WouldRefuse && d.By != ByTrial
-	return l.decideBudgets(ctx, &c, to, overrides, d, why, ask)
+	found.budgets, err = l.decideBudgets(ctx, &c, to, overrides, d, why, ask)
+	if d.Allowed && len(to.Metered) > 0 && !ask.Preflight {
+		found.ledger = l.ledgerEntries(&c, to, overrides, d, why)
+	}
+	return found, err
 }
 
 func negativeCost(cost int) error {
@@ -95,7 +104,7 @@ func negativeCost(cost int) error {
 // route reads the clock, and records where r goes. It fills in c, who is known by an address so far.
 func (l *Limiter) route(r *Request, d *Decision, c *plan.Caller) (to *plan.Target, ambiguous Mode, err error) {
 	p := l.plan.Load()
-	if p.HasQuotas {
+	if p.UsesCalendar {
 		d.at = l.stores.Clock.Wall()
 	} else {
 		d.at = l.stores.Clock.Now()
@@ -134,22 +143,15 @@ func (d *Decision) identify(c *plan.Caller, r *Request, tier string, list []*pla
 
 // obey follows the override that wins, and reports whether that leaves no limit to check.
 func (d *Decision) obey(overrides []*plan.Override) bool {
-	if len(overrides) == 0 {
-		return false
-	}
-	if overrides[0].Block {
+	if len(overrides) > 0 && overrides[0].Block {
 		_ = d.fail(answer.Blocked, ByBlock, nil)
 	}
-	return overrides[0].Block || overrides[0].Exempt
-}
-
-func (d *Decision) isIdentified() bool {
-	return d.Principal.Application != "" || d.Principal.Person != ""
+	return plan.NoLimits(overrides)
 }
 
 // checkIdentity objects to a request that has a bad key, or no identity where one is required.
 func (d *Decision) checkIdentity(to *plan.Target, credential Credential) {
-	if d.isIdentified() || !to.IdentityRequired && credential < UncheckedKey {
+	if d.Principal.Identified() || !to.IdentityRequired && credential < UncheckedKey {
 		return
 	}
 	objection := answer.NoIdentity
@@ -230,7 +232,7 @@ func (l *Limiter) decideBudgets(ctx context.Context, c *plan.Caller, to *plan.Ta
 		return nil, d.fail(answer.Undecided, ByStore, err)
 	}
 	err = d.apply(to, q.Items)
-	if d.begun && d.Allowed {
+	if d.Allowed && (d.begun || why == toBegin && c.Plan.UsesCalendar) {
 		d.pending = newPending(hold.New(l.stores, &q))
 	}
 	return l.budgetRecords(d, &q), err

@@ -229,10 +229,14 @@ type downStore struct{}
 
 var errDown = errors.New("connection refused")
 
-func (downStore) Decide(context.Context, *store.Query) error { return errDown }
-func (downStore) Up(*store.Query) bool                       { return false }
-func (downStore) Slotted() bool                              { return false }
-func (downStore) Reset(context.Context, *store.Query) error  { return errDown }
+func (downStore) Decide(context.Context, *store.Query) error          { return errDown }
+func (downStore) Up(*store.Query) bool                                { return false }
+func (downStore) Restore(context.Context, []store.Floor, int64) error { return errors.New("down") }
+func (downStore) Note(context.Context, string, map[string]int64) (map[string]int64, error) {
+	return nil, errors.New("down")
+}
+func (downStore) Slotted() bool                             { return false }
+func (downStore) Reset(context.Context, *store.Query) error { return errDown }
 
 func TestOnStoreFailure(t *testing.T) {
 	for _, c := range []struct {

@@ -82,7 +82,7 @@ func (r *Record) LogLine() *LogLine {
 		RetryAfter: answer.Seconds(d.RetryAfter.Milliseconds()), Trial: d.Checks.Trial.String(), EdgeTrial: d.Checks.EdgeTrial.String(),
 		Fallback: d.Fallback, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: req.Preflight, BadKey: req.Credential >= UncheckedKey,
 		CategoryGiven: req.Category != "", CostGiven: req.Cost != 0, TierAssigned: d.tierAssigned,
-		Begun: d.begun, AddedCost: r.Kind == AddedCost, EnvoyRules: r.Kind == EnvoyCall, End: r.end,
+		Begun: d.begun || r.Unserved, AddedCost: r.Kind == AddedCost, EnvoyRules: r.Kind == EnvoyCall, End: r.end,
 	}
 	if i := strings.IndexAny(line.Path, "?#"); i >= 0 {
 		line.Path = line.Path[:i]

@@ -33,7 +33,7 @@ type Options struct {
 	// default is a million, which takes 30 to 50 MB.
 	//
 	// At the cap the expired are forgotten first, then those who have spent the
-	// smallest share of their limit, with quotas last, and never one who is being
+	// smallest share of their limit, then the quotas with the least in them, and never one who is being
 	// refused or holds a place in flight. If no key can be evicted, new keys share one
 	// counter. An eighth of the room is kept for the budgets in equal shares, so that
 	// no flood in one takes it all.
@@ -123,6 +123,9 @@ func (l *Limiter) WithPolicy(p Policy) (*Limiter, error) {
 // Policy returns the policy in force, with its defaults filled in. Its maps
 // and slices are the Limiter's own: replace them rather than modify them.
 func (l *Limiter) Policy() Policy { return Policy(l.plan.Load().Policy) }
+
+// Zone returns the policy's Timezone.
+func (l *Limiter) Zone() *time.Location { return l.plan.Load().Zone }
 
 // Budgets lists the edge if there is one, then the categories and then the
 // named budgets, each by name. Those whose mode is Off are among them.

@@ -10,7 +10,7 @@ import (
 )
 
 // A Pending is a request that has begun and has something to finish: places in
-// flight to give back, or reserves to settle. It holds them until Finish is
+// flight to give back, reserves to settle, or quotas to refund if it goes unserved. It holds them until Finish is
 // called, whatever happens to the policy meanwhile. On a shared store its places
 // are leases, which it renews, and which lapse 20 seconds after its process dies.
 //
@@ -62,7 +62,11 @@ func (p *Pending) ended(end hold.End) {
 	}
 }
 
-// Reserves yields each settled budget that the request was charged to, and how much.
+// AwaitsEnd reports whether the request has a place or a reserve. If not, it can be
+// finished as soon as it is known to be served.
+func (p *Pending) AwaitsEnd() bool { return p != nil && p.hold.AwaitsEnd() }
+
+// Reserves yields each settled budget in which the request has a cost, and its reserve.
 func (p *Pending) Reserves() iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
 		if p == nil {
@@ -88,6 +92,13 @@ func (p *Pending) SetBudgetCost(name string, cost int) {
 	}
 }
 
+// SetTokens is [Pending.SetBudgetCost] for a language model's answer, whose parts the ledger keeps.
+func (p *Pending) SetTokens(budget string, tokens Tokens) {
+	if p != nil {
+		p.hold.SetTokens(budget, tokens)
+	}
+}
+
 // Finish gives back the request's places, and settles its reserves. status is
 // the answer's, or 0 if there was none: for a job, or a caller who hung up. In
 // each settled budget, the first row that holds gives the final cost:
@@ -104,7 +115,17 @@ func (p *Pending) Finish(ctx context.Context, status int) error {
 	if p == nil {
 		return nil
 	}
-	return p.hold.Finish(ctx, status)
+	return p.hold.Finish(ctx, hold.Ending{Status: status})
+}
+
+// FinishUnserved is [Pending.Finish] for a request whose work was not done, through no
+// choice of its caller's. Its quotas and reserves are given back, and it is left out of
+// the ledger. Its rates stay charged.
+func (p *Pending) FinishUnserved(ctx context.Context, status int) error {
+	if p == nil {
+		return nil
+	}
+	return p.hold.Finish(ctx, hold.Ending{Status: status, Unserved: true})
 }
 
 // AddCost charges r's Cost to the settled budgets that it meets, whatever is left,
@@ -122,7 +143,7 @@ func (l *Limiter) AddCost(ctx context.Context, r Request) (Decision, error) {
 	switch {
 	case r.Cost < 0:
 		return d, negativeCost(r.Cost)
-	case err != nil || len(overrides) > 0 && (overrides[0].Block || overrides[0].Exempt):
+	case err != nil:
 		return d, err
 	}
 	h := hold.ForAddedCost(l.stores, &c, to, overrides)
@@ -130,15 +151,18 @@ func (l *Limiter) AddCost(ctx context.Context, r Request) (Decision, error) {
 		return d, nil
 	}
 	h.OnEnd = func(end hold.End) {
-		d.at, d.seq, d.Budget = end.Began+end.Duration, end.Seq, end.Costs[len(end.Costs)-1].Group.Budget.Name
+		d.at, d.seq, d.Budget = end.Began+end.Duration, end.Seq, end.Costs[len(end.Costs)-1].Budget.Name
 		if l.onFinish != nil {
-			record := newRecord(&r, &d, nil)
+			record := newRecord(&r, &d, findings{})
 			record.Kind = AddedCost
 			record.settle(end.Costs)
+			for i, entry := range record.Ledger {
+				record.Ledger[i].Counted = c.Plan.BudgetNamed(entry.Budget).QuotasFor(c.Tier, overrides) != nil
+			}
 			l.onFinish(record)
 		}
 	}
 	h.SetCost("", d.Cost)
-	err = h.Finish(ctx, 0)
+	err = h.Finish(ctx, hold.Ending{})
 	return d, err
 }

@@ -45,6 +45,7 @@ type (
 	Route        = policy.Route
 	Settle       = policy.Settle
 	StoreFailure = policy.StoreFailure
+	Tokens       = policy.Tokens
 	Trial        = policy.Trial
 	Values       = policy.Values
 	WhenMissing  = policy.WhenMissing

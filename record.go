@@ -22,9 +22,14 @@ type Record struct {
 	// Budgets are those that it met: the edge, its category, and then the named ones.
 	Budgets []BudgetRecord
 
+	// Ledger has what it was served under each metered budget.
+	Ledger []LedgerEntry
+
 	// Status and Duration are zero unless there was something to finish.
 	Status   int
 	Duration time.Duration
+	// Unserved is set by [Pending.FinishUnserved].
+	Unserved bool
 
 	end  decisionlog.End
 	line *decisionlog.Line // set for a request that a ticket has carried
@@ -50,23 +55,47 @@ type BudgetRecord struct {
 	BudgetCheck
 	Kind BudgetKind `json:"kind"`
 	Key  Key        `json:"key,omitzero"`
-	// Cost is the final charge, and 0 after a refusal. A trial's is left out.
+	// Cost is the charge, as it was settled, and 0 after a refusal. A trial's is left out.
 	Cost int `json:"cost,omitempty"`
-	// Quotas are the budget's for this request.
-	Quotas []Limit `json:"quotas,omitempty"`
+}
+
+// A LedgerEntry is a request's final cost in one metered budget, whatever limits it met.
+// Tickets carry these, so the JSON may only gain fields.
+type LedgerEntry struct {
+	Budget string `json:"budget"`
+	Key    Key    `json:"key,omitzero"`
+	// Cost is negative where a Corrected record takes some back.
+	Cost int `json:"cost,omitempty"`
+	// Counted is set if the key's quotas have the cost too, so that a count without it has been lost.
+	Counted bool `json:"counted,omitempty"`
+	// Hourly is set if the budget has a quota per calendar hour.
+	Hourly bool `json:"hourly,omitempty"`
+	// Tokens say what the cost was made of, for a language model's answer.
+	Tokens Tokens `json:"tokens,omitzero"`
+}
+
+func newLedgerEntry(b *plan.Budget, key []byte) LedgerEntry {
+	readable, _ := b.ReadKey(key) // the plan wrote it
+	return LedgerEntry{Budget: b.Name, Key: readable, Hourly: slices.Contains(b.QuotaPeriods, time.Hour)}
+}
+
+// findings are what a Record needs of the budgets.
+type findings struct {
+	budgets []BudgetRecord
+	ledger  []LedgerEntry
 }
 
 // NewRecord returns the Record of a decision that has nothing to finish. Of the budgets it has only the edge.
-func NewRecord(r Request, d Decision) *Record { return newRecord(&r, &d, nil) }
+func NewRecord(r Request, d Decision) *Record { return newRecord(&r, &d, findings{}) }
 
-func newRecord(r *Request, d *Decision, budgets []BudgetRecord) *Record {
-	record := &Record{Time: d.Time(), Request: *r, Decision: *d, Budgets: budgets}
+func newRecord(r *Request, d *Decision, found findings) *Record {
+	record := &Record{Time: d.Time(), Request: *r, Decision: *d, Budgets: found.budgets, Ledger: found.ledger}
 	if d.plan != nil {
 		record.Time = record.Time.In(d.plan.Zone)
 	}
 	record.Request.Identify, record.Request.EdgeDecision, record.Decision.pending = nil, nil, nil
 	if d.Checks.Edge != 0 || d.Checks.EdgeTrial != 0 {
-		record.Budgets = slices.Insert(budgets, 0, BudgetRecord{
+		record.Budgets = slices.Insert(found.budgets, 0, BudgetRecord{
 			BudgetCheck: BudgetCheck{Budget: "edge", Limit: d.Checks.Edge, Trial: d.Checks.EdgeTrial},
 			Kind:        EdgeBudget, Key: Key{Address: d.plan.Principal("", "", r.Address).Address},
 		})
@@ -83,64 +112,106 @@ func (l *Limiter) budgetRecords(d *Decision, q *store.Query) []BudgetRecord {
 	for i, b := range d.target.Budgets {
 		all[i] = BudgetRecord{BudgetCheck: d.checkOf(i), Kind: b.Kind}
 	}
+	failed := q.Failed()
 	for i := range q.Items {
 		it := &q.Items[i]
 		g, record := plan.GroupOf(it), &all[it.Group%plan.MaxBudgets]
 		if record.Key == (Key{}) {
 			record.Key, _ = g.Budget.ReadKey(q.Key(it)) // the plan wrote it
 		}
-		if it.Verdict.Charged {
-			record.charge(g, it.Cost)
+		if it.Needs&failed == 0 && !it.Peek && !g.Stored.Trial && g.Kind != InFlight {
+			record.Cost = int(it.Cost)
 		}
 	}
 	return all
 }
 
-func (b *BudgetRecord) charge(g *plan.Group, cost int64) {
-	if g.Stored.Trial || g.Kind == InFlight {
-		return
+// ledgerEntries returns those of an allowed request, if anything reads records. If its end
+// will be seen, it gets a Pending, since that can change a cost or leave it unserved.
+func (l *Limiter) ledgerEntries(c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose) (all []LedgerEntry) {
+	if l.onFinish == nil || why == toPeek {
+		return nil
 	}
-	b.Cost = int(cost)
-	if g.Kind == Quota {
-		b.Quotas = plan.LimitSet{g}.List()
+	for _, b := range to.Metered {
+		key, ok := c.Key(b)
+		if !ok {
+			continue
+		}
+		entry := newLedgerEntry(b, key)
+		entry.Cost = b.Reserve(d.Cost)
+		refusedInShadow := b.Mode == Shadow && d.Outcome == WouldRefuse && d.By != ByTrial
+		entry.Counted = b.QuotasFor(c.Tier, overrides) != nil && !refusedInShadow
+		all = append(all, entry)
+		if why != toBegin {
+			continue
+		}
+		if d.pending == nil {
+			d.pending = newPending(hold.Empty(l.stores, d.at))
+		}
+		if b.Settle != nil {
+			d.pending.hold.AddCost(b, key, int64(entry.Cost))
+			d.begun = true
+		}
 	}
+	return all
 }
 
 // complete adds how the request has finished.
 func (r *Record) complete(end *hold.End) {
 	r.Time, r.Decision.at = time.UnixMilli(end.Began).In(r.Decision.plan.Zone), end.Began
-	r.Status, r.Duration = end.Status, time.Duration(end.Duration)*time.Millisecond
-	r.end = decisionlog.End{Status: end.Status, Duration: &end.Duration, Seq: end.Seq}
-	for _, c := range end.Costs {
-		if b := c.Group.Budget; c.Given || !b.CountsStatuses() {
-			if r.end.Settled == nil {
-				r.end.Settled = map[string]int64{}
-			}
-			r.end.Settled[b.Name] = c.Final
-		}
+	r.Status, r.Duration, r.Unserved = end.Status, time.Duration(end.Duration)*time.Millisecond, end.Unserved
+	if r.Decision.begun || end.Unserved {
+		r.end = lineEnd(end)
 	}
 	if end.Recorded {
-		r.Kind, r.Budgets = Corrected, nil
+		r.Kind, r.Budgets, r.Ledger = Corrected, nil, nil
+	}
+	if end.Unfinished {
+		// A refund may yet reach the store before it reaches the ledger.
+		for i := range r.Ledger {
+			r.Ledger[i].Counted = false
+		}
 	}
 	r.settle(end.Costs)
+	if end.Unserved {
+		r.Ledger = nil
+	}
 }
 
-// settle sets the final costs. A budget that the record lacks has had its reserve
-// recorded elsewhere, and so gets the difference.
+func lineEnd(end *hold.End) decisionlog.End {
+	line := decisionlog.End{Status: end.Status, Duration: &end.Duration, Seq: end.Seq, Unserved: end.Unserved}
+	for _, c := range end.Costs {
+		if c.Given || !c.Budget.CountsStatuses() {
+			if line.Settled == nil {
+				line.Settled = map[string]int64{}
+			}
+			line.Settled[c.Budget.Name] = c.Final
+		}
+	}
+	return line
+}
+
+// settle corrects the reserves to the final costs. A budget that the record lacks has had
+// its reserve recorded elsewhere, and so is left with the difference.
 func (r *Record) settle(costs []hold.Cost) {
-	had := len(r.Budgets)
 	for _, c := range costs {
-		b := c.Group.Budget
+		b, difference := c.Budget, int(c.Final-c.Reserve)
 		i := slices.IndexFunc(r.Budgets, func(known BudgetRecord) bool { return known.Budget == b.Name && known.Kind == NamedBudget })
 		if i < 0 {
 			key, _ := b.ReadKey(c.Key) // the hold has checked it
-			i = len(r.Budgets)
-			r.Budgets = append(r.Budgets, BudgetRecord{BudgetCheck: BudgetCheck{Budget: b.Name}, Kind: NamedBudget, Key: key})
+			r.Budgets = append(r.Budgets, BudgetRecord{BudgetCheck: BudgetCheck{Budget: b.Name}, Kind: NamedBudget, Key: key, Cost: difference})
+		} else if r.Budgets[i].Cost == int(c.Reserve) { // and so was charged
+			r.Budgets[i].Cost = int(c.Final)
 		}
-		if i < had {
-			r.Budgets[i].charge(c.Group, c.Final)
-		} else {
-			r.Budgets[i].charge(c.Group, c.Final-c.Reserve)
+		if !b.Metered {
+			continue
 		}
+		i = slices.IndexFunc(r.Ledger, func(known LedgerEntry) bool { return known.Budget == b.Name })
+		if i < 0 {
+			i = len(r.Ledger)
+			r.Ledger = append(r.Ledger, newLedgerEntry(b, c.Key))
+		}
+		r.Ledger[i].Cost += difference
+		r.Ledger[i].Tokens = c.Tokens
 	}
 }

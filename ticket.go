@@ -11,18 +11,22 @@ import (
 // Ticket hands the request over, as a text from which [Limiter.Resume] makes a Pending
 // again, in any process on the same store. This one then does nothing. A ticket that is
 // not finished lapses after 10 minutes: its places are freed and its reserves kept.
-// It names the caller, and is not encrypted. It is "" if there is nothing to finish.
+// It names the caller, and is not encrypted. It is "" if the request has no place or reserve,
+// and has then finished.
 // node is as in [DecisionLogOptions].
 func (p *Pending) Ticket(ctx context.Context, node string) (string, error) {
-	if p == nil {
-		return "", nil
+	if !p.AwaitsEnd() {
+		return "", p.Finish(ctx, 0)
 	}
 	var carried hold.Record
 	p.mu.Lock()
 	if r := p.record; r != nil {
 		carried.Line = r.LogLine()
 		carried.Line.Node = node
-		carried.Budgets, _ = json.Marshal(r.Budgets)                      // they have nothing that fails to encode
+		carried.Budgets, _ = json.Marshal(r.Budgets) // they have nothing that fails to encode
+		if r.Ledger != nil {
+			carried.Ledger, _ = json.Marshal(r.Ledger)
+		}
 		r.line, r.Request.Header, r.Request.Query = carried.Line, nil, "" // it may be kept for 10 minutes
 	}
 	p.mu.Unlock()
@@ -68,6 +72,7 @@ func recordFromTicket(policy *plan.Plan, carried hold.Record) *Record {
 		r.Request.Tier = line.Tier
 	}
 	_ = json.Unmarshal(carried.Budgets, &r.Budgets)
+	_ = json.Unmarshal(carried.Ledger, &r.Ledger)
 	for _, b := range r.Budgets {
 		switch b.Kind {
 		case EdgeBudget:

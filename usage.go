@@ -3,7 +3,6 @@ package weir
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/netip"
 	"slices"
 	"time"
@@ -94,60 +93,4 @@ func (l *Limiter) lookUp(r *Request) (*plan.Caller, []*plan.Override) {
 	var c plan.Caller
 	_, _, _ = l.route(r, &d, &c) // with an unknown category there is no route
 	return &c, d.identify(&c, r, r.Tier, nil)
-}
-
-// Reset gives a principal a fresh start in every category, and in every named
-// budget that counts it per principal or as a stand-in. For an address that includes the
-// budgets per address, and this process's edge. To reset one, use [Limiter.ResetBudget].
-func (l *Limiter) Reset(ctx context.Context, who Principal) error {
-	c, _ := l.lookUp(&Request{Application: who.Application, Person: who.Person, Address: who.Address})
-	isAddress := who.Application == "" && who.Person == "" && who.Address.IsValid()
-	for _, b := range c.Plan.Budgets {
-		key, ok := c.Key(b)
-		readable, _ := b.ReadKey(key)
-		if ok && (b.Parts == store.Principal || b.Parts == "address" && isAddress || readable.StandIn) {
-			if err := l.reset(ctx, b, key); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// ResetBudget forgets what r's key has spent in one category or named budget,
-// or at this process's "edge". It does not call r.Identify. The error is
-// [ErrNoSuchKey] if there is no such budget, or r lacks a part of its key
-// and has spent nothing as a stand-in.
-func (l *Limiter) ResetBudget(ctx context.Context, name string, r Request) error {
-	b := l.plan.Load().BudgetNamed(name)
-	if b == nil {
-		return fmt.Errorf("%w: the policy has no category or budget %.64q", ErrNoSuchKey, name)
-	}
-	c, _ := l.lookUp(&r)
-	key, ok := c.Key(b)
-	if readable, _ := b.ReadKey(key); ok && readable.StandIn {
-		spent, err := l.UsageOf(ctx, r)
-		if err != nil {
-			return err
-		}
-		ok = slices.ContainsFunc(spent, func(u Usage) bool { return u.Budget == b.Name })
-	}
-	if !ok {
-		return fmt.Errorf("%w: %q is counted per %s, so give each of those", ErrNoSuchKey, b.Name, b.Per)
-	}
-	return l.reset(ctx, b, key)
-}
-
-func (l *Limiter) reset(ctx context.Context, b *plan.Budget, key []byte) error {
-	q, names := new(store.Query), map[string]bool{}
-	for _, g := range b.Groups {
-		if name := g.Stored.StoredName(); !names[name] {
-			names[name] = true
-			q.Add(key, store.Item{Budget: g.Stored})
-		}
-	}
-	if b.Kind == EdgeBudget {
-		return l.stores.Edge.Reset(ctx, q)
-	}
-	return l.stores.Reset(ctx, q)
 }

@@ -76,7 +76,7 @@ func TestSaaSAPI(t *testing.T) {
 		})
 		wantText(t, f[0].app("usage", "--budget", "organization"), fmt.Sprint(month, " ", spent, " 100000 value.org=b"))
 		wantFailure(t, f[0].appAs(adminToken, "", "usage", "--budget", "warehouse"), 1, "those that have one are organization")
-		wantFailure(t, f[0].appAs(adminToken, "", "usage", "--budget", "organization", "--period", "2026-12-01"), 1, "no quota with a period like")
+		wantFailure(t, f[0].appAs(adminToken, "", "usage", "--budget", "organization", "--period", "2026-12-01T09"), 1, "no quota per calendar hour")
 	})
 }
 

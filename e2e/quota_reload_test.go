@@ -14,6 +14,6 @@ func TestReloadLogsWhatItDoesToAQuota(t *testing.T) {
 
 	g.reload(edit(t, policy, "plan", "yearly"))
 	g.WaitFor("a quota is gone", `"budget":"plan"`)
-	g.WaitFor("starts this period afresh", `"budget":"yearly"`)
+	g.WaitFor("a quota is new", `"budget":"yearly"`)
 	wantAllowed(t, g.get("/"), 5, 4)
 }

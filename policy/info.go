@@ -1,5 +1,7 @@
 package policy
 
+import "time"
+
 // A BudgetKind tells apart the parts of a policy that have limits.
 type BudgetKind uint8
 
@@ -19,6 +21,8 @@ type BudgetInfo struct {
 	// Limits and Trials are parsed, by kind and rising period, for each tier that is
 	// listed and for "", which stands for the rest. None means unlimited.
 	Limits, Trials map[string][]Limit
+	// QuotaPeriods has the period of each quota that anyone has, overrides included, the longest first.
+	QuotaPeriods []time.Duration
 	// SpreadBy is the parts of the key by which a Redis Cluster spreads the counts
 	// over its masters. With none, they are all on one.
 	SpreadBy []string

@@ -17,6 +17,9 @@ type Principal struct {
 	Address     netip.Addr `json:"address,omitzero"`
 }
 
+// Identified reports whether p has an application or a person, and so is more than an address.
+func (p Principal) Identified() bool { return p.Application != "" || p.Person != "" }
+
 // String describes the principal on one line, such as "application=acme person=u1".
 // Distinct principals have distinct descriptions.
 func (p Principal) String() string {

@@ -78,7 +78,7 @@ type Mode string
 const (
 	Enforce Mode = "enforce" // refuse it
 	Shadow  Mode = "shadow"  // let it pass uncharged, as WouldRefuse, with no headers
-	Off     Mode = "off"     // count nothing
+	Off     Mode = "off"     // limit nothing
 )
 
 // An Algorithm is a way to count requests against a limit.
@@ -124,6 +124,9 @@ type Category struct {
 	Algorithm Algorithm
 	// Pinned tells calibration to leave the limits alone.
 	Pinned bool
+	// Metered has a ledger kept of what each key was served. That is so anyway
+	// if there is a quota for anyone: in the limit, a tier or an override.
+	Metered bool
 	// OnStoreFailure and IdentityRequired replace the policy's.
 	OnStoreFailure   StoreFailure
 	IdentityRequired *bool
@@ -152,6 +155,7 @@ type Budget struct {
 	Mode           Mode
 	Algorithm      Algorithm
 	Pinned         bool
+	Metered        bool
 	OnStoreFailure StoreFailure
 }
 
@@ -208,7 +212,7 @@ type Route struct {
 
 // An Override is an exception for the requests that have all that it names: an
 // application, a person, an address and values. It blocks them, exempts them,
-// or gives them a tier or other limits.
+// or gives them a tier, other limits or another start of the month.
 //
 // A block beats an exemption, which beats the rest. Otherwise the most specific
 // wins: the one that names more, then a person before an application before a
@@ -231,6 +235,9 @@ type Override struct {
 	// rates, quotas or places in flight. "unlimited" lifts all three. An override
 	// that names an address alone can also name "edge".
 	Limits map[string]string
+	// MonthStarts is the day, from 1 to 31, on which the caller's monthly quotas
+	// turn. In a month that lacks it, they turn on the last.
+	MonthStarts int
 
 	// Until is when the override ends, or zero for never.
 	Until time.Time

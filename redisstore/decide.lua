@@ -42,7 +42,7 @@ local item_count, from = unpack_from('<H', input)
 local function general()
   local COUNTER, FIXED, LOG, BUCKET, QUOTA, IN_FLIGHT, WINDOW = 1, 2, 3, 4, 5, 6, 7
   local MAX_PERIOD = 31622400000
-  local RESET_MARK = 86400001 * 8 + FIXED -- the id of the cell that reset.lua leaves
+  local RESET_MARK = 86400001 * 8 + FIXED -- the id of the cell that reset.lua and restore.lua leave
   -- Two cells are within the 44 bytes that Redis keeps in one allocation.
   local CELL = '<I5i6I4I4'          -- id (period * 8 + kind), at, used, part
   local BUCKET_CELL = '<I5i6I4I5I4' -- the same, and rate
@@ -361,11 +361,11 @@ local function general()
   -- Reads the rest of an item. Its table then lists its rules, and both also hold
   -- what is worked out for the decision in hand.
   local function read_rules(item)
-    local kind, count, closed, seeded, next = unpack_from('BBBB', input, item.rules_at)
+    local kind, count, closed, seeded, dated, next = unpack_from('BBBBB', input, item.rules_at)
     local size = kind == BUCKET and 24 or 19
     item.kind, item.count, item.closed, item.full_size = kind, count, closed == 1, count * size
     item.cell = kind == BUCKET and BUCKET_CELL or kind == QUOTA and QUOTA_CELL or CELL
-    if item.cost < 0 then item.charged_at, item.charged_seq, next = unpack_from('<dd', input, next) end
+    if dated == 1 then item.charged_at, item.charged_seq, next = unpack_from('<dd', input, next) end
     if kind == LOG then item.wanted, next = unpack_from('<d', input, next) end
     if kind == IN_FLIGHT then item.place, item.lease, next = unpack_from('<c8d', input, next) end
     for i = 1, count do
@@ -389,7 +389,7 @@ local function general()
     end
   end
 
-  -- Returns whether a state was reset after the charge that an item refunds.
+  -- Returns whether a state was set from outside after the charge that an item refunds, or makes late.
   local function reset_since_charge(item, state)
     local from = 1
     while from <= #state do
@@ -408,7 +408,7 @@ local function general()
       for i = 1, item.count do item[i].list = keys[last_list + i] end
       last_list = last_list + item.count
     end
-    if item.cost < 0 and state and reset_since_charge(item, state) then return true, 'void', state end
+    if item.charged_at and state and reset_since_charge(item, state) then return true, 'void', state end
     local fits, charged, expires
     if item.kind == IN_FLIGHT then
       fits, state = judge_places(item, key)

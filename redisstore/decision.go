@@ -15,9 +15,9 @@ import (
 // cellSize is that of any cell but a bucket's.
 const cellSize = 19
 
-// voidRefund is what the script returns in place of a state, for the refund of a
-// charge that a reset has forgiven.
-const voidRefund = "void"
+// void is what the script returns in place of a state, for a refund or a late
+// charge that an [algorithm.ResetMark] has overtaken.
+const void = "void"
 
 // A decision is one query as the script takes it, and what the script found.
 type decision struct {
@@ -61,9 +61,6 @@ func (s *Store) newPlacedDecision(q *store.Query, common store.Parts, seeds []al
 			tag = tagOf(it.Budget, q.Key(it), common)
 			d.slot = tag.slot()
 		}
-		if it.Budget.Rules[0].Zone != nil && !s.hasQuotas.Load() {
-			s.hasQuotas.Store(true)
-		}
 		d.keys[i] = s.redisKey(it.Budget, &own, &tag)
 		d.shape = s.appendItem(d.shape, it, &q.Event, seeds)
 	}
@@ -101,7 +98,7 @@ func (s *Store) appendItem(b []byte, it *store.Item, e *algorithm.Event, seeds [
 		capacity = min(capacity, rules[i].Capacity)
 	}
 	var layout, size int // see LAYOUTS
-	if it.Cost > 0 && len(rules) <= 2 {
+	if it.Cost > 0 && len(rules) <= 2 && !e.Late {
 		switch first.Kind {
 		case algorithm.Window, algorithm.Counter, algorithm.Fixed:
 			layout, size = len(rules), cellSize*len(rules)
@@ -131,8 +128,9 @@ func (s *Store) appendItem(b []byte, it *store.Item, e *algorithm.Event, seeds [
 // appendRules writes what read_rules in decide.lua reads. capacity is the least of the rules'.
 func (s *Store) appendRules(b []byte, it *store.Item, capacity int64, e *algorithm.Event, seeds []algorithm.State) []byte {
 	rules := it.Budget.Rules
-	b = append(b, byte(rules[0].Kind), byte(len(rules)), flag(capacity == 0), flag(seeds != nil))
-	if it.Cost < 0 {
+	dated := it.Cost < 0 || e.Late
+	b = append(b, byte(rules[0].Kind), byte(len(rules)), flag(capacity == 0), flag(seeds != nil), flag(dated))
+	if dated {
 		b = appendNumbers(b, e.ChargedAt, int64(e.ChargedSeq))
 	}
 	switch rules[0].Kind {
@@ -197,14 +195,14 @@ func (d *decision) answer() error {
 	for i := range q.Items {
 		rules := q.Items[i].Budget.Rules
 		starts, q.States = append(starts, len(q.States)), append(q.States, make([]algorithm.State, len(rules))...)
-		if d.found[i] != voidRefund && !readStates(q.States[starts[i]:][:len(rules)], rules, d.found[i], q.Event) {
+		if d.found[i] != void && !readStates(q.States[starts[i]:][:len(rules)], rules, d.found[i], q.Event) {
 			return store.Lost(errors.New("the key " + d.keys[i] + " holds something that is not weir's"))
 		}
 	}
 	q.Run(func(i int, charging algorithm.Charging) {
 		it := &q.Items[i]
 		rules, states := it.Budget.Rules, q.States[starts[i]:]
-		if d.found[i] == voidRefund {
+		if d.found[i] == void {
 			it.Verdict = algorithm.Verdict{Result: algorithm.Void}
 			return
 		}

@@ -2,13 +2,9 @@ package redisstore
 
 import (
 	"context"
-	_ "embed" // for the script
-	"encoding/json"
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/redis/go-redis/v9"
 
 	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/store"
@@ -25,12 +21,6 @@ import (
 
 // shareHomesEvery is how soon other nodes learn of a new home.
 const shareHomesEvery = time.Second
-
-var (
-	//go:embed homes.lua
-	homesSource string
-	homesScript = redis.NewScript(homesSource)
-)
 
 // A budgetID is a budget's stored name and what its keys are made of.
 type budgetID struct {
@@ -130,9 +120,7 @@ func (s *Store) followHomes(ctx context.Context) {
 }
 
 func (s *Store) shareHomes(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	h, key := s.homes, s.prefix+"homes}"
+	h := s.homes
 	h.mu.Lock()
 	used, lengths := h.used, map[string]int64{}
 	h.used = map[home]int64{}
@@ -141,23 +129,13 @@ func (s *Store) shareHomes(ctx context.Context) {
 		lengths[at.String()] = lasts
 	}
 
-	var reply any
-	var err error
-	if len(used) > 0 {
-		input, _ := json.Marshal(lengths) // strings and numbers always encode
-		reply, err = homesScript.Run(ctx, s.client, []string{key}, input).Result()
-	} else if values := s.client.MGet(ctx, key).Val(); len(values) > 0 {
-		reply = values[0]
-	}
-	var noted map[string]float64
-	text, _ := reply.(string)
-	_ = json.Unmarshal([]byte(text), &noted) // there may be none
+	noted, err := backend{s}.Note(ctx, "homes", lengths)
 
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for name, until := range noted {
 		if words := strings.Split(name, " "); len(words) == 3 {
-			h.noteLocked(home{budgetID{words[0], store.Parts(words[1])}, store.Parts(words[2])}, int64(until))
+			h.noteLocked(home{budgetID{words[0], store.Parts(words[1])}, store.Parts(words[2])}, until)
 		}
 	}
 	for at, lasts := range used {

@@ -49,6 +49,16 @@ func (s *Store) redisKey(b *store.Budget, own, tag *digest) string {
 	return s.prefix + string(tag[:]) + "}:" + b.StoredName() + "#" + string(own[:])
 }
 
+// locate returns where a budget's key is in Redis. The slot is 0 unless there are slots.
+func (s *Store) locate(b *store.Budget, key []byte) (name string, slot uint16) {
+	own := ownDigest(b, key)
+	if !s.slotted.Load() {
+		return s.redisKey(b, &own, &own), 0
+	}
+	tag := tagOf(b, key, b.Common)
+	return s.redisKey(b, &own, &tag), tag.slot()
+}
+
 func listKey(key string, period int64) string { return key + "/" + strconv.FormatInt(period, 10) }
 
 const slots = 16384

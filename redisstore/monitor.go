@@ -26,6 +26,8 @@ const (
 	idleTicks = 5
 	// mapEvery is how often a healthy Cluster is asked which master has which slot.
 	mapEvery = 10 * time.Second
+	// logFailuresEvery is how often failures that make no outage are logged.
+	logFailuresEvery = 10 * time.Second
 	// patience bounds the monitor's own commands, reconnection included.
 	patience = time.Second
 )
@@ -49,8 +51,8 @@ func (m *laneMap) lane(slot uint16) *lane {
 func (s *Store) monitor(ctx context.Context) {
 	s.warmUp(ctx, s.lanes.Load().lanes[0])
 	var (
-		mapped time.Time
-		notes  notes
+		mapped   time.Time
+		failures failureLog
 	)
 	ticker := time.NewTicker(checkEvery)
 	defer ticker.Stop()
@@ -67,7 +69,7 @@ func (s *Store) monitor(ctx context.Context) {
 				s.log.WarnContext(ctx, "store unavailable", "error", cause)
 			}
 		}
-		notes.take(ctx, s, available)
+		failures.look(ctx, s, available)
 		var probes sync.WaitGroup
 		for _, l := range s.lanes.Load().lanes {
 			// A breaker that has only just opened is logged before it can close.
@@ -84,6 +86,27 @@ func (s *Store) monitor(ctx context.Context) {
 		case <-ctx.Done():
 		case <-ticker.C:
 		}
+	}
+}
+
+// A failureLog logs the decisions that fail while Redis counts as available.
+type failureLog struct {
+	accounted, seen int64 // of the Store's failures; seen at the last look
+	loggedAt        time.Time
+}
+
+func (f *failureLog) look(ctx context.Context, s *Store, available bool) {
+	// Failures wait one look, in which they may turn out to be the start of an outage.
+	switch now := s.failures.Load(); {
+	case !available:
+		f.accounted, f.seen = now, -1
+	case f.seen < 0:
+		f.accounted, f.seen = now, now
+	case f.seen > f.accounted && time.Since(f.loggedAt) >= logFailuresEvery:
+		s.log.WarnContext(ctx, "store failed some decisions, so they fell back", "decisions", now-f.accounted, "error", explain(*s.lastFailure.Load()))
+		f.accounted, f.loggedAt = now, time.Now()
+	default:
+		f.seen = now
 	}
 }
 

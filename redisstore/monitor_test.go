@@ -220,15 +220,6 @@ func TestIdleStoreNoticesThatRedisHasDied(t *testing.T) {
 	wantStats(t, s, redisstore.Stats{Outages: 1})
 }
 
-func TestEvictionOfQuotasIsWarnedOf(t *testing.T) {
-	t.Parallel()
-	log := new(journal)
-	s := open(t, redistest.Single(t, "--maxmemory", "1gb", "--maxmemory-policy", "volatile-lru").URL(), redisstore.Options{Logger: log.logger()})
-	l, _ := weir.New(weir.Options{Limit: "100/month", Store: s})
-	wantShared(t, l, "u1", 99)
-	log.want(t, "volatile-lru")
-}
-
 func TestFailoverKeepsWhatWasReplicated(t *testing.T) {
 	t.Parallel()
 	g := redistest.Sentinel(t)

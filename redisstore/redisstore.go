@@ -58,7 +58,6 @@ type Store struct {
 	clockAhead        atomic.Int64 // Redis's less this machine's, in milliseconds
 	homes             *homes
 	lastFailure       atomic.Pointer[error]
-	hasQuotas         atomic.Bool
 
 	// slotted is set for a Cluster, and for one that hides behind a single address.
 	slotted       atomic.Bool

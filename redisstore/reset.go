@@ -23,7 +23,7 @@ func (s backend) Reset(ctx context.Context, q *store.Query) error {
 	pipe := s.client.Pipeline() // the keys may be in any slots
 	for i, it := range q.Items {
 		d := s.newDecision(&store.Query{Items: q.Items[i : i+1], Keys: q.Keys})
-		if it.Budget.Settled {
+		if it.Budget.Refunds {
 			pipe.Eval(ctx, resetSource, d.keys, markArgs...)
 		} else {
 			pipe.Del(ctx, d.keys[0])

@@ -1,5 +1,5 @@
 #!lua
--- Forgets what a key has spent in a settled budget, and leaves in its place a cell
+-- Forgets what a key has spent in a budget that has refunds, and leaves in its place a cell
 -- that says when: see algorithm.ResetMark.
 --
 -- KEYS[1]  the state

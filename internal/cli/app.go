@@ -108,6 +108,9 @@ type printer[T any] struct {
 	cells  func(T) []any
 }
 
+// maxAlignedRows are held in memory to line up their columns.
+const maxAlignedRows = 10_000
+
 // print shows whatever produce gives it.
 func (p printer[T]) print(s *session, produce func(func(T)) error) error {
 	table, rows := tabwriter.NewWriter(s.env.Stdout, 0, 0, 2, ' ', 0), 0
@@ -124,6 +127,9 @@ func (p printer[T]) print(s *session, produce func(func(T)) error) error {
 			cells = append(cells, cellText(cell))
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
+		if rows%maxAlignedRows == 0 {
+			_ = table.Flush() // a closed pipe ends the process
+		}
 	})
 	if err == nil && rows == 0 && !s.json {
 		fmt.Fprintln(s.env.Stderr, "There are none.")

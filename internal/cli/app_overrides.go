@@ -16,17 +16,18 @@ import (
 
 type overrideAddCmd struct {
 	callerFlags
-	Block  bool              `help:"Answer 403."`
-	Exempt bool              `help:"Lift every limit."`
-	Tier   string            `placeholder:"TIER" help:"Give this tier, whatever else does."`
-	Limit  map[string]string `placeholder:"BUDGET=LIMIT" mapsep:"none" help:"Give other limits in a category or budget. May be repeated."`
-	For    string            `placeholder:"1h" xor:"end" help:"How long it lasts, such as 90m, 1h or 7d."`
-	Until  string            `placeholder:"DATE" xor:"end" help:"When it ends: a time, or a date that lasts to its end."`
+	Block       bool              `help:"Answer 403."`
+	Exempt      bool              `help:"Lift every limit."`
+	Tier        string            `placeholder:"TIER" help:"Give this tier, whatever else does."`
+	Limit       map[string]string `placeholder:"BUDGET=LIMIT" mapsep:"none" help:"Give other limits in a category or budget. May be repeated."`
+	MonthStarts int               `placeholder:"DAY" help:"Turn monthly quotas on this day, or on the last of a shorter month."`
+	For         string            `placeholder:"1h" xor:"end" help:"How long it lasts, such as 90m, 1h or 7d."`
+	Until       string            `placeholder:"DATE" xor:"end" help:"When it ends: a time, or a date that lasts to its end."`
 	because
 }
 
 func (c *overrideAddCmd) Run(s *session) error {
-	body := admin.NewOverride{Who: c.who(), Block: c.Block, Exempt: c.Exempt, Tier: c.Tier, Limits: c.Limit, Until: c.Until, Reason: c.Reason}
+	body := admin.NewOverride{Who: c.who(), Block: c.Block, Exempt: c.Exempt, Tier: c.Tier, Limits: c.Limit, MonthStarts: c.MonthStarts, Until: c.Until, Reason: c.Reason}
 	if c.For != "" {
 		length, err := parseLength(c.For)
 		if err != nil {

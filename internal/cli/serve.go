@@ -63,7 +63,8 @@ type serveCmd struct {
 	Redis        string        `group:"Fleet" env:"WEIR_REDIS" placeholder:"URL" help:"Share budgets through Redis or Valkey: redis://, rediss://, redis+sentinel:// or redis+cluster://."`
 	RedisTimeout time.Duration `group:"Fleet" env:"WEIR_REDIS_TIMEOUT" default:"50ms" help:"How long Redis may be silent before on_store_failure decides."`
 	RedisPrefix  string        `group:"Fleet" env:"WEIR_REDIS_PREFIX" default:"weir" help:"Starts every key. Give each API that shares a Redis its own."`
-	Database     string        `group:"Fleet" env:"WEIR_DATABASE" default:"weir.db" help:"Where applications, history and, without Redis, budgets are kept: a SQLite file, a postgres:// URL, or off."`
+	Database     string        `group:"Fleet" env:"WEIR_DATABASE" default:"weir.db" help:"Where applications, history, the ledger and, without Redis, budgets are kept: a SQLite file, a postgres:// URL, or off."`
+	LedgerDir    string        `group:"Fleet" env:"WEIR_LEDGER_DIR" placeholder:"FOLDER" help:"Where the ledger waits for the database (default: FILE-ledger beside a SQLite file, or else weir-ledger)."`
 	HistoryDays  int           `group:"Fleet" env:"WEIR_HISTORY_DAYS" default:"30" help:"How many days of history to keep."`
 
 	DecisionLog string     `group:"Logs" env:"WEIR_DECISION_LOG" placeholder:"FILE" help:"Append each decision as a line of JSON; - is standard output."`
@@ -124,6 +125,7 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 	options := instance.Options{Node: nodeOptions, History: time.Duration(c.HistoryDays) * 24 * time.Hour, Logger: log}
 	if c.Database != "off" {
 		options.Database, options.SavedAs = c.Database, strings.Join([]string{nodeOptions.Name, c.Listen, c.CheckListen, c.GRPCListen}, " ")
+		options.LedgerFolder = c.ledgerFolder()
 	}
 	var madeToken bool
 	options.AdminToken, madeToken = adminToken(log)
@@ -158,6 +160,17 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 		}
 	})
 	return server.Serve(ctx)
+}
+
+func (c *serveCmd) ledgerFolder() string {
+	switch {
+	case c.LedgerDir != "" || c.Database == database.Memory:
+		return c.LedgerDir
+	case database.IsPostgres(c.Database):
+		return "weir-ledger"
+	default:
+		return c.Database + "-ledger"
+	}
 }
 
 func (c *serveCmd) logger(w io.Writer, level slog.Level) *slog.Logger {

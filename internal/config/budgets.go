@@ -26,6 +26,7 @@ func (d *decoder) limitFields(b *weir.Budget) yamldoc.Fields {
 		"mode":             yamldoc.Into(&b.Mode, yamldoc.OneOf(d.Decoder, modes)),
 		"algorithm":        yamldoc.Into(&b.Algorithm, yamldoc.OneOf(d.Decoder, algorithms)),
 		"pinned":           yamldoc.Into(&b.Pinned, d.Boolean),
+		"metered":          yamldoc.Into(&b.Metered, d.Boolean),
 		"on_store_failure": yamldoc.Into(&b.OnStoreFailure, yamldoc.OneOf(d.Decoder, storeFailures)),
 	}
 }
@@ -40,7 +41,7 @@ func (d *decoder) category(v *yamldoc.Value) weir.Category {
 	d.Section(v, "limit: 60/minute", fields)
 	return weir.Category{
 		Limit: b.Limit, Tiers: b.Tiers, Trial: b.Trial, Mode: b.Mode, Algorithm: b.Algorithm, Pinned: b.Pinned,
-		OnStoreFailure: b.OnStoreFailure, IdentityRequired: required,
+		Metered: b.Metered, OnStoreFailure: b.OnStoreFailure, IdentityRequired: required,
 	}
 }
 
@@ -99,13 +100,14 @@ func (d *decoder) keyPart(v *yamldoc.Value) string {
 
 func (d *decoder) override(v *yamldoc.Value) (o weir.Override) {
 	fields := yamldoc.Fields{
-		"application": yamldoc.Into(&o.Application, d.Verbatim),
-		"person":      yamldoc.Into(&o.Person, d.Verbatim),
-		"address":     yamldoc.Into(&o.Address, d.prefix),
-		"block":       yamldoc.Into(&o.Block, d.Boolean),
-		"exempt":      yamldoc.Into(&o.Exempt, d.Boolean),
-		"tier":        yamldoc.Into(&o.Tier, d.Text),
-		"until":       yamldoc.Into(&o.Until, d.until),
+		"application":  yamldoc.Into(&o.Application, d.Verbatim),
+		"person":       yamldoc.Into(&o.Person, d.Verbatim),
+		"address":      yamldoc.Into(&o.Address, d.prefix),
+		"block":        yamldoc.Into(&o.Block, d.Boolean),
+		"exempt":       yamldoc.Into(&o.Exempt, d.Boolean),
+		"tier":         yamldoc.Into(&o.Tier, d.Text),
+		"until":        yamldoc.Into(&o.Until, d.until),
+		"month_starts": yamldoc.Into(&o.MonthStarts, d.Between(1, 31)),
 		"limits": func(v *yamldoc.Value) {
 			if v.Kind == yaml.ScalarNode {
 				d.Failf(v, "must say which category or budget each is for, as in {default: 600/minute}")

@@ -30,7 +30,7 @@ func AddOverrides(p weir.Policy, more []weir.Override, use func(weir.Policy) err
 		if o := &p.Overrides[i]; len(e.Field) == 4 && e.Field[2] == "limits" {
 			o.Limits = maps.Clone(o.Limits)
 			delete(o.Limits, e.Field[3])
-			dropped[i] = dropped[i] || len(o.Limits) == 0 && o.Tier == ""
+			dropped[i] = dropped[i] || len(o.Limits) == 0 && o.Tier == "" && o.MonthStarts == 0
 		} else {
 			dropped[i] = true
 		}

@@ -74,6 +74,8 @@ type End struct {
 	Status   int    `json:"status,omitempty"` // absent if there was no answer
 	Duration *int64 `json:"duration_ms,omitempty"`
 	Seq      uint32 `json:"end_seq,omitempty"`
+	// Unserved is set if weir answered in the API's place, and gave back quotas and reserves.
+	Unserved bool `json:"unserved,omitempty"`
 	// Settled is the final cost in each budget that the status alone does not settle.
 	Settled map[string]int64 `json:"settled,omitempty"`
 }

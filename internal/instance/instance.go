@@ -1,5 +1,5 @@
 // Package instance puts one running weir together: a node and its listeners,
-// with the registry, the history and the admin handler beside them.
+// with the registry, the history, the ledger and the admin handler beside them.
 package instance
 
 import (
@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/owner"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/control/saved"
@@ -26,6 +27,8 @@ type Options struct {
 	Node node.Options
 	// Database is a SQLite file or a postgres:// URL, or empty for none.
 	Database string
+	// LedgerFolder is where the ledger waits for the database, or empty for memory.
+	LedgerFolder string
 	// History is how long counts are kept.
 	History time.Duration
 	// SavedAs names the node's budgets in the database, where it has no Redis.
@@ -36,9 +39,10 @@ type Options struct {
 
 // An Instance is one weir. Call Listen, then its Server's Serve, and then Close.
 type Instance struct {
-	// Registry and History are nil without a database.
+	// Registry, History and Ledger are nil without a database.
 	Registry *registry.Registry
 	History  *history.History
+	Ledger   *ledger.Ledger
 
 	opts   Options
 	db     *database.DB
@@ -54,12 +58,17 @@ type Instance struct {
 func New(ctx context.Context, opts Options) (in *Instance, err error) {
 	in = &Instance{opts: opts}
 	opts.Node.Logger = opts.Logger
+	var absence *ledger.Absence
 	if opts.Database != "" {
 		if in.db, err = database.Open(ctx, opts.Database); err != nil {
 			return nil, fmt.Errorf("--database: %w", err)
 		}
 		in.Registry, in.History = registry.New(ctx, in.db, opts.Logger), history.New(in.db, opts.History, opts.Logger)
-		opts.Node.Registry, opts.Node.Observer = in.Registry, in.History.Observer
+		in.Ledger = ledger.New(ledger.Options{DB: in.db, Folder: opts.LedgerFolder, KeepHours: opts.History, Logger: opts.Logger})
+		opts.Node.Registry, opts.Node.Observer, opts.Node.Ledger = in.Registry, in.History.Observer, in.Ledger.Record
+	} else if opts.Node.Store != nil {
+		absence = new(ledger.Absence)
+		opts.Node.Ledger = absence.Record
 	}
 	if in.node, err = node.New(opts.Node); err != nil {
 		return nil, errors.Join(err, in.closeDatabase())
@@ -79,16 +88,28 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 		in.Registry.FollowOverrides(in.node.SetOverrides)
 		in.background.Go(func() { in.Registry.Follow(ctx) })
 		in.background.Go(func() { in.History.Run(ctx) })
-		in.node.WatchDatabase(in.Registry.Available, in.History.Dropped)
+		in.node.WatchDatabase(in.databaseStats)
+		in.Ledger.Start(in.node)
+	}
+	if absence != nil {
+		in.background.Go(func() { absence.Run(ctx, in.node) })
 	}
 	return in, nil
+}
+
+func (in *Instance) databaseStats() node.DatabaseStats {
+	s := in.Ledger.Stats()
+	return node.DatabaseStats{
+		Available: in.Registry.Available(), HistoryDropped: in.History.Dropped(),
+		LedgerLost: s.Lost, LedgerWaiting: s.Waiting, LedgerUnsaved: s.Unsaved, Restored: s.Restored,
+	}
 }
 
 // Listen binds the listeners, or none. After an error it may be called again.
 func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 	opts.Logger = in.opts.Logger
 	handler, err := admin.New(admin.Options{
-		Token: in.opts.AdminToken, Node: administered{in}, Registry: in.Registry, History: in.History, Logger: opts.Logger,
+		Token: in.opts.AdminToken, Node: administered{in}, Registry: in.Registry, History: in.History, Ledger: in.Ledger, Logger: opts.Logger,
 	})
 	if err != nil {
 		return nil, err
@@ -114,12 +135,16 @@ func (in *Instance) ready() error {
 	return nil
 }
 
-// Close writes what is left of the budgets, the history and the decision log.
-func (in *Instance) Close() error {
-	in.node.Stores().Tickets.GiveUpAll() // while the history still takes their records
+// Close writes what is left of the ledger, the budgets, the history and the decision log.
+// The error says so if the ledger has lost anything.
+func (in *Instance) Close() (err error) {
+	in.node.Stores().Tickets.GiveUpAll() // while their records are still read
 	in.stop()
+	if in.Ledger != nil {
+		err = in.Ledger.Close()
+	}
 	in.background.Wait()
-	return errors.Join(in.node.Close(), in.closeDatabase())
+	return errors.Join(err, in.node.Close(), in.closeDatabase())
 }
 
 func (in *Instance) closeDatabase() error {

@@ -94,6 +94,9 @@ func promisesHoldWithRefundsAndDebt(w *world) {
 				w.finish(limiters[mode], r.pending, cost)
 			}
 			for _, c := range counts {
+				if rule := c.stored.Rules[0]; rule.Kind == algorithm.Quota && e.ChargedAt/rule.Period != e.Now/rule.Period {
+					continue // its whole cost is in the period in which it began
+				}
 				if c.settled {
 					model.Verdict(c.stored, c.key(person), int64(cost)-c.reserve, e, true)
 				} else if c.stored.Rules[0].Kind == algorithm.InFlight {

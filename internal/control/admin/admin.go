@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/access"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/wire/clientaddr"
 )
@@ -41,6 +42,7 @@ type Options struct {
 	// Registry and History are both nil without a database.
 	Registry *registry.Registry
 	History  *history.History
+	Ledger   *ledger.Ledger
 	Logger   *slog.Logger
 }
 

@@ -1,13 +1,16 @@
 package admin
 
 import (
+	"context"
 	"errors"
 	"net/url"
 	"slices"
 	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/engine/keypart"
 	"github.com/weir/weir/internal/wire/clientaddr"
@@ -184,24 +187,37 @@ func (c *call) reset(why registry.Cause, w Who, budget string, check func(weir.R
 	e, _ := c.limiter.Explain(r) // it fails only for an unknown category, and r names none
 	key := history.KeyOf(e.Principal)
 	key.Values = r.Values
-	reset := func() (err error) {
+	resetStore := func() error {
+		if budget == "" {
+			return c.limiter.Reset(c.ctx, e.Principal)
+		}
+		err := c.limiter.ResetBudget(c.ctx, budget, r)
+		if errors.Is(err, weir.ErrNoSuchKey) {
+			return invalid("the budget %q is counted per %s: give each of those", budget, strings.Join(c.file.Budget(budget).Per, " and "))
+		}
+		return err
+	}
+	reset := func(ctx context.Context, tx *database.Tx) error {
 		if check != nil {
 			if err := check(r); err != nil {
 				return err
 			}
 		}
-		if budget == "" {
-			err = c.limiter.Reset(c.ctx, e.Principal)
-		} else if err = c.limiter.ResetBudget(c.ctx, budget, r); errors.Is(err, weir.ErrNoSuchKey) {
-			err = invalid("the budget %q is counted per %s: give each of those", budget, strings.Join(c.file.Budget(budget).Per, " and "))
+		if err := resetStore(); err != nil || tx == nil {
+			return err
 		}
-		if err == nil {
-			c.Logger.Info("budgets reset", "principal", key.String(), "budget", budget, "by", c.user.String())
-		}
-		return err
+		return c.Ledger.Reset(ctx, tx, c.limiter.ResetKeys(budget, r))
 	}
 	if c.Registry == nil {
-		return reset()
+		err = reset(c.ctx, nil)
+	} else {
+		err = c.Registry.Audited(c.ctx, why, "budgets.reset", key.Application, strings.TrimSpace(budget+" "+key.String()), reset)
+		if err == nil && ledger.HasMetered(c.limiter) {
+			_ = resetStore() // until the commit, a node could still restore the count from the ledger
+		}
 	}
-	return c.Registry.Audited(c.ctx, why, "budgets.reset", key.Application, strings.TrimSpace(budget+" "+key.String()), reset)
+	if err == nil {
+		c.Logger.Info("budgets reset", "principal", key.String(), "budget", budget, "by", c.user.String())
+	}
+	return err
 }

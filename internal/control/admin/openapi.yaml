@@ -256,10 +256,14 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
   /v1/usage:
     get:
-      summary: List each key's total for one period of a quota, over the whole fleet
+      summary: List what each key of a metered budget was served, over the whole fleet
       parameters:
         - {name: budget, in: query, required: true, schema: {type: string}, description: A category or a named budget}
-        - {name: period, in: query, schema: {type: string}, description: "Such as 2026-12. Default: the present one of its longest quota"}
+        - {name: period, in: query, schema: {type: string}, description: "Such as 2026-12. Default: the present one of its longest quota, or this month"}
+        - {name: since, in: query, schema: {type: string, format: date}, description: "The first day, in place of a period"}
+        - {name: until, in: query, schema: {type: string, format: date}, description: "The last day. Default: today"}
+        - {name: by, in: query, schema: {type: string, enum: [day, model]}, description: "Splits each key's total. A key's parts are all on one page, even past the limit"}
+        - {name: partial, in: query, schema: {type: boolean}, description: "Lists what this database has. Without it, a ledger that is known to lack something gives 409"}
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
       responses:
@@ -267,7 +271,13 @@ paths:
           description: A page of them
           content:
             application/json:
-              schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Total"}}, next: {$ref: "#/components/schemas/Next"}}}
+              schema:
+                type: object
+                properties:
+                  items: {type: array, items: {$ref: "#/components/schemas/Total"}}
+                  next: {$ref: "#/components/schemas/Next"}
+                  parts: {type: array, items: {type: string}, description: "The parts that the budget's keys are expected to have"}
+                  tokens: {type: boolean, description: "Whether the budget counts a language model's tokens"}
         default: {$ref: "#/components/responses/Problem"}
   /v1/history:
     get:
@@ -400,6 +410,7 @@ components:
         exempt: {type: boolean}
         tier: {type: string}
         limits: {type: object, additionalProperties: {type: string}, example: {default: 600/minute}}
+        month_starts: {type: integer, minimum: 1, maximum: 31, description: The day on which monthly quotas turn}
         until: {type: string, description: "A time, or a date that lasts to its end"}
         reason: {type: string, maxLength: 2000}
         actor: {type: string, readOnly: true}
@@ -421,10 +432,16 @@ components:
       properties:
         budget: {type: string}
         period: {type: string}
+        day: {type: string, format: date, description: With by=day}
         key: {type: string}
         parts: {type: object, additionalProperties: {type: string}, description: "The key's parts, by their names in per"}
         used: {type: integer}
-        quota: {type: integer, description: The count in force at the key's latest charge}
+        quota: {type: integer, nullable: true, description: "The count in force now, or null if the key has none for such a period"}
+        model: {type: string, description: With by=model}
+        input: {type: integer, description: "Tokens, without the cached ones. These four are there for a language model's answers, or with by=model"}
+        cached: {type: integer}
+        output: {type: integer}
+        estimated: {type: integer}
     Counts: {type: object, properties: {allowed: {type: integer}, refused: {type: integer}, would_refuse: {type: integer}}}
     Timeline:
       type: object

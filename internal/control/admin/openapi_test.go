@@ -72,6 +72,10 @@ func (s spec) match(where string, schema object, v any) {
 		kind = "integer"
 	case bool:
 		kind = "boolean"
+	case nil:
+		if schema["nullable"] == true {
+			return
+		}
 	}
 	if choices, limited := schema["enum"].([]any); schema["type"] != kind || limited && !slices.Contains(choices, v) {
 		s.t.Errorf("%s is %#v, and its schema %v", where, v, schema)
@@ -80,7 +84,7 @@ func (s spec) match(where string, schema object, v any) {
 
 func TestOpenAPI(t *testing.T) {
 	t.Parallel()
-	w := start(t, policy+"budgets: {all: {per: everyone, limit: 1/hour, mode: shadow}}\noverrides: [{application: acme, limits: {idle: 2/hour}}, {address: 10.0.0.1, block: true}]")
+	w := start(t, policy+"budgets: {all: {per: everyone, limit: 1/hour, mode: shadow}}\noverrides: [{application: acme, limits: {idle: 2/hour}}, {person: u1, limits: {reports: 9/year}}, {address: 10.0.0.1, block: true}]")
 	s := spec{t: t, seen: map[string]bool{}}
 	w.check(yaml.Unmarshal([]byte(w.get("/v1/openapi.yaml").body), &s.root))
 
@@ -127,6 +131,8 @@ func TestOpenAPI(t *testing.T) {
 			check("GET /v1/applications/{id}/keys", "200", w.get("/v1/applications/acme/keys"))
 		}
 	}
+	check("GET /v1/usage", "200", w.get("/v1/usage?budget=reports&by=day"))
+	check("GET /v1/usage", "200", w.get("/v1/usage?budget=reports&by=model"))
 	check("GET /v1/budgets", "200", w.get("/v1/budgets?application=acme"))
 	check("POST /v1/overrides", "201", w.do("POST /v1/overrides", `{"person":"u9","block":true}`, asAdmin))
 	for field, seen := range s.seen {

@@ -16,12 +16,13 @@ import (
 // A NewOverride is the body of POST /v1/overrides.
 type NewOverride struct {
 	Who
-	Block  bool              `json:"block"`
-	Exempt bool              `json:"exempt"`
-	Tier   string            `json:"tier"`
-	Limits map[string]string `json:"limits"`
-	Until  string            `json:"until"`
-	Reason string            `json:"reason"`
+	Block       bool              `json:"block"`
+	Exempt      bool              `json:"exempt"`
+	Tier        string            `json:"tier"`
+	Limits      map[string]string `json:"limits"`
+	MonthStarts int               `json:"month_starts,omitempty"`
+	Until       string            `json:"until"`
+	Reason      string            `json:"reason"`
 }
 
 // readWithParts reads a body in which the parts of a key may be fields of their
@@ -66,7 +67,7 @@ func (c *call) addOverride(why registry.Cause, in *NewOverride) (_ registry.Over
 	if !c.Node.HasPolicy() {
 		return registry.Override{}, errOnlyEnvoyFiles
 	}
-	o := weir.Override{Application: in.Application, Person: in.Person, Block: in.Block, Exempt: in.Exempt, Tier: in.Tier, Limits: in.Limits}
+	o := weir.Override{Application: in.Application, Person: in.Person, Block: in.Block, Exempt: in.Exempt, Tier: in.Tier, Limits: in.Limits, MonthStarts: in.MonthStarts}
 	if o.Values, err = in.values(); err != nil {
 		return registry.Override{}, err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/engine/keypart"
@@ -96,11 +97,11 @@ func (c *call) searchCallers(data *principalData) error {
 func (c *call) resetForm(l *lookup) *form {
 	what := field{Name: "what", Label: "What"}
 	if l.IsPrincipal {
-		what.Options = []option{{history.Query(history.KeyOf(l.Principal)), "All of this principal's own budgets"}}
+		what.Options = []option{{database.KeyQuery(history.KeyOf(l.Principal)), "All of this principal's own budgets"}}
 	}
 	exhausted := l.longestWait(limitLeft.Refusing)
 	for _, left := range l.Limits {
-		o := option{"budget=" + url.QueryEscape(left.Name()) + "&" + history.Query(left.Parts), left.Title()}
+		o := option{"budget=" + url.QueryEscape(left.Name()) + "&" + database.KeyQuery(left.Parts), left.Title()}
 		if left.Key != "" {
 			o.Label += ", for " + registry.Readable(left.Key)
 		}
@@ -124,7 +125,7 @@ func (c *call) resetForm(l *lookup) *form {
 // overrideChoices lists whom an override could name to reach the caller, the narrowest first.
 func overrideChoices(l *lookup) (choices []option) {
 	add := func(key weir.Key, label string) {
-		choices = append(choices, option{history.Query(key), label})
+		choices = append(choices, option{database.KeyQuery(key), label})
 	}
 	p := l.Principal
 	if p.Application != "" && p.Person != "" {

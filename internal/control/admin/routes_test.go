@@ -45,9 +45,9 @@ var samples = map[string]sample{
 	"GET /v1/budgets":                                 {status: 200, query: "?application=acme&person=u1", withoutDatabase: true},
 	"POST /v1/budgets/reset":                          {status: 204, body: `{"person":"u1"}`, adminOnly: true, withoutDatabase: true},
 	"GET /v1/overrides":                               {status: 200, query: "?limit=2"},
-	"POST /v1/overrides":                              {status: 201, body: `{"person":"u9","tier":"verified"}`, adminOnly: true},
+	"POST /v1/overrides":                              {status: 201, body: `{"person":"u9","tier":"verified","month_starts":14}`, adminOnly: true},
 	"DELETE /v1/overrides/{id}":                       {status: 204, adminOnly: true},
-	"GET /v1/usage":                                   {status: 200, query: "?budget=idle&limit=1"},
+	"GET /v1/usage":                                   {status: 200, query: "?budget=reports&limit=1"},
 	"GET /v1/history":                                 {status: 200},
 	"GET /v1/shadow":                                  {status: 200},
 	"GET /v1/status":                                  {status: 200, withoutDatabase: true},
@@ -110,11 +110,8 @@ func (w *running) prepare(pattern string) (request, body string) {
 		}
 		if strings.HasSuffix(pattern, "/usage") {
 			for _, person := range []string{"u1", "u2"} {
-				w.History.Observer(nil)(&weir.Record{Kind: weir.AddedCost, Time: time.Now().UTC(), Budgets: []weir.BudgetRecord{{
-					BudgetCheck: weir.BudgetCheck{Budget: "idle"}, Key: weir.Key{Person: person}, Cost: 1, Quotas: []weir.Limit{{Count: 9, Period: 365 * 24 * time.Hour}},
-				}}})
+				w.Ledger.Record(&weir.Record{Time: time.Now().UTC(), Ledger: []weir.LedgerEntry{{Budget: "reports", Key: weir.Key{Person: person}, Cost: 1, Tokens: weir.Tokens{Model: "m", Input: 1}}}})
 			}
-			w.check(w.History.Write(ctx))
 		}
 		if strings.Contains(pattern, "moderator") {
 			w.moderator("other")

@@ -1,118 +1,191 @@
 package admin
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"maps"
 	"net/url"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/engine/algorithm"
 )
 
-// quotaUnits returns the length of each quota that a budget has for anyone, the longest first.
-func (c *call) quotaUnits(b *weir.BudgetInfo) (units []time.Duration) {
-	all, texts := slices.Concat(slices.Collect(maps.Values(b.Limits))...), map[string]bool{}
-	for _, o := range c.limiter.Policy().Overrides {
-		texts[o.Limits[b.Name]] = true
-	}
-	for text := range texts {
-		limits, _ := weir.ParseLimits(text) // none, for the overrides that give this budget none
-		all = append(all, limits...)
-	}
-	for _, l := range all {
-		if l.Kind == weir.Quota && !slices.Contains(units, l.Period) {
-			units = append(units, l.Period)
-		}
-	}
-	slices.SortFunc(units, func(a, b time.Duration) int { return cmp.Compare(b, a) })
-	return units
+// catchUpPatience is how long an export waits for what this node has yet to add to the database.
+const catchUpPatience = 45 * time.Second
+
+// A Usage is a page of GET /v1/usage.
+type Usage struct {
+	registry.Page[ledger.Total]
+	// Parts names those that the budget's keys can be expected to have, whatever has been served.
+	Parts []string `json:"parts"`
+	// Tokens is set if the budget counts a language model's.
+	Tokens bool `json:"tokens"`
 }
 
-var periodSyntax = regexp.MustCompile(`^(\d{4})(?:[-/.](W?)(\d\d?)(?:[-/.](\d\d?)(?:[T ](\d\d?)(Z|[+-]\d\d:\d\d)?)?)?)?$`)
-
-// parsePeriod returns the name and the length of a period that someone has typed.
-func parsePeriod(text string, zone *time.Location) (name string, unit time.Duration, err error) {
-	bad := invalid("%.40q is not a period: write one such as 2026-12, 2026, 2026-W52, 2026-12-26 or 2026-12-26T09", text)
-	m := periodSyntax.FindStringSubmatch(strings.ToUpper(strings.TrimSpace(text)))
-	if m == nil {
-		return "", 0, bad
-	}
-	layout, spelt, length := "2006-1-2 15Z07:00", m[1]+"-"+m[3]+"-"+m[4]+" "+m[5]+m[6], int64(algorithm.Hour)
-	switch {
-	case m[2] != "":
-		week := strings.Repeat("0", 2-len(m[3])) + m[3]
-		if week == "00" || week > "53" || m[4] != "" {
-			return "", 0, bad
-		}
-		return m[1] + "-W" + week, algorithm.Week * time.Millisecond, nil
-	case m[3] == "":
-		layout, length = "2006-- ", algorithm.Year
-	case m[4] == "":
-		layout, length = "2006-1- ", algorithm.Month
-	case m[5] == "":
-		layout, length = "2006-1-2 ", algorithm.Day
-	case m[6] == "":
-		layout = "2006-1-2 15"
-	}
-	if unit = time.Duration(length) * time.Millisecond; unit > time.Hour {
-		zone = time.UTC // only the date matters, and its midnight may not exist in the zone
-	}
-	t, err := time.ParseInLocation(layout, spelt, zone)
-	if err != nil {
-		return "", 0, bad
-	}
-	return history.PeriodAt(unit, t.In(zone)), unit, nil
-}
-
-// usage lists a budget's totals for one period, by default the present one of its longest quota.
+// usage lists what each key of a budget was served.
 func (c *call) usage() (any, error) {
-	name, period, paging := c.query("budget"), c.query("period"), c.paging()
-	size, err := paging.Size()
+	metered := ledger.Metered(c.limiter)
+	var b *weir.BudgetInfo
+	if i := slices.IndexFunc(metered, func(b weir.BudgetInfo) bool { return b.Name == c.query("budget") }); i >= 0 {
+		b = &metered[i]
+	}
+	q, err := c.usageQuestion(b)
+	if err == nil && q.After == "" {
+		err = c.checkLedgerIsWhole(q)
+	}
 	if err != nil {
 		return nil, err
 	}
-	var units []time.Duration
-	if b := c.file.Budget(name); b != nil {
-		units = c.quotaUnits(b)
-	}
-	var unit time.Duration
-	if period != "" {
-		if period, unit, err = parsePeriod(period, c.file.Zone()); err != nil {
-			return nil, err
-		}
-	} else if len(units) > 0 {
-		unit, period = units[0], history.PeriodAt(units[0], time.Now().In(c.file.Zone()))
-	}
-	if strings.ContainsFunc(name+paging.After, func(r rune) bool { return r < ' ' || r > '~' }) {
-		return nil, invalid("that is not a budget's name, or not the next of a page")
-	}
-	totals, err := c.History.Totals(c.ctx, name, period, paging.After, size+1)
+	var page Usage
+	page.Items, page.Next, err = c.Ledger.Totals(c.ctx, q)
 	switch {
 	case err != nil:
 		return nil, err
-	case len(totals) > size:
-		return registry.Page[history.Total]{Items: totals[:size], Next: totals[size-1].Stored}, nil
-	case len(totals) > 0 || slices.Contains(units, unit): // an earlier policy may have had such a quota
-		return registry.Page[history.Total]{Items: totals}, nil
-	case len(units) > 0:
-		return nil, invalid("%q has no quota with a period like %s: write one such as %s", name, period, history.PeriodAt(units[0], time.Now().In(c.file.Zone())))
+	case len(page.Items) > 0: // an earlier policy may have had such a budget
+	case b == nil:
+		return nil, notMetered(q.Budget, metered)
+	case q.Span.Unit == time.Hour && !slices.Contains(b.QuotaPeriods, time.Hour):
+		return nil, invalid("%q has no quota per calendar hour, so its ledger is by the day: write a period such as %s", q.Budget, q.Span.Since)
+	default:
+		page.Items = []ledger.Total{}
+	}
+	page.Parts = c.partsOf(q.Budget, page.Items)
+	return page, nil
+}
+
+func notMetered(name string, metered []weir.BudgetInfo) error {
+	if len(metered) == 0 {
+		return registry.Faultf(registry.ErrNotFound, "a ledger is kept for a budget that has a quota, such as 1000/month, or metered: true, and the policy has none")
 	}
 	var names []string
-	for _, b := range c.file.Budgets {
-		if len(c.quotaUnits(&b)) > 0 {
-			names = append(names, b.Name)
+	for _, b := range metered {
+		names = append(names, b.Name)
+	}
+	return registry.Faultf(registry.ErrNotFound, "the policy has no category or budget %.80q with a ledger: those that have one are %s", name, strings.Join(names, ", "))
+}
+
+// usageQuestion reads the query. b is nil if the policy has no such metered budget.
+func (c *call) usageQuestion(b *weir.BudgetInfo) (q ledger.Question, err error) {
+	paging := c.paging()
+	q = ledger.Question{Budget: c.query("budget"), By: strings.ToLower(strings.TrimSpace(c.query("by"))), After: paging.After}
+	if q.Size, err = paging.Size(); err != nil {
+		return q, err
+	}
+	if strings.ContainsFunc(q.Budget+q.After, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return q, invalid("that is not a budget's name, or not the next of a page")
+	}
+	if q.By != "" && q.By != ledger.ByDay && q.By != ledger.ByModel {
+		return q, invalid("totals can be by day or by model, and not by %.40q", q.By)
+	}
+	unit := algorithm.Month * time.Millisecond
+	if b != nil && len(b.QuotaPeriods) > 0 {
+		unit = b.QuotaPeriods[0]
+	}
+	q.Span, err = parseSpan(c.query("period"), c.query("since"), c.query("until"), unit, time.Now().In(c.file.Zone()))
+	return q, err
+}
+
+// maxSpan is longer than the ledger is kept.
+const maxSpan = 3 * 366 * 24 * time.Hour
+
+// parseSpan reads a period, or dates. With neither, it is the present period of a unit.
+func parseSpan(period, since, until string, unit time.Duration, now time.Time) (ledger.Span, error) {
+	switch {
+	case period+since+until == "":
+		return ledger.PeriodAt(unit, now), nil
+	case period != "" && since+until != "":
+		return ledger.Span{}, invalid("give a period, or since and until")
+	case period != "":
+		span, ok := ledger.ParsePeriod(period, now.Location())
+		if !ok {
+			return span, invalid("%.40q is not a period: write one such as 2026-12, 2026, 2026-W52, 2026-12-26 or 2026-12-26T09", period)
+		}
+		return span, nil
+	}
+	var dates [2]time.Time
+	for i, text := range []string{since, until} {
+		var ok bool
+		if dates[i], ok = ledger.ParseDate(text); !ok && text != "" {
+			return ledger.Span{}, invalid("%.40q is not a date: write its year first, as in 2026-12-26", text)
 		}
 	}
-	if len(names) == 0 {
-		return nil, registry.Faultf(registry.ErrNotFound, "totals are kept only for a quota, such as 1000/month, and the policy has none")
+	first, last := dates[0], dates[1]
+	if until == "" {
+		today, _ := algorithm.Dates(algorithm.Day, now)
+		last = slices.MaxFunc([]time.Time{first, today}, time.Time.Compare)
 	}
-	return nil, registry.Faultf(registry.ErrNotFound, "the policy has no category or budget %.80q with a quota: those that have one are %s", name, strings.Join(names, ", "))
+	if last.Before(first) {
+		return ledger.Span{}, invalid("until is before since")
+	}
+	if last.Sub(first) > maxSpan {
+		first = last.Add(-maxSpan)
+	}
+	return ledger.Dates(first, last), nil
+}
+
+// checkLedgerIsWhole keeps a bill from being made of part of what was served.
+func (c *call) checkLedgerIsWhole(q ledger.Question) error {
+	if c.query("partial") == "true" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, catchUpPatience)
+	defer cancel()
+	err := c.Ledger.CatchUp(ctx)
+	if waiting := c.Ledger.Stats().Waiting; err != nil && ctx.Err() != nil && waiting > 0 {
+		return registry.Faultf(registry.ErrConflict, "this node is still adding %d MB of the ledger to the database: ask again in a minute", waiting>>20)
+	}
+	if err == nil {
+		err = c.Ledger.CheckWhole(c.ctx, q.Budget, q.Span)
+	}
+	if _, partial := errors.AsType[*ledger.PartialError](err); partial {
+		return registry.Faultf(registry.ErrConflict, "%v. Give every node the same PostgreSQL. For the days until then, add up what --partial gives from each database", err)
+	}
+	return err
+}
+
+// partsOf names the parts of a budget's keys. For one that the policy no longer has, it goes by some totals.
+func (c *call) partsOf(budget string, some []ledger.Total) []string {
+	parts := map[string]string{}
+	b := c.file.Budget(budget)
+	if b == nil {
+		for _, t := range some {
+			maps.Copy(parts, t.Parts)
+		}
+	} else {
+		for _, part := range b.Per {
+			parts[part] = ""
+		}
+		if slices.Contains(b.Per, "principal") {
+			maps.Copy(parts, principalParts(c.file.Identity))
+		}
+	}
+	delete(parts, "principal")
+	delete(parts, "everyone")
+	return append([]string{}, slices.Sorted(maps.Keys(parts))...)
+}
+
+// principalParts returns what the identity sources can say of a caller. With none, anything may be said.
+func principalParts(sources []config.Source) map[string]string {
+	parts := map[string]string{}
+	for _, source := range sources {
+		names := source.Names()
+		if names.Application != "" || source.APIKey != nil {
+			parts["application"] = ""
+		}
+		if names.Person != "" {
+			parts["person"] = ""
+		}
+	}
+	if len(parts) == 0 {
+		return map[string]string{"address": "", "application": "", "person": ""}
+	}
+	return parts
 }
 
 // A quotaCard is the keys that are nearest one quota.
@@ -122,9 +195,14 @@ type quotaCard struct {
 	Ends    time.Time
 	Nearest []quotaRow
 	Keys    int64 // that have spent anything
+	// Partial says why the totals lack something, if they do.
+	Partial string
 }
 
-type quotaRow struct{ history.Total }
+type quotaRow struct {
+	ledger.Total
+	Quota int64
+}
 
 // Link leads to what the key has left at this moment.
 func (r quotaRow) Link() string {
@@ -132,25 +210,31 @@ func (r quotaRow) Link() string {
 }
 
 func (c *call) usagePage() (view, error) {
-	const shown = 20
 	var cards []quotaCard
-	now := time.Now().In(c.file.Zone())
-	for _, b := range c.file.Budgets {
-		for _, unit := range c.quotaUnits(&b) {
-			end := (&algorithm.Rule{Period: unit.Milliseconds(), Zone: now.Location()}).WindowEnd(now.UnixMilli())
-			card := quotaCard{Budget: b, Period: history.PeriodAt(unit, now), Ends: time.UnixMilli(end).In(now.Location())}
-			totals, err := c.History.NearestQuota(c.ctx, b.Name, card.Period, shown)
-			if card.Keys = int64(len(totals)); err == nil && len(totals) == shown {
-				card.Keys, err = c.History.CountTotals(c.ctx, b.Name, card.Period)
-			}
+	for _, b := range ledger.Metered(c.limiter) {
+		for _, unit := range b.QuotaPeriods {
+			card, err := c.quotaCard(b, unit)
 			if err != nil {
 				return view{}, err
-			}
-			for _, t := range totals {
-				card.Nearest = append(card.Nearest, quotaRow{t})
 			}
 			cards = append(cards, card)
 		}
 	}
 	return view{Page: "usage", Title: "Usage", Data: cards}, nil
+}
+
+func (c *call) quotaCard(b weir.BudgetInfo, unit time.Duration) (quotaCard, error) {
+	const shown = 20
+	now := time.Now().In(c.file.Zone())
+	span := ledger.PeriodAt(unit, now)
+	end := (&algorithm.Rule{Period: unit.Milliseconds(), Zone: now.Location()}).WindowEnd(now.UnixMilli())
+	totals, keys, err := c.Ledger.NearestQuota(c.ctx, b.Name, unit, shown)
+	card := quotaCard{Budget: b, Period: span.Name, Ends: time.UnixMilli(end).In(now.Location()), Keys: int64(keys)}
+	for _, t := range totals {
+		card.Nearest = append(card.Nearest, quotaRow{t, *t.Quota})
+	}
+	if partial, ok := errors.AsType[*ledger.PartialError](c.Ledger.CheckWhole(c.ctx, b.Name, span)); ok {
+		card.Partial = partial.Error()
+	}
+	return card, err
 }

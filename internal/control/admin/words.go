@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config/envoyconf"
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
 )
@@ -31,7 +32,7 @@ var templateFuncs = template.FuncMap{
 	"lately":    lately,
 	"category":  categoryName,
 	"spaced":    func(s string) string { return strings.ReplaceAll(s, "_", " ") },
-	"principal": func(p weir.Principal) string { return "/principal?" + history.Query(history.KeyOf(p)) },
+	"principal": func(p weir.Principal) string { return "/principal?" + database.KeyQuery(history.KeyOf(p)) },
 	"key":       keyLink,
 	"isRule":    func(budget string) bool { return strings.HasPrefix(budget, envoyconf.Prefix) },
 	"whom":      registry.Whom,
@@ -122,7 +123,7 @@ func shown(n int, total int64, noun string) string {
 
 // keyLink leads to what a key has left in a named budget.
 func keyLink(budget string, key weir.Key) string {
-	return "/principal?budget=" + url.QueryEscape(budget) + "&" + history.Query(key)
+	return "/principal?budget=" + url.QueryEscape(budget) + "&" + database.KeyQuery(key)
 }
 
 // A folded list shows as many principals as fit beside a chart, and the rest on request.

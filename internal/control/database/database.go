@@ -5,9 +5,12 @@ package database
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -19,6 +22,7 @@ const timeout = 15 * time.Second // of one query or transaction
 type DB struct {
 	sql        *sql.DB
 	postgres   bool
+	address    string // with no password
 	migrated   atomic.Bool
 	unwritable atomic.Bool // a write has failed for want of a disk
 	// writers queues this process's transactions. SQLite takes one at a time, and
@@ -34,6 +38,9 @@ func (db *DB) Kind() string {
 	}
 	return "SQLite"
 }
+
+// AddressDigest tells the database from others without asking it, and shows nothing of its address.
+func (db *DB) AddressDigest() string { return fmt.Sprintf("%.6x", sha256.Sum256([]byte(db.address))) }
 
 // Ready reports whether the database has ever answered.
 func (db *DB) Ready() bool { return db.migrated.Load() }
@@ -117,6 +124,11 @@ func (db *DB) Write(ctx context.Context, change func(context.Context, *Tx) error
 	return err
 }
 
+// Exec runs one statement in a transaction of its own.
+func (db *DB) Exec(ctx context.Context, query string, args ...any) error {
+	return db.Write(ctx, func(ctx context.Context, tx *Tx) error { return tx.Exec(ctx, query, args...) })
+}
+
 // postgresSettings hold whatever the server's defaults are. Who has waited for a
 // lock must see what its holder wrote, and a node that vanishes while it holds
 // one must not stop the others until TCP gives up on it.
@@ -142,14 +154,17 @@ func (db *DB) transact(ctx context.Context, change func(context.Context, *Tx) er
 			return err
 		}
 	}
-	if err := change(ctx, &Tx{tx}); err != nil {
+	if err := change(ctx, &Tx{tx, db.postgres}); err != nil {
 		return err
 	}
 	return tx.Commit()
 }
 
 // A Tx is a transaction.
-type Tx struct{ sql *sql.Tx }
+type Tx struct {
+	sql      *sql.Tx
+	postgres bool
+}
 
 // Exec runs a statement.
 func (tx *Tx) Exec(ctx context.Context, query string, args ...any) error {
@@ -161,4 +176,45 @@ func (tx *Tx) Exec(ctx context.Context, query string, args ...any) error {
 func (tx *Tx) Each(ctx context.Context, row func(Scan) error, query string, args ...any) error {
 	rows, err := tx.sql.QueryContext(ctx, query, args...)
 	return each(rows, err, row)
+}
+
+// Insert adds rows in their order, many to a statement. No two may have the same key.
+func (tx *Tx) Insert(ctx context.Context, into string, rows [][]any, onConflict string) error {
+	const perStatement = 50
+	for some := range slices.Chunk(rows, perStatement) {
+		var (
+			tuples []string
+			args   []any
+		)
+		for _, row := range some {
+			var marks []string
+			for _, value := range row {
+				args = append(args, value)
+				marks = append(marks, "$"+strconv.Itoa(len(args)))
+			}
+			tuples = append(tuples, "("+strings.Join(marks, ", ")+")")
+		}
+		if err := tx.Exec(ctx, `INSERT INTO `+into+` VALUES `+strings.Join(tuples, ", ")+` `+onConflict, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Lock holds a lock, which a number names, until the transaction ends. In SQLite
+// the transaction is itself the lock.
+func (tx *Tx) Lock(ctx context.Context, lock int64) error {
+	return tx.lock(ctx, `SELECT pg_advisory_xact_lock($1)`, lock)
+}
+
+// LockShared is Lock for those who only need to keep out one who calls that.
+func (tx *Tx) LockShared(ctx context.Context, lock int64) error {
+	return tx.lock(ctx, `SELECT pg_advisory_xact_lock_shared($1)`, lock)
+}
+
+func (tx *Tx) lock(ctx context.Context, statement string, lock int64) error {
+	if !tx.postgres {
+		return nil
+	}
+	return tx.Exec(ctx, statement, lock)
 }

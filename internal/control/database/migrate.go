@@ -1,6 +1,7 @@
 package database
 
 import (
+	"bytes"
 	"context"
 	"embed"
 	"errors"
@@ -14,6 +15,7 @@ import (
 // that an older weir can still use the database: during an upgrade, and after it
 // is rolled back. One that could not would have to put its number in weir_schema,
 // which says how many migrations a weir must know to open the database.
+// What follows "-- SQLite:" on a line is for that database alone.
 //
 //go:embed migrations/*.sql
 var migrations embed.FS
@@ -42,11 +44,9 @@ func (db *DB) migrate(ctx context.Context) error {
 }
 
 func (db *DB) applyMigrations(ctx context.Context, tx *Tx) error {
-	if db.postgres {
-		// Nodes start together. In SQLite the transaction is itself the lock.
-		if err := tx.Exec(ctx, `SELECT pg_advisory_xact_lock($1)`, migrationLock); err != nil {
-			return err
-		}
+	// Nodes start together.
+	if err := tx.Lock(ctx, migrationLock); err != nil {
+		return err
 	}
 	if err := tx.Exec(ctx, `CREATE TABLE IF NOT EXISTS weir_schema (version BIGINT PRIMARY KEY)`); err != nil {
 		return err
@@ -67,6 +67,9 @@ func (db *DB) applyMigrations(ctx context.Context, tx *Tx) error {
 	}
 	for n := max(needed, applied); n < len(names); n++ {
 		text, _ := migrations.ReadFile(names[n]) // it was just listed
+		if !db.postgres {
+			text = bytes.ReplaceAll(text, []byte("-- SQLite:"), nil)
+		}
 		if err := tx.Exec(ctx, string(text)); err != nil {
 			return fmt.Errorf("%s: %w", names[n], err)
 		}

@@ -48,11 +48,12 @@ func Open(ctx context.Context, name string) (*DB, error) {
 	switch {
 	case db.postgres:
 		db.writers = make(chan struct{}, maxConns/2)
-		db.sql, err = openPostgres(name)
+		db.sql, db.address, err = openPostgres(name)
 	case name == "" || notAFile.MatchString(name):
 		err = errors.New("want a file's name, a postgres:// URL or off")
 	default:
 		db.writers = make(chan struct{}, 1)
+		db.address = filepath.Base(name) // its folder may be mounted elsewhere next time
 		db.sql, err = openSQLite(name)
 	}
 	if err != nil {
@@ -95,23 +96,23 @@ func withFix(err error) error {
 	return err
 }
 
-func openPostgres(name string) (*sql.DB, error) {
+func openPostgres(name string) (_ *sql.DB, address string, err error) {
 	// Otherwise part of the password is taken for the host or the database,
 	// which errors name.
 	_, rest, _ := strings.Cut(name, "://")
 	if last := strings.LastIndexByte(rest, '@'); last >= 0 && strings.ContainsAny(rest[:last], "@/?") {
-		return nil, errors.New("the URL is ambiguous: in a user, a password or a parameter, write @ as %40, / as %2F and ? as %3F")
+		return nil, "", errors.New("the URL is ambiguous: in a user, a password or a parameter, write @ as %40, / as %2F and ? as %3F")
 	}
 	config, err := pgx.ParseConfig(name)
 	if broken, ok := errors.AsType[*pgconn.ParseConfigError](err); ok {
 		// pgx hides a password only where it can tell how far that reaches.
 		if strings.Contains(rest, "password=") {
-			return nil, errors.New("cannot parse the URL: to be told why, move its password to PGPASSWORD")
+			return nil, "", errors.New("cannot parse the URL: to be told why, move its password to PGPASSWORD")
 		}
 		broken.ConnString = "postgres://..."
 	}
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
@@ -125,7 +126,7 @@ func openPostgres(name string) (*sql.DB, error) {
 	db.SetMaxOpenConns(maxConns)
 	db.SetMaxIdleConns(maxConns)
 	db.SetConnMaxIdleTime(time.Minute)
-	return db, nil
+	return db, fmt.Sprintln(config.Host, config.Port, config.Database, config.User, config.RuntimeParams["search_path"]), nil
 }
 
 func openSQLite(name string) (*sql.DB, error) {

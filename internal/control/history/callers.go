@@ -58,11 +58,11 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 		}
 		refusal, refusedAt, keepTo := "", time.Time{}, c.Seen.Add(min(keepCallers, h.keep))
 		if r := c.Refusal; r != nil {
-			refusal, refusedAt = Query(r.Key)+"&"+url.Values{"by": {r.By}, "budget": {r.Budget}}.Encode(), r.At
+			refusal, refusedAt = database.KeyQuery(r.Key)+"&"+url.Values{"by": {r.By}, "budget": {r.Budget}}.Encode(), r.At
 			keepTo = r.At.Add(min(keepRefused, h.keep))
 		}
 		rows = append(rows, []any{
-			Query(KeyOf(c.Principal)), searchText(words...), Query(request) + "&tier=" + url.QueryEscape(c.Tier),
+			database.KeyQuery(KeyOf(c.Principal)), searchText(words...), database.KeyQuery(request) + "&tier=" + url.QueryEscape(c.Tier),
 			database.Millis(c.Seen), refusal, database.Millis(refusedAt), database.Millis(keepTo),
 		})
 	}
@@ -75,7 +75,7 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 	} {
 		set = append(set, fmt.Sprintf(`%[1]s = CASE WHEN excluded.%[2]s >= weir_callers.%[2]s THEN excluded.%[1]s ELSE weir_callers.%[1]s END`, pair[0], pair[1]))
 	}
-	return insert(ctx, tx, `weir_callers (principal, search, request, seen_at, refusal, refused_at, keep_to)`, rows,
+	return tx.Insert(ctx, `weir_callers (principal, search, request, seen_at, refusal, refused_at, keep_to)`, rows,
 		`ON CONFLICT (principal) DO UPDATE SET `+strings.Join(set, ", "))
 }
 
@@ -97,19 +97,19 @@ func scanCaller(scan database.Scan, c *Caller) error {
 		refusedAt                   time.Time
 	)
 	err := scan(&principal, &request, database.Time(&c.Seen), &refusal, database.Time(&refusedAt))
-	who, latest := fromQuery(principal), fromQuery(request)
+	who, latest := database.ParseKey(principal), database.ParseKey(request)
 	fields, _ := url.ParseQuery(request + "&" + refusal) // writeCallers wrote both
 	c.Principal = weir.Principal{Application: who.Application, Person: who.Person, Address: who.Address}
 	c.Address, c.Values, c.Tier = latest.Address, latest.Values, fields.Get("tier")
 	if !refusedAt.IsZero() {
-		c.Refusal = &LastRefusal{refusedAt, fields.Get("by"), fields.Get("budget"), fromQuery(refusal)}
+		c.Refusal = &LastRefusal{refusedAt, fields.Get("by"), fields.Get("budget"), database.ParseKey(refusal)}
 	}
 	return err
 }
 
 // Caller returns what is known of a principal, or nil if it is not a recent one.
 func (h *History) Caller(ctx context.Context, who weir.Principal) (*Caller, error) {
-	found, err := database.All(ctx, h.db, scanCaller, selectCallers+`principal = $1`, Query(KeyOf(who)))
+	found, err := database.All(ctx, h.db, scanCaller, selectCallers+`principal = $1`, database.KeyQuery(KeyOf(who)))
 	if err != nil || len(found) == 0 {
 		return nil, err
 	}

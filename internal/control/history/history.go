@@ -53,9 +53,6 @@ type History struct {
 
 	recent recent
 
-	totalsMu sync.Mutex
-	totals   map[totalOf]total
-
 	writing           sync.Mutex
 	writer            string // names this process in the database
 	batches           int64
@@ -69,7 +66,7 @@ type History struct {
 func New(db *database.DB, keep time.Duration, log *slog.Logger) *History {
 	return &History{
 		db: db, keep: keep, log: log, series: map[key]*series{}, pending: newBatch(), untrimmed: map[slot]bool{},
-		totals: map[totalOf]total{}, writer: rand.Text(),
+		writer: rand.Text(),
 		recent: recent{seed: maphash.MakeSeed(), untimed: callers{}, pending: callers{}},
 	}
 }
@@ -142,7 +139,6 @@ func (h *History) Observer(budgets []weir.BudgetInfo) func(*weir.Record) {
 		if r.Kind == weir.Requested {
 			h.recent.note(r)
 		}
-		h.addToTotals(r)
 	}
 }
 

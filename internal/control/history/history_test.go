@@ -31,7 +31,6 @@ func TestHistory(t *testing.T) {
 			"odd principals":              oddPrincipals,
 			"a flood":                     flood,
 			"changed limits start afresh": changedLimits,
-			"totals add up, once":         totalsAddUpOnce,
 			"most refused in a period":    mostRefusedInAPeriod,
 			"recent callers":              recentCallers,
 			"callers are bounded":         callersAreBounded,

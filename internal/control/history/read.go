@@ -89,7 +89,7 @@ func (h *History) refusals(ctx context.Context, where string, args ...any) ([]Re
 	return database.All(ctx, h.db, func(scan database.Scan, r *Refusal) error {
 		var principal string
 		err := scan(&principal, &r.Category, &r.Requests, database.Time(&r.Last))
-		key := fromQuery(principal)
+		key := database.ParseKey(principal)
 		r.Principal = weir.Principal{Application: key.Application, Person: key.Person, Address: key.Address}
 		if r.Category, r.Budget = SplitSeries(r.Category); r.Budget != "" {
 			r.Key, r.Parts = key.String(), key

@@ -2,19 +2,17 @@ package history
 
 import (
 	"cmp"
-	"net/netip"
-	"net/url"
 	"slices"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/engine/keypart"
+	"github.com/weir/weir/internal/control/database"
 )
 
 const (
 	// maxTracked is how many principals a series counts between two writes.
 	maxTracked = 1024
-	// maxPrincipalBytes keeps a principal's [Query], at three bytes for each,
+	// maxPrincipalBytes keeps a principal's [database.KeyQuery], at three bytes for each,
 	// within the 2,700 that PostgreSQL indexes. A longer one is not listed.
 	maxPrincipalBytes = 800
 )
@@ -69,50 +67,13 @@ func (r refusals) ranked() []entry {
 	return all
 }
 
-// most returns the n most refused, by their [Query].
+// most returns the n most refused, by their [database.KeyQuery].
 func (r refusals) most(n int) map[string]tally {
 	most := map[string]tally{}
 	for _, e := range r.ranked()[:min(n, len(r))] {
-		most[Query(e.who)] = e.tally
+		most[database.KeyQuery(e.who)] = e.tally
 	}
 	return most
-}
-
-// Query returns who as a URL's query. That is also how a key is stored,
-// since names can hold bytes that a database would reject.
-func Query(who weir.Key) string {
-	q := url.Values{}
-	if who.Application != "" {
-		q.Set("application", who.Application)
-	}
-	if who.Person != "" {
-		q.Set("person", who.Person)
-	}
-	if who.Address.IsValid() {
-		q.Set("address", who.Address.String())
-	}
-	for name, text := range who.Values.All() {
-		q.Set(keypart.OfValuesName(name), text)
-	}
-	if who.StandIn {
-		q.Set(standIn, "true")
-	}
-	return q.Encode()
-}
-
-// standIn marks a key that has a principal in the place of a missing part.
-const standIn = "stand_in"
-
-func fromQuery(text string) weir.Key {
-	q, _ := url.ParseQuery(text) // Query wrote it
-	address, _ := netip.ParseAddr(q.Get("address"))
-	var values []string
-	for name := range q {
-		if part, _ := keypart.Parse(name); part.Source >= keypart.Value {
-			values = append(values, part.ValuesName(), q.Get(name))
-		}
-	}
-	return weir.Key{Application: q.Get("application"), Person: q.Get("person"), Address: address, Values: weir.NewValues(values...), StandIn: q.Has(standIn)}
 }
 
 // KeyOf returns the key that a principal has in a category.

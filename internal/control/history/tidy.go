@@ -25,9 +25,6 @@ func (h *History) tidy(ctx context.Context) error {
 		if err := h.expire(ctx, now.Add(-h.keep).Truncate(day).UnixMilli()); err != nil {
 			return err
 		}
-		if err := h.expireTotals(ctx, now); err != nil {
-			return err
-		}
 		err := h.db.Write(ctx, func(ctx context.Context, tx *database.Tx) error {
 			return tx.Exec(ctx, `DELETE FROM weir_refusals WHERE watch = $1 AND day < $2 OR watch = $3 AND day < $4`,
 				byMinute, now.Add(-minutesKept).UnixMilli(), byHour, now.Add(-hoursKept).UnixMilli())

@@ -5,7 +5,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -40,9 +39,7 @@ func compareSlots(a, b slot) int {
 type batch struct {
 	minutes map[slot]Counts
 	lists   map[slot]refusals
-	// These two only once it is taken to be written.
-	totals  map[totalOf]total
-	callers []Caller
+	callers []Caller // only once it is taken to be written
 }
 
 func newBatch() batch { return batch{minutes: map[slot]Counts{}, lists: map[slot]refusals{}} }
@@ -112,13 +109,11 @@ func (h *History) Write(ctx context.Context) error {
 func (h *History) nextBatch() (b *batch, full bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.totalsMu.Lock()
-	defer h.totalsMu.Unlock()
-	b = &batch{take(h.pending.minutes, minutesPerWrite), take(h.pending.lists, listsPerWrite), take(h.totals, totalsPerWrite), h.recent.take()}
-	if len(b.minutes)+len(b.lists)+len(b.totals)+len(b.callers) == 0 {
+	b = &batch{take(h.pending.minutes, minutesPerWrite), take(h.pending.lists, listsPerWrite), h.recent.take()}
+	if len(b.minutes)+len(b.lists)+len(b.callers) == 0 {
 		return nil, false
 	}
-	return b, len(h.pending.minutes)+len(h.pending.lists)+len(h.totals) > 0
+	return b, len(h.pending.minutes)+len(h.pending.lists) > 0
 }
 
 // addOnce adds the unconfirmed batch, unless an earlier attempt did and only the
@@ -134,10 +129,7 @@ func (h *History) addOnce(ctx context.Context, tx *database.Tx) error {
 	if err := h.unconfirmed.write(ctx, tx); err != nil {
 		return err
 	}
-	if err := h.writeCallers(ctx, tx, h.unconfirmed.callers); err != nil {
-		return err
-	}
-	return h.writeTotals(ctx, tx, h.unconfirmed.totals)
+	return h.writeCallers(ctx, tx, h.unconfirmed.callers)
 }
 
 // write takes rows in one order, so that nodes do not deadlock on them.
@@ -166,30 +158,7 @@ func (b batch) write(ctx context.Context, tx *database.Tx) error {
 			rows = append(rows, []any{s.category, s.watch, s.at, principal, most[principal].n, most[principal].last})
 		}
 	}
-	return insert(ctx, tx, `weir_refusals (category, watch, day, principal, requests, last_at)`, rows,
+	return tx.Insert(ctx, `weir_refusals (category, watch, day, principal, requests, last_at)`, rows,
 		`ON CONFLICT (category, watch, day, principal) DO UPDATE SET requests = weir_refusals.requests + excluded.requests,
 			last_at = CASE WHEN weir_refusals.last_at > excluded.last_at THEN weir_refusals.last_at ELSE excluded.last_at END`)
-}
-
-// insert adds rows in their order, many to a statement. No two may have the same key.
-func insert(ctx context.Context, tx *database.Tx, into string, rows [][]any, onConflict string) error {
-	const perStatement = 50
-	for some := range slices.Chunk(rows, perStatement) {
-		var (
-			tuples []string
-			args   []any
-		)
-		for _, row := range some {
-			var marks []string
-			for _, value := range row {
-				args = append(args, value)
-				marks = append(marks, "$"+strconv.Itoa(len(args)))
-			}
-			tuples = append(tuples, "("+strings.Join(marks, ", ")+")")
-		}
-		if err := tx.Exec(ctx, `INSERT INTO `+into+` VALUES `+strings.Join(tuples, ", ")+` `+onConflict, args...); err != nil {
-			return err
-		}
-	}
-	return nil
 }

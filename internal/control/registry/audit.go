@@ -52,9 +52,9 @@ func (c *change) audit(ctx context.Context, action, application, detail string) 
 		c.revision, database.Millis(c.now), c.Actor, action, application, detail, c.Reason)
 }
 
-// Audited runs act, which changes something outside the database, and records
+// Audited runs act, which changes something outside the registry, and records
 // it. If the entry cannot be written, act does not run.
-func (r *Registry) Audited(ctx context.Context, why Cause, action, application, detail string, act func() error) error {
+func (r *Registry) Audited(ctx context.Context, why Cause, action, application, detail string, act func(context.Context, *database.Tx) error) error {
 	if checkWord("application", application) != nil {
 		application = "" // it cannot be registered, and detail names it
 	}
@@ -65,7 +65,7 @@ func (r *Registry) Audited(ctx context.Context, why Cause, action, application, 
 		if err := c.audit(ctx, action, application, detail); err != nil {
 			return err
 		}
-		return act()
+		return act(ctx, c.Tx)
 	})
 }
 

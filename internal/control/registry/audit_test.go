@@ -3,11 +3,13 @@
 package registry
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"slices"
 	"time"
 
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/testenv/dbtest"
 )
 
@@ -18,8 +20,8 @@ func theTrail(f fixture) {
 	must(f.Approve(ctx, Cause{Actor: "moderator m1", Reason: "checked"}, "a", "verified"))
 	f.put(Edit{ID: "a", Owner: new("u2"), Name: new("")})
 	must(f.AddModerator(ctx, admin, "m2"))
-	f.is("failed act", f.Audited(ctx, admin, "budgets.reset", "a", "lost", func() error { return io.EOF }), io.EOF)
-	f.is("act", f.Audited(ctx, admin, "budgets.reset", "a", "application=a", func() error { return nil }), nil)
+	f.is("failed act", f.Audited(ctx, admin, "budgets.reset", "a", "lost", func(context.Context, *database.Tx) error { return io.EOF }), io.EOF)
+	f.is("act", f.Audited(ctx, admin, "budgets.reset", "a", "application=a", func(context.Context, *database.Tx) error { return nil }), nil)
 
 	var got []string
 	for _, e := range slices.Backward(f.trail("")) {
@@ -60,7 +62,7 @@ func noChangeWithoutAnEntry(f fixture) {
 		"revoke a key":     f.RevokeKey(ctx, admin, "verified", k.ID),
 		"add a moderator":  errOf(f.AddModerator(ctx, admin, "m2")),
 		"revoke moderator": f.RevokeModerator(ctx, admin, "m1"),
-		"act":              f.Audited(ctx, admin, "budgets.reset", "", "", func() error { f.Error("it acted"); return nil }),
+		"act":              f.Audited(ctx, admin, "budgets.reset", "", "", func(context.Context, *database.Tx) error { f.Error("it acted"); return nil }),
 	} {
 		f.equal(what+" failed", err != nil, true)
 	}

@@ -45,6 +45,7 @@ type overrideJSON struct {
 	Exempt      bool              `json:"exempt,omitempty"`
 	Tier        string            `json:"tier,omitempty"`
 	Limits      map[string]string `json:"limits,omitempty"`
+	MonthStarts int               `json:"month_starts,omitempty"`
 	Until       time.Time         `json:"until,omitzero"`
 	Reason      string            `json:"reason,omitempty"`
 	Actor       string            `json:"actor,omitempty"`
@@ -53,7 +54,7 @@ type overrideJSON struct {
 
 // MarshalJSON implements [json.Marshaler].
 func (o Override) MarshalJSON() ([]byte, error) {
-	text, err := json.Marshal(overrideJSON{o.ID, o.Application, o.Person, o.Address, o.Block, o.Exempt, o.Tier, o.Limits, o.Until, o.Reason, o.Actor, o.CreatedAt})
+	text, err := json.Marshal(overrideJSON{o.ID, o.Application, o.Person, o.Address, o.Block, o.Exempt, o.Tier, o.Limits, o.MonthStarts, o.Until, o.Reason, o.Actor, o.CreatedAt})
 	if err != nil || o.Values == (weir.Values{}) {
 		return text, err
 	}
@@ -85,7 +86,7 @@ func (o *Override) UnmarshalJSON(text []byte) error {
 	}
 	*o = Override{ID: j.ID, Reason: j.Reason, Actor: j.Actor, CreatedAt: j.CreatedAt, Override: weir.Override{
 		Application: j.Application, Person: j.Person, Address: j.Address, Values: weir.NewValues(values...),
-		Block: j.Block, Exempt: j.Exempt, Tier: j.Tier, Limits: j.Limits, Until: j.Until,
+		Block: j.Block, Exempt: j.Exempt, Tier: j.Tier, Limits: j.Limits, MonthStarts: j.MonthStarts, Until: j.Until,
 	}}
 	return nil
 }
@@ -117,6 +118,9 @@ func Effect(o weir.Override) string {
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Limits)) {
 		effects = append(effects, name+" "+o.Limits[name])
+	}
+	if o.MonthStarts != 0 {
+		effects = append(effects, "months start on day "+strconv.Itoa(o.MonthStarts))
 	}
 	return strings.Join(effects, ", ")
 }

@@ -3,12 +3,14 @@
 package registry
 
 import (
+	"context"
 	"errors"
 	"log/slog"
 	"reflect"
 	"strings"
 	"testing"
 
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/testenv/dbtest"
 	"github.com/weir/weir/internal/testenv/pgtest"
 )
@@ -168,7 +170,7 @@ func badTextIsRefused(f fixture) {
 
 	// A principal can have any name, and its reset is still recorded.
 	name := "\x00\xff" + strings.Repeat("x", 100_000)
-	f.is("reset", f.Audited(ctx, admin, "budgets.reset", name, name, func() error { return nil }), nil)
+	f.is("reset", f.Audited(ctx, admin, "budgets.reset", name, name, func(context.Context, *database.Tx) error { return nil }), nil)
 	if detail := f.trail("")[0].Detail; !strings.HasPrefix(detail, `"\x00\xffx`) || len(detail) > 2*maxProse {
 		f.Errorf("recorded %d bytes: %.20q", len(detail), detail)
 	}

@@ -3,20 +3,17 @@ package saved
 import (
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"os"
 	"path/filepath"
-	"strconv"
 	"testing"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/testenv/dbtest"
 	"github.com/weir/weir/policyfile"
 )
 
-func TestBudgetsAndTotalsOfTheReleaseOpenWhole(t *testing.T) {
+func TestBudgetsOfTheReleaseOpenWhole(t *testing.T) {
 	const release = "../../../testdata/release/285e51a/"
 	var left struct {
 		Time    int64
@@ -45,10 +42,5 @@ func TestBudgetsAndTotalsOfTheReleaseOpenWhole(t *testing.T) {
 				t.Errorf("%v has %+v, and the release left %d", want.Principal, u, want.Budgets[i].Remaining)
 			}
 		}
-	}
-
-	totals, err := history.New(db, time.Hour, slog.New(slog.DiscardHandler)).NearestQuota(t.Context(), "tokens", strconv.Itoa(then.Year()), 1)
-	if err != nil || len(totals) != 1 || totals[0].Key != "person=vip" || totals[0].Used != 1207 {
-		t.Errorf("the largest total is %+v, %v", totals, err)
 	}
 }

@@ -86,7 +86,7 @@ func (s *Saver) restore(ctx context.Context) error {
 		var snapshots []*memstore.Snapshot
 		snapshots, data, err = decode(data)
 		for i := range min(len(snapshots), len(s.stores)) {
-			err = cmp.Or(err, s.stores[i].Restore(snapshots[i]))
+			err = cmp.Or(err, s.stores[i].Load(snapshots[i]))
 		}
 	}
 	return err

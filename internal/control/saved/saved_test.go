@@ -181,7 +181,7 @@ func FuzzRestore(f *testing.F) {
 		}
 		memory := stores.Open(nil, stores.Options{Principals: 1, Now: func() time.Time { return time.UnixMilli(50) }})
 		store := memory.Local
-		_ = store.Restore(in) // either is fine
+		_ = store.Load(in) // either is fine
 		store.Snapshot(memstore.All)
 		l, _ := weir.New(weir.Options{Limit: "5/hour", Store: memory})
 		if d, err := l.Decide(t.Context(), weir.Request{Person: "u1"}); !d.Allowed {

@@ -10,7 +10,7 @@ type Result uint8
 
 // The results. The zero Result belongs to a verdict that was never asked for.
 const (
-	Void Result = iota + 1 // a refund of a charge that a reset has forgiven
+	Void Result = iota + 1 // a refund or a late charge that a ResetMark has overtaken
 	Pass
 	Wait    // it fits after Verdict.Reset
 	TooMuch // the cost is more than a rule's capacity
@@ -53,6 +53,8 @@ type Event struct {
 	// ChargedSeq its place among the decisions of that millisecond.
 	ChargedAt  int64
 	ChargedSeq uint32
+	// Late is set for a cost that is itself a charge made at ChargedAt, while the shared store was away.
+	Late bool
 	// Renewal is set if the place in flight has been taken before.
 	Renewal bool
 	// Place names the place in flight that is taken, renewed or given back.

@@ -12,6 +12,43 @@ const (
 	Year  = 365 * Day
 )
 
+// MonthFrom returns the period of a month that starts on a day from 1 to 31, or on the last
+// of a shorter month. Each is a period of its own, and so has a state of its own.
+func MonthFrom(day int) int64 { return Month + int64(day) - 1 }
+
+// FirstDay is the reverse of MonthFrom, and 0 for a period that is no month.
+func FirstDay(period int64) int {
+	if period < Month || period > MonthFrom(31) {
+		return 0
+	}
+	return int(period-Month) + 1
+}
+
+// Dates returns the first and the last date of the period that has t's date,
+// each as a midnight in UTC.
+func Dates(period int64, t time.Time) (first, last time.Time) {
+	year, month, day := t.Date()
+	today := time.Date(year, month, day, 0, 0, 0, 0, time.UTC)
+	switch period {
+	case Hour, Day:
+		return today, today
+	case Week:
+		first = today.AddDate(0, 0, -(int(t.Weekday())+6)%7) // Monday
+		return first, first.AddDate(0, 0, 6)
+	case Year:
+		first = time.Date(year, time.January, 1, 0, 0, 0, 0, time.UTC)
+		return first, first.AddDate(1, 0, -1)
+	}
+	start := func(month time.Month) time.Time {
+		lastDay := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
+		return time.Date(year, month, min(FirstDay(period), lastDay), 0, 0, 0, 0, time.UTC)
+	}
+	if today.Before(start(month)) {
+		month--
+	}
+	return start(month), start(month+1).AddDate(0, 0, -1)
+}
+
 // WindowEnd returns the end of the Quota's window that t is in.
 //
 // A day ends when the zone's clocks first show a later date, even where
@@ -40,19 +77,9 @@ func (r *Rule) WindowEnd(t int64) int64 {
 // nextBoundary returns what the clocks show at the start of the unit after t's,
 // as a time in UTC.
 func nextBoundary(t time.Time, unit int64) time.Time {
-	year, month, day := t.Date()
-	hour := 0
-	switch unit {
-	case Hour:
-		hour = t.Hour() + 1
-	case Day:
-		day++
-	case Week:
-		day += 7 - (int(t.Weekday())+6)%7 // to Monday
-	case Month:
-		month, day = month+1, 1
-	default:
-		year, month, day = year+1, time.January, 1
+	_, last := Dates(unit, t)
+	if unit == Hour {
+		return last.Add(time.Duration(t.Hour()+1) * time.Hour)
 	}
-	return time.Date(year, month, day, hour, 0, 0, 0, time.UTC)
+	return last.Add(24 * time.Hour)
 }

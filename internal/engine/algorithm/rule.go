@@ -38,7 +38,7 @@ type Rule struct {
 	// advised, since the real one cannot be known.
 	Period int64
 	// Zone has the calendar of a Quota, whose Period is then Hour, Day, Week,
-	// Month or Year. With none, a Quota's windows are aligned to the Unix epoch.
+	// Year or one from MonthFrom. With none, a Quota's windows are aligned to the Unix epoch.
 	Zone *time.Location
 }
 

@@ -176,10 +176,11 @@ func (s *State) turnsAt(r *Rule, now int64) int64 {
 	}
 }
 
-// ResetMark is the rule of the state that a reset leaves behind in a settled budget,
-// with its time in At and its sequence number in Part. A request that began before
-// then gets no refund, which would come out of what was spent afterwards. No limit
-// has this period, since theirs are whole seconds.
+// ResetMark is the rule of a state that says when a count was last set from outside: by a
+// reset, or to what the ledger has. Its time is in At and its sequence number in Part.
+// An earlier charge is then no longer in the count as such. So it gets no refund, which
+// would come out of something else, and is not added late, which could count it twice.
+// No limit has this period, since theirs are whole seconds.
 var ResetMark = Rule{Kind: Fixed, Count: 1, Capacity: 1, Period: Day + 1}
 
 // ResetSince reports whether s, a ResetMark's, is later than the charge that e refunds.

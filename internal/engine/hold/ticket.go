@@ -7,8 +7,10 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"math/rand/v2"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/decisionlog"
@@ -41,10 +43,12 @@ type ticket struct {
 // A Record is what a ticket carries of its request, if anything reads records.
 type Record struct {
 	Line *decisionlog.Line `json:"line,omitempty"`
-	// Budgets are the limiter's, in its own form.
+	// Budgets and Ledger are the limiter's, in its own form.
 	Budgets json.RawMessage `json:"budgets,omitempty"`
+	Ledger  json.RawMessage `json:"ledger,omitempty"`
 }
 
+// A ticketCharge with no Stored is a cost that no limit counts.
 type ticketCharge struct {
 	Budget     string      `json:"budget"`
 	Stored     string      `json:"stored"`
@@ -90,11 +94,10 @@ func (h *Hold) Ticket(ctx context.Context, record Record) (string, error) {
 	case h.stores.Local.Stats().Uncapped >= maxStubs:
 		return "", errTooManyTickets
 	}
-	t := &ticket{At: h.at, Seq: h.seq, Place: h.place, Record: record}
-	for _, c := range h.charges {
-		b := c.group.Stored
-		t.Charges = append(t.Charges, ticketCharge{b.Name, b.StoredName(), b.Tier, periodsOf(b), b.Per, h.keys[c.key.From:c.key.To], c.overflowed, c.reserve, c.uncharged})
-	}
+	h.place = cmp.Or(h.place, rand.Uint64()) // it also tells this ticket from one that is otherwise alike
+	// Whoever has a ticket has seen to the request, so no quota is given back.
+	h.charges = slices.DeleteFunc(h.charges, func(c charge) bool { return c.group.CountsRequests })
+	t := &ticket{At: h.at, Seq: h.seq, Place: h.place, Charges: h.ticketCharges(), Record: record}
 	text, _ := json.Marshal(t) // it has nothing that fails to encode
 	t.digest = sha256.Sum256(text)
 
@@ -114,6 +117,23 @@ func (h *Hold) Ticket(ctx context.Context, record Record) (string, error) {
 	return base64.RawURLEncoding.EncodeToString(text), nil
 }
 
+func (h *Hold) ticketCharges() (all []ticketCharge) {
+	for _, c := range h.charges {
+		b := c.group.Stored
+		carried := ticketCharge{Budget: b.Name, Stored: b.StoredName(), Tier: b.Tier, Periods: periodsOf(b), Per: b.Per, Key: c.key, Overflowed: c.overflowed, Reserve: c.amount}
+		if !c.isPlace() {
+			carried.Reserve, carried.Uncharged = h.costIn(c.group.Budget).Reserve, c.amount == 0
+		}
+		all = append(all, carried)
+	}
+	for _, c := range h.costs {
+		if !slices.ContainsFunc(h.charges, func(other charge) bool { return other.group.Budget == c.Budget && !other.isPlace() }) {
+			all = append(all, ticketCharge{Budget: c.Budget.Name, Per: c.Budget.Parts, Key: c.Key, Reserve: c.Reserve})
+		}
+	}
+	return all
+}
+
 // endUnfinished makes the record of a request that was handed over, unless whoever finished it has.
 func (h *Hold) endUnfinished() {
 	q := h.query(0, func(*charge) int64 { return 0 })
@@ -122,11 +142,11 @@ func (h *Hold) endUnfinished() {
 	if h.stores.Decide(context.Background(), q) != nil || q.Failed()&(1<<groupRecord) != 0 {
 		return
 	}
-	for i := range h.charges {
-		h.charges[i].cost, h.charges[i].costGiven = h.charges[i].reserve, false
+	for i := range h.costs {
+		h.costs[i].Final, h.costs[i].Given = h.costs[i].Reserve, false
 	}
-	e := h.end(q, 0)
-	e.Duration, e.Seq = ticketLife.Milliseconds(), 0
+	e := h.end(q, Ending{})
+	e.Duration, e.Seq, e.Unfinished = ticketLife.Milliseconds(), 0, true
 	h.OnEnd(e)
 }
 
@@ -148,31 +168,50 @@ func Resume(s *stores.Stores, p *plan.Plan, text string) (*Hold, Record, error) 
 	t.digest = sha256.Sum256(decoded)
 	h := &Hold{stores: s, at: t.At, seq: t.Seq, place: t.Place, ticket: t}
 	for i, c := range t.Charges {
-		g := groupFor(p, &c)
-		if g == nil {
+		b := p.BudgetNamed(c.Budget)
+		if b == nil || b.Parts != c.Per {
 			continue
 		}
-		_, readable := g.Budget.ReadKey(c.Key)
-		repeated := slices.ContainsFunc(t.Charges[:i], func(other ticketCharge) bool { return other.Stored == c.Stored })
+		_, readable := b.ReadKey(c.Key)
+		repeated := slices.ContainsFunc(t.Charges[:i], func(other ticketCharge) bool { return other.Budget == c.Budget && other.Stored == c.Stored })
 		if !readable || repeated || c.Reserve < 0 || c.Reserve > algorithm.MaxQuota {
 			return nil, Record{}, errBadTicket
 		}
-		h.charges = append(h.charges, charge{group: g, key: h.addKey(c.Key), overflowed: c.Overflowed, reserve: c.Reserve, uncharged: c.Uncharged, cost: c.Reserve})
+		h.resume(b, &c)
 	}
 	return h, t.Record, nil
 }
 
+// resume adds one of a ticket's charges, as far as the policy still has it.
+func (h *Hold) resume(b *plan.Budget, c *ticketCharge) {
+	if b.Settle != nil && !strings.HasSuffix(c.Stored, store.PlacesSuffix) {
+		h.AddCost(b, c.Key, c.Reserve)
+	}
+	g := groupFor(b, c)
+	if g == nil {
+		return
+	}
+	resumed := charge{group: g, key: c.Key, overflowed: c.Overflowed, amount: c.Reserve}
+	if c.Uncharged {
+		resumed.amount = 0
+	}
+	h.charges = append(h.charges, resumed)
+}
+
 // groupFor returns the limits that a ticket's charge was made under, or the
 // nearest if the policy has changed since, or nil if none shares their state.
-func groupFor(p *plan.Plan, c *ticketCharge) (best *plan.Group) {
-	b := p.BudgetNamed(c.Budget)
-	if b == nil || b.Parts != c.Per {
-		return nil
+func groupFor(b *plan.Budget, c *ticketCharge) (best *plan.Group) {
+	monthStarts := 0
+	for _, period := range c.Periods {
+		if period != algorithm.Month {
+			monthStarts = max(monthStarts, algorithm.FirstDay(period))
+		}
 	}
 	for _, g := range b.Groups {
 		if g.CountsRequests || g.Stored.StoredName() != c.Stored {
 			continue
 		}
+		g = g.WithMonthStarts(monthStarts)
 		if slices.Equal(periodsOf(g.Stored), c.Periods) {
 			if g.Stored.Tier == c.Tier {
 				return g
@@ -185,27 +224,27 @@ func groupFor(p *plan.Plan, c *ticketCharge) (best *plan.Group) {
 }
 
 // finishTicket makes the finish q, if the ticket is still good.
-func (h *Hold) finishTicket(ctx context.Context, q *store.Query, status int) error {
+func (h *Hold) finishTicket(ctx context.Context, q *store.Query, how Ending) error {
 	h.addStub(q, h.ticket, groupTicket, -1)
 	if h.ticket.Line != nil {
 		h.addStub(q, h.ticket, groupRecord, -1)
 	}
 	err := h.stores.Decide(ctx, q)
 	if sent, inDoubt := errors.AsType[*store.Unanswered](err); inDoubt {
-		go h.awaitFinish(q, sent, status)
+		go h.awaitFinish(q, sent, how)
 	} else if err == nil {
-		h.endTicket(q, q.Failed(), status)
+		h.endTicket(q, q.Failed(), how)
 	}
 	return err
 }
 
 // endTicket reports a finish in which those groups have failed.
-func (h *Hold) endTicket(q *store.Query, failed store.Groups, status int) {
+func (h *Hold) endTicket(q *store.Query, failed store.Groups, how Ending) {
 	if failed&needsTicket != 0 {
 		return
 	}
 	h.stores.Tickets.Forget(h.place)
-	e := h.end(q, status)
+	e := h.end(q, how)
 	e.Recorded = h.ticket.Line == nil || failed&(1<<groupRecord) != 0
 	h.OnEnd(e)
 }
@@ -213,7 +252,7 @@ func (h *Hold) endTicket(q *store.Query, failed store.Groups, status int) {
 // awaitFinish learns what became of a finish that got no answer in time. If it ran,
 // sending it again does nothing, so only this can report it. Where the answer never
 // comes, a stub that is gone is taken to show that it ran.
-func (h *Hold) awaitFinish(q *store.Query, sent *store.Unanswered, status int) {
+func (h *Hold) awaitFinish(q *store.Query, sent *store.Unanswered, how Ending) {
 	look := &store.Query{Keys: q.Keys, Items: slices.Clone(q.Items[:len(h.charges)+1]), Event: q.Event, Peek: true}
 	ended, tick := sent.Ended, time.Tick(askEvery)
 	for lapse := time.After(ticketLife); ; {
@@ -225,7 +264,7 @@ func (h *Hold) awaitFinish(q *store.Query, sent *store.Unanswered, status int) {
 			ended = nil
 			if fate := sent.Fate(); fate != store.Unknown {
 				if fate == store.Answered {
-					h.endTicket(sent.Query, sent.Query.Failed(), status)
+					h.endTicket(sent.Query, sent.Query.Failed(), how)
 				}
 				return
 			}
@@ -235,7 +274,7 @@ func (h *Hold) awaitFinish(q *store.Query, sent *store.Unanswered, status int) {
 			continue
 		}
 		if look.Failed()&needsTicket != 0 {
-			h.endTicket(q, 0, status)
+			h.endTicket(q, 0, how)
 			return
 		}
 		if ended == nil {

@@ -105,7 +105,8 @@ func (s *Store) forgetLocked(sh *shard, own *account, p *inForce, now int64, tal
 	return removed
 }
 
-// share returns the largest part of any of its limits that a key has spent. It
+// share returns the largest part of any of its limits that a key has spent. Quotas rank
+// above all others, and by their amounts, or the biggest plans would go first. A key
 // cannot be forgotten while it is being refused, or holds a place in flight.
 func (s *Store) share(all cells, l *limits, now int64) (most float32, forgettable bool) {
 	wanted := int64(1)
@@ -120,10 +121,11 @@ func (s *Store) share(all cells, l *limits, now int64) (most float32, forgettabl
 		if r.Capacity-used < wanted || r.Kind == algorithm.InFlight {
 			return 0, false
 		}
-		most = max(most, float32(used)/float32(r.Capacity))
-	}
-	if l.rules[0].Kind == algorithm.Quota {
-		most++ // they are paid for, so they go after all others
+		if r.Kind == algorithm.Quota {
+			most = max(most, 1+float32(used))
+		} else {
+			most = max(most, float32(used)/float32(r.Capacity))
+		}
 	}
 	return most, true
 }

@@ -132,7 +132,7 @@ func (s *Store) Reset(_ context.Context, q *store.Query) error {
 		sh, k := s.home(it)
 		switch slot := sh.find(k); {
 		case slot < 0:
-		case it.Budget.Settled:
+		case it.Budget.Refunds:
 			s.markResetLocked(sh, slot, limitsOf(it), q)
 		default:
 			s.removeLocked(sh, slot)

@@ -137,9 +137,9 @@ func (s *Store) appendEntry(out *Snapshot, indexes map[uint32]int64, sh *shard, 
 
 var errDamaged = errors.New("it is damaged")
 
-// Restore puts in a Snapshot's entries, over any that have the same keys. It is
+// Load puts in a Snapshot's entries, over any that have the same keys. It is
 // for a Store that has decided nothing yet, and takes the Snapshot's secret.
-func (s *Store) Restore(in *Snapshot) error {
+func (s *Store) Load(in *Snapshot) error {
 	if s.secret != in.Secret {
 		if len(s.catalog.accounts) > 0 {
 			return errors.New("it is another store's")

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/weir/weir/internal/engine/answer"
 	"github.com/weir/weir/internal/engine/store"
 	"github.com/weir/weir/policy"
@@ -45,8 +47,8 @@ type Group struct {
 // GroupOf returns the Group that an item was made for.
 func GroupOf(it *store.Item) *Group { return it.Budget.Owner.(*Group) }
 
-// reserve returns what a request of that cost is charged up front.
-func (b *Budget) reserve(cost int) int {
+// Reserve returns what a request of that cost is charged up front.
+func (b *Budget) Reserve(cost int) int {
 	if b.Settle != nil && b.Settle.Reserve != nil {
 		return *b.Settle.Reserve
 	}
@@ -78,10 +80,21 @@ func (b *Budget) LimitsFor(tier string, overrides []*Override) *TierLimits {
 			break
 		}
 	}
+	if i := slices.IndexFunc(overrides, func(o *Override) bool { return o.MonthStarts != 0 }); i >= 0 {
+		m.monthStarts = overrides[i].MonthStarts
+	}
 	if m == (mixture{tier: ofTier}) {
 		return ofTier
 	}
 	return b.mixed(m)
+}
+
+// QuotasFor returns the quotas that count a caller's requests, or nil.
+func (b *Budget) QuotasFor(tier string, overrides []*Override) *Group {
+	if b.Mode == policy.Off || NoLimits(overrides) {
+		return nil
+	}
+	return b.LimitsFor(tier, overrides).Live.of(policy.Quota)
 }
 
 // List returns the set's limits, by kind and rising period.

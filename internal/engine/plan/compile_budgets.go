@@ -50,7 +50,7 @@ func (c *compiler) compileBudgets() {
 		in := p.Categories[name]
 		c.addBudget(field{"categories", name}, name, policy.CategoryBudget, policy.Budget{
 			Limit: in.Limit, Tiers: in.Tiers, Trial: in.Trial, Mode: in.Mode, Algorithm: in.Algorithm, Pinned: in.Pinned,
-			OnStoreFailure: in.OnStoreFailure, Categories: []string{name},
+			Metered: in.Metered, OnStoreFailure: in.OnStoreFailure, Categories: []string{name},
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Budgets)) {
@@ -93,6 +93,7 @@ func (c *compiler) budget(f field, name string, kind policy.BudgetKind, in polic
 		BudgetInfo: policy.BudgetInfo{Name: name, Kind: kind, Budget: in, Limits: map[string][]policy.Limit{}, Trials: map[string][]policy.Limit{}},
 		Enforced:   in.Mode == policy.Enforce, tiers: map[string]*TierLimits{}, style: c.style,
 	}
+	c.UsesCalendar = c.UsesCalendar || b.Metered
 	c.compileKey(f.in("per"), b)
 
 	trialField := f.in("trial", "limit")
@@ -217,14 +218,20 @@ func (c *compiler) limits(f field, b *Budget, text, tier string, trial bool) Lim
 		if len(set) == 0 || set[len(set)-1].Kind != l.Kind {
 			g := &Group{Budget: b, Kind: l.Kind, CountsRequests: l.Kind != policy.InFlight && b.Settle == nil}
 			g.Stored = &store.Budget{
-				Name: b.Name, Trial: trial, Tier: tier, Per: b.Parts, Common: b.Parts, Settled: l.Kind != policy.InFlight && b.Settle != nil, Owner: g,
+				Name: b.Name, Trial: trial, Tier: tier, Per: b.Parts, Common: b.Parts, Owner: g,
+				Refunds: l.Kind == policy.Quota || l.Kind == policy.PerPeriod && b.Settle != nil,
 			}
 			set = append(set, g)
 		}
 		g := set[len(set)-1]
 		g.Limits = append(g.Limits, l)
 		g.Stored.Rules = append(g.Stored.Rules, c.rule(l.Limit, b.Algorithm))
-		c.HasQuotas = c.HasQuotas || l.Kind == policy.Quota
+		c.UsesCalendar = c.UsesCalendar || l.Kind == policy.Quota
+		if l.Kind == policy.Quota && !trial && !slices.Contains(b.QuotaPeriods, l.Period) {
+			b.Metered = true
+			b.QuotaPeriods = append(b.QuotaPeriods, l.Period)
+			slices.SortFunc(b.QuotaPeriods, func(x, y time.Duration) int { return cmp.Compare(y, x) })
+		}
 		b.needsFinish = b.needsFinish || !g.CountsRequests
 	}
 	b.Groups = append(b.Groups, set...)

@@ -19,10 +19,16 @@ func (c *compiler) compileTargets() {
 		if c.categories[name] != nil {
 			continue
 		}
-		var met []*Budget
+		var met, metered []*Budget
 		for _, b := range c.Budgets {
-			if b.Kind != policy.EdgeBudget && b.Mode != policy.Off && (b.Categories == nil || slices.Contains(b.Categories, name)) {
+			if b.Kind == policy.EdgeBudget || b.Categories != nil && !slices.Contains(b.Categories, name) {
+				continue
+			}
+			if b.Mode != policy.Off {
 				met = append(met, b)
+			}
+			if b.Metered {
+				metered = append(metered, b)
 			}
 		}
 		if len(met) > MaxBudgets {
@@ -31,7 +37,7 @@ func (c *compiler) compileTargets() {
 			met = met[:MaxBudgets]
 		}
 		c.categories[name] = newTarget(met...)
-		c.categories[name].Category = c.byName[name]
+		c.categories[name].Category, c.categories[name].Metered = c.byName[name], metered
 	}
 	c.findCommonParts(slices.Collect(maps.Values(c.categories)))
 	c.unrouted = c.categories[DefaultCategory]
@@ -105,7 +111,7 @@ func (c *compiler) checkParameters(b *Budget, parameters []string) {
 // admits reports whether what a request of that cost is charged fits some tier's
 // limits. A budget that is closed to everyone is so on purpose, whatever the cost.
 func (b *Budget) admits(cost int) bool {
-	cost, closed := b.reserve(cost), true
+	cost, closed := b.Reserve(cost), true
 	for _, limits := range b.Limits {
 		capacity := cost
 		for _, l := range limits {

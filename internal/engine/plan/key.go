@@ -153,3 +153,11 @@ func (b *Budget) ReadKey(key []byte) (k policy.Key, ok bool) {
 	k.StandIn = k.StandIn || b.key.lacksNameOf(k.Application, k.Person)
 	return k, ok
 }
+
+// WriteKey is the reverse of ReadKey. It is false for a key that has other parts than b's.
+func (p *Plan) WriteKey(b *Budget, k policy.Key) ([]byte, bool) {
+	c := Caller{Plan: p, Principal: p.Principal(k.Application, k.Person, k.Address), Values: k.Values, Address: k.Address, Route: -1}
+	key, ok := c.Key(b)
+	read, _ := b.ReadKey(key)
+	return key, ok && read == k
+}

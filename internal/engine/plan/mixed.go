@@ -4,6 +4,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/answer"
 	"github.com/weir/weir/policy"
 )
@@ -13,6 +14,8 @@ type mixture struct {
 	tier *TierLimits
 	// byKind has the limits of the override that replaces that kind, or nil.
 	byKind [policy.InFlight + 1]*TierLimits
+	// monthStarts is an override's, or 0.
+	monthStarts int
 }
 
 // mixtures are compiled as requests meet them, since there could be one for each
@@ -54,10 +57,10 @@ func (b *Budget) mixed(m mixture) *TierLimits {
 			from = m.tier
 		}
 		if g := from.Live.of(kind); g != nil {
-			limits.Live = append(limits.Live, g)
+			limits.Live = append(limits.Live, g.WithMonthStarts(m.monthStarts))
 		}
 		if g := from.Trial.of(kind); g != nil {
-			limits.Trial = append(limits.Trial, g)
+			limits.Trial = append(limits.Trial, g.WithMonthStarts(m.monthStarts))
 		}
 	}
 	limits.Live = b.reworded(limits.Live)
@@ -77,9 +80,28 @@ func (b *Budget) reworded(set LimitSet) (same LimitSet) {
 	for _, g := range set {
 		var own []answer.Limit
 		own, worded = worded[:len(g.Limits)], worded[len(g.Limits):]
-		twin := &Group{Stored: g.Stored.With(g.Stored.Rules...), Budget: b, Limits: own, Kind: g.Kind, CountsRequests: g.CountsRequests}
-		twin.Stored.Owner = twin
+		twin := g.twin()
+		twin.Limits = own
 		same = append(same, twin)
 	}
 	return same
+}
+
+// WithMonthStarts returns g with a monthly quota that turns on that day. For 0 it returns g.
+func (g *Group) WithMonthStarts(day int) *Group {
+	monthly := slices.IndexFunc(g.Stored.Rules, func(r algorithm.Rule) bool { return r.Kind == algorithm.Quota && r.Period == algorithm.Month })
+	if day == 0 || monthly < 0 {
+		return g
+	}
+	twin := g.twin()
+	twin.Stored.Rules[monthly].Period = algorithm.MonthFrom(day)
+	return twin
+}
+
+// twin returns a copy of g that shares its state.
+func (g *Group) twin() *Group {
+	twin := *g
+	twin.Stored = g.Stored.With(slices.Clone(g.Stored.Rules)...)
+	twin.Stored.Owner = &twin
+	return &twin
 }

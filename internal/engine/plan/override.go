@@ -29,6 +29,11 @@ type Override struct {
 	limits  map[*Budget]*TierLimits
 }
 
+// NoLimits reports whether the override that wins blocks or exempts its caller, who then meets no limit.
+func NoLimits(overrides []*Override) bool {
+	return len(overrides) > 0 && (overrides[0].Block || overrides[0].Exempt)
+}
+
 func (c *compiler) compileOverrides() {
 	all := c.Policy.Overrides
 	if len(all) > maxOverrides {
@@ -95,7 +100,7 @@ func (c *compiler) compileSelector(f field, o *Override) {
 // the same limits share them, through known.
 func (c *compiler) compileEffect(f field, o *Override, known map[[2]string]*TierLimits) {
 	const block, exempt = 1 << 30, 1 << 29
-	switch changes := o.Tier != "" || len(o.Limits) > 0; {
+	switch changes := o.Tier != "" || len(o.Limits) > 0 || o.MonthStarts != 0; {
 	case o.Block && o.Exempt, (o.Block || o.Exempt) && changes:
 		c.fail(f, "a block or an exemption cannot go with anything else: keep one")
 	case o.Block:
@@ -103,10 +108,13 @@ func (c *compiler) compileEffect(f field, o *Override, known map[[2]string]*Tier
 	case o.Exempt:
 		o.rank += exempt
 	case !changes:
-		c.fail(f, "does nothing: give it block, exempt, tier or limits")
+		c.fail(f, "does nothing: give it block, exempt, tier, limits or month_starts")
 	}
 	if o.Tier != "" {
 		c.checkName(f.in("tier"), o.Tier)
+	}
+	if o.MonthStarts < 0 || o.MonthStarts > 31 {
+		c.fail(f.in("month_starts"), "%d is not a day of the month: use 1 to 31", o.MonthStarts)
 	}
 	if len(o.Limits) > 0 {
 		o.limits = map[*Budget]*TierLimits{}

@@ -24,8 +24,9 @@ type Plan struct {
 	Zone   *time.Location
 
 	// Budgets are the edge if there is one, the categories and then the named budgets.
-	Budgets   []*Budget
-	HasQuotas bool
+	Budgets []*Budget
+	// UsesCalendar is set if there is a quota or a metered budget.
+	UsesCalendar bool
 	// Edge is nil if there is none, or it is off.
 	Edge *Target
 	// Sole is all that a request with nothing but a person meets, whoever that is,
@@ -51,6 +52,7 @@ type Plan struct {
 type Target struct {
 	Category *Budget   // nil when exempt, or unrouted with no default category
 	Budgets  []*Budget // those that are not off, the category first
+	Metered  []*Budget // in whatever mode
 	Resource string
 	Cost     int
 	Route    int // its index in the policy, or -1

@@ -70,7 +70,7 @@ func (c *Caller) Items(items []store.Item, keys []byte, to *Target, overrides []
 }
 
 func (to *Target) appendItem(items []store.Item, g *Group, key store.Span, ask Ask, group int, needs store.Groups) []store.Item {
-	cost := g.Budget.reserve(ask.Cost)
+	cost := g.Budget.Reserve(ask.Cost)
 	if g.Kind == policy.InFlight {
 		if !ask.Begun {
 			return items

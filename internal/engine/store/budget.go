@@ -23,8 +23,8 @@ type Budget struct {
 	// keys over servers can place them by it.
 	Per, Common Parts
 
-	// Settled is set if charges are corrected afterwards: see [algorithm.ResetMark].
-	Settled bool
+	// Refunds is set if charges can be given back: see [algorithm.ResetMark].
+	Refunds bool
 	// NoMirror keeps a node from going on from what the shared store last said of it.
 	NoMirror bool
 	// Uncapped keeps its keys out of the memory store's cap. Its user bounds them.
@@ -37,6 +37,9 @@ type Budget struct {
 	Cache atomic.Value
 }
 
+// PlacesSuffix ends the stored name of a limit in flight.
+const PlacesSuffix = "/places"
+
 // StoredName returns the name that b's state is kept under. The algorithms
 // share one, so that each keeps its state while another is in use.
 func (b *Budget) StoredName() string {
@@ -48,7 +51,7 @@ func (b *Budget) StoredName() string {
 	case algorithm.Quota:
 		name += "/quota"
 	case algorithm.InFlight:
-		name += "/places"
+		name += PlacesSuffix
 	}
 	return name
 }
@@ -57,6 +60,14 @@ func (b *Budget) StoredName() string {
 func (b *Budget) With(rules ...algorithm.Rule) *Budget {
 	return &Budget{
 		Name: b.Name, Trial: b.Trial, Tier: b.Tier, Rules: rules, Per: b.Per, Common: b.Common,
-		Settled: b.Settled, NoMirror: b.NoMirror, Uncapped: b.Uncapped, Owner: b.Owner,
+		Refunds: b.Refunds, NoMirror: b.NoMirror, Uncapped: b.Uncapped, Owner: b.Owner,
 	}
+}
+
+// Only returns a budget that shares b's state, and has one of its rules.
+func (b *Budget) Only(rule int) *Budget {
+	if len(b.Rules) == 1 {
+		return b
+	}
+	return b.With(b.Rules[rule])
 }

@@ -11,7 +11,29 @@ type Store interface {
 	Decide(ctx context.Context, q *Query) error
 	// Reset forgets what the items' keys have spent in their budgets.
 	Reset(ctx context.Context, q *Query) error
+	// Restore raises the counts that are below their floors, which were read at a time
+	// on the store's clock. It sets the Outcome of each that it has got to.
+	Restore(ctx context.Context, floors []Floor, readAt int64) error
 }
+
+// A Floor is what one key is known to have spent in the open window of one quota.
+type Floor struct {
+	Budget *Budget // with that one rule
+	Key    []byte
+	// A count that is below Least has been lost, and is set to Total.
+	Least, Total int64
+	Outcome      FloorOutcome
+}
+
+// A FloorOutcome is what a store has made of a Floor. The values are restore.lua's.
+type FloorOutcome uint8
+
+// The outcomes.
+const (
+	Unchecked FloorOutcome = iota // the store is away, or the count has been reset since the floor was read
+	Whole
+	Restored
+)
 
 // A Shared store is one that several processes use, and that can be away. It
 // sets the States of the queries that it answers.
@@ -21,6 +43,9 @@ type Shared interface {
 	Up(q *Query) bool
 	// Slotted reports whether the keys of one query must have their budgets' Common parts alike.
 	Slotted() bool
+	// Note adds to a list that all processes share, for so many milliseconds each. It
+	// returns all that the list has, each with the time at which it lapses.
+	Note(ctx context.Context, list string, notes map[string]int64) (map[string]int64, error)
 }
 
 // Unanswered is the error for a query that was sent, and so may be charged yet.

@@ -95,8 +95,12 @@ func (b *backlog) addLocked(a account, budget *store.Budget, e event, charging a
 		}
 		return
 	}
-	if d.rules == nil {
-		d.since = e.Now
+	chargedAt := e.Now
+	if e.Late { // a payment that has failed
+		chargedAt = e.ChargedAt
+	}
+	if d.rules == nil || chargedAt < d.since {
+		d.since = chargedAt
 	}
 	for _, r := range budget.Rules {
 		d.charge(r, e, charging)
@@ -118,7 +122,7 @@ func (d *debt) charge(r algorithm.Rule, e event, charging algorithm.Charging) {
 	}
 	d.rules[i] = r
 	if r.Kind == algorithm.Quota {
-		charging = algorithm.Always // it is a bill as well as a limit
+		charging = algorithm.Always // all that was served counts, as it does in the ledger
 	}
 	algorithm.Decide(d.rules[i:i+1], d.states[i:i+1], e.cost, &e.Event, charging, new(algorithm.Verdict))
 	if entries := d.states[i].Entries; entries.Len() > maxLogEntries {

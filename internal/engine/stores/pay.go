@@ -131,7 +131,8 @@ func (d *debt) query(budget *store.Budget, e event) *store.Query {
 func (d *debt) take(now int64) (all []*store.Query) {
 	for i := range d.rules {
 		if cost := d.states[i].Advance(&d.rules[i], now); cost > 0 {
-			all = append(all, d.query(d.budget.With(d.rules[i]), event{cost, algorithm.Event{Now: now}}))
+			late := algorithm.Event{Now: now, ChargedAt: d.since, Late: d.rules[i].Kind == algorithm.Quota}
+			all = append(all, d.query(d.budget.With(d.rules[i]), event{cost, late}))
 		}
 	}
 	for _, e := range d.events {

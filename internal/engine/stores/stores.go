@@ -9,6 +9,7 @@ package stores
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -181,4 +182,28 @@ func (s *Stores) Reset(ctx context.Context, q *store.Query) error {
 	}
 	s.backlog.forget(q)
 	return errors.Join(s.Local.Reset(ctx, copyOf(q)), unavailable(s.shared.Reset(ctx, q)))
+}
+
+// Restore raises the counts that are below their floors. While the shared store is away
+// it raises the mirror's, so that the outage forgives nothing, and leaves them Unchecked.
+func (s *Stores) Restore(ctx context.Context, floors []store.Floor, readAt int64) error {
+	if s.shared == nil {
+		return s.Local.Restore(ctx, floors, readAt)
+	}
+	// A count that lacks only this process's backlog has not been lost.
+	s.payAll(ctx)
+	err := s.shared.Restore(ctx, floors, readAt)
+	if err != nil {
+		unchecked := slices.DeleteFunc(slices.Clone(floors), func(f store.Floor) bool { return f.Outcome != store.Unchecked })
+		return errors.Join(unavailable(err), s.Local.Restore(ctx, unchecked, readAt))
+	}
+	return nil
+}
+
+// Note is as in [store.Shared]. With no shared store the list is always empty.
+func (s *Stores) Note(ctx context.Context, list string, notes map[string]int64) (map[string]int64, error) {
+	if s.shared == nil {
+		return nil, nil
+	}
+	return s.shared.Note(ctx, list, notes)
 }

@@ -68,12 +68,32 @@ func (b *finishingBody) Read(p []byte) (int, error) {
 	return n, err
 }
 
+// finishIfServed is called as the upstream's answer is passed on. A request with no place
+// and no reserve finishes then, so that a crash in a long stream cannot lose it.
+func (x *exchange) finishIfServed() {
+	if !x.pending.AwaitsEnd() {
+		x.finish()
+	}
+}
+
 // finish gives back the request's places and settles its reserves, once.
 func (x *exchange) finish() {
 	x.meter.Close()
 	if x.pending == nil {
 		return
 	}
+	// The store's failures are counted and logged there.
+	if x.unserved {
+		_ = x.pending.FinishUnserved(x.r.Context(), x.status)
+	} else {
+		x.setCosts()
+		_ = x.pending.Finish(x.r.Context(), x.status)
+	}
+	x.pending = nil
+}
+
+// setCosts gives each settled budget what the meter has read for it.
+func (x *exchange) setCosts() {
 	first := 0
 	for name, reserve := range x.pending.Reserves() {
 		sources := len(x.snapshot.CostSources[name])
@@ -96,6 +116,4 @@ func (x *exchange) finish() {
 				"correct budgets."+name+".settle.from, or give that budget only the categories whose answers have the number")
 		}
 	}
-	_ = x.pending.Finish(x.r.Context(), x.status) // the store's failures are counted and logged there
-	x.pending = nil
 }

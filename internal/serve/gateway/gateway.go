@@ -77,6 +77,7 @@ type exchange struct {
 	decision weir.Decision
 	pending  *weir.Pending // nil if there is nothing to finish
 	status   int           // of the answer, once there is one
+	unserved bool          // the upstream never got it, or weir has answered in its place
 	meter    *meter.Meter  // nil unless the answer is read for a cost
 	metrics  *metrics
 	body     *streamedBody // nil unless the request's is streamed
@@ -126,6 +127,7 @@ func (g *Gateway) answer(x *exchange, req *weir.Request) {
 		g.Owners.Serve(w, r, x.snapshot.File, &x.decision)
 	case r.Method == http.MethodOptions && x.path == "*":
 		x.abandonBody()
+		x.status, x.unserved = http.StatusOK, true
 		x.decision.SetHeaders(w.Header()) // it asks about this server, not the upstream
 	case r.Method == http.MethodConnect:
 		x.problem(http.StatusNotImplemented, "CONNECT is not supported.")
@@ -144,7 +146,8 @@ func (g *Gateway) answer(x *exchange, req *weir.Request) {
 
 // problem answers in the upstream's place.
 func (x *exchange) problem(status int, detail string) {
-	x.status = status
+	x.status, x.unserved = status, true
+	x.finish() // before the caller can try again
 	x.abandonBody()
 	if grpcstatus.IsCall(x.r) {
 		wait, _ := time.ParseDuration(x.w.Header().Get("Retry-After") + "s") // or none

@@ -34,7 +34,8 @@ func (x *exchange) inform(status int, header http.Header) {
 // answered takes note of the upstream's answer.
 func (x *exchange) answered(res *http.Response) {
 	x.judge(res)
-	if x.status = res.StatusCode; x.pending != nil {
+	x.status = res.StatusCode
+	if x.pending.AwaitsEnd() {
 		x.finishWith(res)
 	}
 }
@@ -75,6 +76,7 @@ func (x *exchange) relay(res *http.Response) error {
 		h["Trailer"] = []string{strings.Join(slices.Sorted(maps.Keys(res.Trailer)), ", ")}
 	}
 	x.closeIfUnread()
+	x.finishIfServed()
 	x.w.WriteHeader(res.StatusCode)
 	x.begun = true
 
@@ -126,6 +128,7 @@ func (x *exchange) tunnel(res *http.Response, offered string) error {
 		return fmt.Errorf("it switched to the protocol %.64q, when offered %.64q", chosen, offered)
 	}
 	x.answered(res)
+	x.finishIfServed()
 	x.decision.SetHeaders(res.Header)
 	x.endUpload()
 	conn, caller, err := http.NewResponseController(x.w).Hijack()

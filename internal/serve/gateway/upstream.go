@@ -39,7 +39,8 @@ func (u *upstream) close() {
 // forward sends x upstream and streams the answer back.
 func (u *upstream) forward(x *exchange) {
 	out := transport.Request{Request: x.outgoing(), Inform: x.inform}
-	if err := x.attachBody(&out); err != nil {
+	if err := cmp.Or(x.attachBody(&out), x.r.Context().Err()); err != nil {
+		x.unserved = true
 		u.fail(x, err)
 		return
 	}

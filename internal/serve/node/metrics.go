@@ -9,9 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/serve/identity"
-	"github.com/weir/weir/redisstore"
 )
 
 // Metrics is where a listener adds metrics of its own.
@@ -22,17 +20,24 @@ func (n *Node) MetricsHandler() http.Handler {
 	return promhttp.HandlerFor(n.metrics.registry, promhttp.HandlerOpts{})
 }
 
-// WatchDatabase adds the metrics of a node that has one.
-func (n *Node) WatchDatabase(available func() bool, dropped func() int64) {
-	add := promauto.With(n.metrics.registry)
-	add.NewGaugeFunc(prometheus.GaugeOpts{
-		Name: "weir_database_available",
-		Help: "0 while the database is failing, and otherwise 1.",
-	}, func() float64 { return float64(oneIf(available())) })
-	add.NewCounterFunc(prometheus.CounterOpts{
-		Name: "weir_history_dropped_total",
-		Help: "Counts left out of the history because the database was down for too long.",
-	}, func() float64 { return float64(dropped()) })
+// DatabaseStats are the figures of a node that has a database.
+type DatabaseStats struct {
+	Available                                          bool
+	HistoryDropped                                     int64
+	LedgerLost, LedgerWaiting, LedgerUnsaved, Restored int64
+}
+
+// WatchDatabase adds those to the metrics.
+func (n *Node) WatchDatabase(read func() DatabaseStats) {
+	n.metrics.registry.MustRegister(reporting(func(report reportFunc) {
+		s := read()
+		report(gauge, "weir_database_available", oneIf(s.Available), "0 while the database is failing, and otherwise 1.")
+		report(counter, "weir_history_dropped_total", s.HistoryDropped, "Counts left out of the history because the database was down for too long.")
+		report(counter, "weir_ledger_lost_total", s.LedgerLost, "Requests that were served and will never be in the ledger.")
+		report(gauge, "weir_ledger_waiting_bytes", s.LedgerWaiting, "Bytes of the ledger that wait on disk for the database.")
+		report(gauge, "weir_ledger_unsaved", s.LedgerUnsaved, "Totals of the ledger that are in memory alone.")
+		report(counter, "weir_quotas_restored_total", s.Restored, "Counts of quotas that a store had lost, and that were raised to the ledger.")
+	}))
 }
 
 func oneIf(b bool) int64 {
@@ -122,62 +127,57 @@ func newMetrics(n *Node) *metrics {
 	}).Set(1)
 
 	m.registry.MustRegister(
-		statsCollector{n},
+		reporting(n.reportStats),
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 	)
 	return m
 }
 
-// stats are the counts that other packages keep, read once per scrape.
-type stats struct {
-	memory                weir.Stats
-	identity              identity.Stats
-	store                 redisstore.Stats
-	dropped, droppedLines int64
-}
-
-func (s stats) each(report func(kind prometheus.ValueType, name string, value int64, help string)) {
-	const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
-	report(counter, "weir_tokens_verified_total", s.identity.TokensVerified, "JWTs examined, valid or not, without those answered from the cache.")
-	report(counter, "weir_jwks_fetches_total", s.identity.JWKSFetches, "Requests for a JWKS.")
-	report(counter, "weir_introspections_total", s.identity.Introspections, "Requests to introspection endpoints.")
-	report(counter, "weir_introspections_skipped_total", s.identity.LookupsSkipped, "Introspections not sent, because too many waited or the provider hung or asked for a pause.")
-	report(counter, "weir_identity_provider_errors_total", s.identity.ProviderErrors, "Introspections and JWKS fetches that failed.")
-	report(gauge, "weir_memory_principals", s.memory.Principals, "Principals held in memory.")
-	report(counter, "weir_memory_forgotten_total", s.memory.Forgotten, "Principals dropped before their usage expired, to make room.")
-	report(counter, "weir_memory_quotas_forgotten_total", s.memory.QuotasForgotten, "Those among them that had spent part of a quota.")
-	report(counter, "weir_memory_overflowed_total", s.memory.Overflowed, "Decisions made on an overflow budget, for want of room.")
-	report(gauge, "weir_memory_log_entries", s.memory.LogEntries, "Entries of sliding logs held in memory.")
-	report(counter, "weir_memory_log_entries_merged_total", s.memory.LogEntriesMerged, "Charges to sliding logs that were made to last longer, for want of room.")
-	report(gauge, "weir_store_available", oneIf(s.store.Available), "0 while Redis, or a master of its Cluster, is failing, and otherwise 1.")
-	report(counter, "weir_store_outages_total", s.store.Outages, "Times that Redis became unavailable.")
-	report(counter, "weir_store_failures_total", s.store.Failures, "Decisions that Redis did not make, and on_store_failure did.")
-	report(gauge, "weir_store_backlog", s.memory.Backlog, "Keys that have spent something that Redis has yet to be told of.")
-	report(counter, "weir_store_backlog_lost_total", s.memory.BacklogLost, "Charges that Redis will never be told of, for want of room.")
-	report(counter, "weir_log_dropped_total", s.droppedLines, "Lines left out of the log because standard error was not being read.")
-	report(counter, "weir_decision_log_dropped_total", s.dropped, "Decisions left out of the decision log because it was slow or failing.")
-}
-
-type statsCollector struct{ node *Node }
-
-func (statsCollector) Describe(ch chan<- *prometheus.Desc) {
-	stats{}.each(func(_ prometheus.ValueType, name string, _ int64, help string) {
-		ch <- prometheus.NewDesc(name, help, nil, nil)
-	})
-}
-
-func (c statsCollector) Collect(ch chan<- prometheus.Metric) {
-	snapshot := c.node.Snapshot()
-	s := stats{memory: snapshot.Limiter.Stats(), identity: snapshot.identity.Stats()}
-	s.store, _ = c.node.StoreStats()
-	if c.node.decisions != nil {
-		s.dropped = c.node.decisions.Dropped()
+// reportStats reports the counts that other packages keep.
+func (n *Node) reportStats(report reportFunc) {
+	snapshot := n.Snapshot()
+	memory, identities := snapshot.Limiter.Stats(), snapshot.identity.Stats()
+	shared, _ := n.StoreStats()
+	var dropped, droppedLines int64
+	if n.decisions != nil {
+		dropped = n.decisions.Dropped()
 	}
-	if c.node.opts.LogLinesDropped != nil {
-		s.droppedLines = c.node.opts.LogLinesDropped()
+	if n.opts.LogLinesDropped != nil {
+		droppedLines = n.opts.LogLinesDropped()
 	}
-	s.each(func(kind prometheus.ValueType, name string, value int64, help string) {
+	report(counter, "weir_tokens_verified_total", identities.TokensVerified, "JWTs examined, valid or not, without those answered from the cache.")
+	report(counter, "weir_jwks_fetches_total", identities.JWKSFetches, "Requests for a JWKS.")
+	report(counter, "weir_introspections_total", identities.Introspections, "Requests to introspection endpoints.")
+	report(counter, "weir_introspections_skipped_total", identities.LookupsSkipped, "Introspections not sent, because too many waited or the provider hung or asked for a pause.")
+	report(counter, "weir_identity_provider_errors_total", identities.ProviderErrors, "Introspections and JWKS fetches that failed.")
+	report(gauge, "weir_memory_principals", memory.Principals, "Principals held in memory.")
+	report(counter, "weir_memory_forgotten_total", memory.Forgotten, "Principals dropped before their usage expired, to make room.")
+	report(counter, "weir_memory_quotas_forgotten_total", memory.QuotasForgotten, "Those among them that had spent part of a quota.")
+	report(counter, "weir_memory_overflowed_total", memory.Overflowed, "Decisions made on an overflow budget, for want of room.")
+	report(gauge, "weir_memory_log_entries", memory.LogEntries, "Entries of sliding logs held in memory.")
+	report(counter, "weir_memory_log_entries_merged_total", memory.LogEntriesMerged, "Charges to sliding logs that were made to last longer, for want of room.")
+	report(gauge, "weir_store_available", oneIf(shared.Available), "0 while Redis, or a master of its Cluster, is failing, and otherwise 1.")
+	report(counter, "weir_store_outages_total", shared.Outages, "Times that Redis became unavailable.")
+	report(counter, "weir_store_failures_total", shared.Failures, "Decisions that Redis did not make, and on_store_failure did.")
+	report(gauge, "weir_store_backlog", memory.Backlog, "Keys that have spent something that Redis has yet to be told of.")
+	report(counter, "weir_store_backlog_lost_total", memory.BacklogLost, "Charges that Redis will never be told of, for want of room.")
+	report(counter, "weir_log_dropped_total", droppedLines, "Lines left out of the log because standard error was not being read.")
+	report(counter, "weir_decision_log_dropped_total", dropped, "Decisions left out of the decision log because it was slow or failing.")
+}
+
+const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+
+type reportFunc func(kind prometheus.ValueType, name string, value int64, help string)
+
+// reporting is a collector whose figures are read once for each scrape.
+type reporting func(reportFunc)
+
+// Describe describes nothing, since there may be nothing to read when it is called.
+func (reporting) Describe(chan<- *prometheus.Desc) {}
+
+func (r reporting) Collect(ch chan<- prometheus.Metric) {
+	r(func(kind prometheus.ValueType, name string, value int64, help string) {
 		ch <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, float64(value))
 	})
 }

@@ -37,7 +37,7 @@ func (n *Node) monitor(ctx context.Context) {
 			n.log.Warn("too much was spent while Redis is away to keep it all, so some will not be added", "charges", more)
 		}
 		if more := quotas.news(now.QuotasForgotten); more > 0 {
-			n.log.Warn("memory is full, so the quotas that were least spent have been forgotten, and start afresh", "keys", more, "fix", "raise --max-principals")
+			n.log.Warn("memory is full, so the quotas that were least spent have been forgotten, until the ledger restores them", "keys", more, "fix", "raise --max-principals")
 		}
 	}
 }

@@ -54,6 +54,8 @@ type Options struct {
 	// Observer, if set, is given each policy's budgets, with Envoy's domains and rules.
 	// What it returns reads the record of each request under them, and must not block.
 	Observer func([]weir.BudgetInfo) func(*weir.Record)
+	// Ledger, if set, reads every record, and must not block.
+	Ledger func(*weir.Record)
 
 	// LogLinesDropped, if set, counts the lines that Logger has lost.
 	LogLinesDropped func() int64
@@ -134,6 +136,9 @@ func New(opts Options) (*Node, error) {
 // Snapshot returns the policy in force. A listener takes one per request and
 // uses it throughout, so that a reload never shows it half of each policy.
 func (n *Node) Snapshot() *Snapshot { return n.current.Load() }
+
+// Limiter returns the one that is in force.
+func (n *Node) Limiter() *weir.Limiter { return n.Snapshot().Limiter }
 
 // Name tells this node from others.
 func (n *Node) Name() string { return n.opts.Name }
@@ -222,6 +227,12 @@ func (n *Node) install(file *config.File) error {
 	n.metrics.loadedAt.SetToCurrentTime()
 	if n.opts.Registry == nil && (file.Verification != nil || slices.ContainsFunc(file.Identity, func(s config.Source) bool { return s.APIKey != nil })) {
 		n.log.Warn("the policy's verification and api_key have no effect without a database")
+	}
+	for _, b := range file.Budgets {
+		if n.opts.Registry == nil && b.Metered {
+			n.log.Warn("there is no ledger without a database: what a metered budget serves is not kept, and a quota that is lost starts afresh",
+				"budget", b.Name, "fix", "give --database a file or a postgres:// URL")
+		}
 	}
 	for _, w := range lint.Warnings(file) {
 		n.log.Warn("policy warning", "warning", w.String())

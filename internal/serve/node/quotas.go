@@ -29,25 +29,10 @@ func (q quota) endsAt(t time.Time, zone *time.Location) time.Time {
 // quotas returns those that s counts for any tier or override.
 func (s *Snapshot) quotas() map[quota]bool {
 	all := map[quota]bool{}
-	add := func(b *weir.BudgetInfo, limits []weir.Limit) {
-		for _, l := range limits {
-			if l.Kind == weir.Quota && b != nil && b.Mode != weir.Off {
-				all[quota{b.Name, l.Period}] = true
-			}
-		}
-	}
-	for i, b := range s.File.Budgets {
-		for _, limits := range b.Limits {
-			add(&s.File.Budgets[i], limits)
-		}
-	}
-	seen := map[[2]string]bool{} // many overrides give the same limits
-	for _, o := range s.Limiter.Policy().Overrides {
-		for name, text := range o.Limits {
-			if !seen[[2]string{name, text}] {
-				seen[[2]string{name, text}] = true
-				limits, _ := weir.ParseLimits(text) // the engine has checked them
-				add(s.File.Budget(name), limits)
+	for _, b := range s.Limiter.Budgets() {
+		for _, period := range b.QuotaPeriods {
+			if b.Mode != weir.Off {
+				all[quota{b.Name, period}] = true
 			}
 		}
 	}
@@ -73,7 +58,7 @@ func (n *Node) logQuotaChanges(old, next *Snapshot) {
 			continue
 		}
 		if !before[q] {
-			log.Warn("a quota is new: it starts this period afresh, with only what has been spent under this name and period", "period_ends", newEnd)
+			log.Warn("a quota is new: it starts this period with only what has been spent under this name", "period_ends", newEnd)
 			continue
 		}
 		if change, whom := keyChange(old, next, q.budget); change != "" {
@@ -82,7 +67,7 @@ func (n *Node) logQuotaChanges(old, next *Snapshot) {
 		}
 		if !oldEnd.Equal(newEnd) {
 			// A count keeps the end that it was begun with.
-			log.Warn("the timezone has changed: callers who have spent some of this period's quota keep that until old_end, and then have a whole quota until next_end; for the rest this period lasts until new_end",
+			log.Warn("the timezone has changed: callers who have spent some of this period's quota keep that until old_end, and then start again from what a ledger has, until next_end; for the rest this period lasts until new_end",
 				"timezone", next.File.Zone().String(), "old_end", oldEnd, "next_end", q.endsAt(oldEnd, next.File.Zone()), "new_end", newEnd)
 		} else if old.File.Zone().String() != next.File.Zone().String() {
 			log.Info("the timezone has changed, but this period of the quota ends when it would have, and keeps what was spent", "period_ends", newEnd)

@@ -87,9 +87,12 @@ func (s *Snapshot) valuesInUse() map[string]bool {
 	return names
 }
 
-// Record gives a finished request to all that reads them: the decision log, the metrics
-// and the Observer. The Limiter calls it for every request that it decides.
+// Record gives a finished request to all that reads them: the ledger, the decision log, the
+// metrics and the Observer. The Limiter calls it for every request that it decides.
 func (s *Snapshot) Record(r *weir.Record) {
+	if s.node.opts.Ledger != nil {
+		s.node.opts.Ledger(r)
+	}
 	if s.node.decisions != nil {
 		s.node.decisions.Add(r)
 	}

@@ -59,9 +59,9 @@ func (r *runner) run(s *stretch, refused func(i int, by weir.Limit) bool) {
 		}
 		// The only error is a cost that can never fit, which is a refusal here.
 		d, pending, _ := r.limiter.Begin(ctx, weir.Request{Cost: s.asked(i)})
-		if pending != nil {
+		if pending.AwaitsEnd() {
 			pending.SetCost(s.cost(i))
-			r.ends.Add(pending, s.end(i), 0, 0)
+			r.ends.Add(pending, s.end(i), 0, 0, false)
 		}
 		if !d.Allowed && !refused(i, d.Limit) {
 			break

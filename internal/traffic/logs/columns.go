@@ -52,6 +52,7 @@ const (
 	colEdgeSeq
 	colEndSeq
 	colBegun
+	colUnserved
 	colAddedCost
 	colNode
 	colPreflight

@@ -11,11 +11,12 @@ const decisionFormat = "weir"
 // it a column and a name in decisionNames, and use it in setDecision.
 const decisionKeys = `time method host path address application person tier category cost outcome by limit remaining
 	retry_after trial edge_trial fallback node seq edge_time edge_seq preflight category_given cost_given tier_assigned
-	values hashes budget status duration_ms settled begun end_seq added_cost bad_key envoy_rules`
+	values hashes budget status duration_ms settled begun end_seq added_cost bad_key envoy_rules unserved`
 
 var decisionNames = usualNames.with(spellings{
 	colSeq: "seq", colEdgeTime: "edge_time", colEdgeSeq: "edge_seq", colNode: "node", colPreflight: "preflight",
 	colEndSeq: "end_seq", colBegun: "begun", colAddedCost: "added_cost", colBadKey: "bad_key", colEnvoyRules: "envoy_rules",
+	colUnserved: "unserved",
 })
 
 // decisionObjects are the fields whose keys the policy chose, and what goes before
@@ -39,7 +40,7 @@ func (r *recordReader) setDecision(req *Request) error {
 	v := &r.value
 	is := func(col column) bool { return strings.EqualFold(v[col], "true") }
 	req.Node, req.Preflight, req.Decided = v[colNode], is(colPreflight), v[colSeq] != ""
-	req.Begun, req.AddedCost, req.BadKey = is(colBegun), is(colAddedCost), is(colBadKey)
+	req.Begun, req.Unserved, req.AddedCost, req.BadKey = is(colBegun), is(colUnserved), is(colAddedCost), is(colBadKey)
 	if !is(colTierAssigned) {
 		req.Tier = v[colTier]
 	}

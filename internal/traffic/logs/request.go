@@ -44,6 +44,7 @@ type Request struct {
 	Seq, EdgeSeq, EndSeq uint32
 	Decided              bool // weir wrote the line, so it was limited even if it names nobody
 	Begun                bool // weir saw how it ended
+	Unserved             bool // weir answered in the API's place
 	AddedCost            bool // the line is no request, but a cost for the settled budgets
 	BadKey               bool // it had an API key that weir refuses
 	Preflight            bool

@@ -16,11 +16,12 @@ type Ends struct {
 }
 
 type end struct {
-	time    int64
-	seq     uint32
-	added   int64 // how many were added before it, which breaks ties
-	status  int
-	pending *weir.Pending
+	time     int64
+	seq      uint32
+	added    int64 // how many were added before it, which breaks ties
+	status   int
+	unserved bool
+	pending  *weir.Pending
 }
 
 func endsBefore(a, b *end) bool {
@@ -31,10 +32,10 @@ func endsBefore(a, b *end) bool {
 func (q *Ends) Len() int { return len(q.heap.Items) }
 
 // Add keeps a request that ends at that time, and has that sequence number within it.
-func (q *Ends) Add(pending *weir.Pending, at int64, seq uint32, status int) {
+func (q *Ends) Add(pending *weir.Pending, at int64, seq uint32, status int, unserved bool) {
 	q.heap.Less = endsBefore
 	q.added++
-	q.heap.Push(end{at, seq, q.added, status, pending})
+	q.heap.Push(end{at, seq, q.added, status, unserved, pending})
 }
 
 // FinishUpTo finishes the requests that ended before the decision with that time and
@@ -44,6 +45,10 @@ func (q *Ends) FinishUpTo(ctx context.Context, at int64, seq uint32, clock *int6
 	for q.Len() > 0 && (q.heap.Items[0].time < at || q.heap.Items[0].time == at && q.heap.Items[0].seq <= seq) {
 		e := q.heap.Pop()
 		*clock = e.time
-		_ = e.pending.Finish(ctx, e.status) // memory does not fail
+		finish := e.pending.Finish
+		if e.unserved {
+			finish = e.pending.FinishUnserved
+		}
+		_ = finish(ctx, e.status) // memory does not fail
 	}
 }

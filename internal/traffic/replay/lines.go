@@ -31,7 +31,7 @@ func (w *lineWriter) write(r weir.Request, d *weir.Decision, e *trace.Event) err
 	if w.keepSeq {
 		line.Seq = e.Seq
 	}
-	line.End = decisionlog.End{Status: e.Status, Seq: e.EndSeq}
+	line.End = decisionlog.End{Status: e.Status, Seq: e.EndSeq, Unserved: e.Unserved}
 	if e.HasDuration {
 		line.Duration = new(e.Duration.Milliseconds())
 	}

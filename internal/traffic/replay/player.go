@@ -93,7 +93,8 @@ func (p *player) decide(ctx context.Context, i int, e *trace.Event, r weir.Reque
 		p.decision, _ = p.limiter.Decide(ctx, r)
 	default:
 		var pending *weir.Pending
-		if p.decision, pending, _ = p.limiter.Begin(ctx, r); pending != nil {
+		p.decision, pending, _ = p.limiter.Begin(ctx, r)
+		if pending.AwaitsEnd() || pending != nil && e.Unserved {
 			p.await(pending, &e.Ending)
 		}
 	}
@@ -109,7 +110,7 @@ func (p *player) await(pending *weir.Pending, e *trace.Ending) {
 	if !e.HasDuration {
 		p.unended++
 	}
-	p.ends.Add(pending, p.now+e.Duration.Milliseconds(), e.EndSeq, e.Status)
+	p.ends.Add(pending, p.now+e.Duration.Milliseconds(), e.EndSeq, e.Status, e.Unserved)
 }
 
 // reserve counts what the player now holds against the budget of memory. A key takes

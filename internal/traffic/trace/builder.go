@@ -99,7 +99,7 @@ func (b *builder) add(r *logs.Request) {
 	var e Event
 	e.Time, e.Seq, e.EdgeTime, e.EdgeSeq, e.EndSeq = r.Time, r.Seq, cmp.Or(r.EdgeTime, r.Time), r.EdgeSeq, r.EndSeq
 	e.Status, e.Duration, e.HasDuration, e.Settled = r.Status, r.Duration, r.HasDuration, r.Settled
-	e.Unseen, e.AddedCost = r.Decided && !r.Begun, r.AddedCost
+	e.Unseen, e.Unserved, e.AddedCost = r.Decided && !r.Begun, r.Unserved, r.AddedCost
 	if b.opts.KeepPaths {
 		b.own = ownPath{r.Method, r.Host, r.Path}
 		e.own = &b.own

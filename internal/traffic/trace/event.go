@@ -50,6 +50,8 @@ type Ending struct {
 	// Unseen is set if weir decided the request through a front end that does not
 	// see how requests end.
 	Unseen bool
+	// Unserved is set if weir answered in the API's place.
+	Unserved bool
 	// AddedCost is set if this is no request, but a cost for the settled budgets.
 	AddedCost bool
 }
@@ -60,7 +62,7 @@ func Failed(status int) bool {
 	return status/100 == 4 && status != 408 && status != 429 && status != 460 && status != 499
 }
 
-// The first byte of an encoded Event says which of its rarer parts follow.
+// The first number of an encoded Event says which of its rarer parts follow.
 const (
 	withDuration = 1 << iota
 	withValues
@@ -68,10 +70,11 @@ const (
 	withSettled
 	withPath
 	isUnseen
+	isUnserved
 	isAddedCost
 )
 
-func flag(set bool, bit byte) byte {
+func flag(set bool, bit uint64) uint64 {
 	if set {
 		return bit
 	}
@@ -81,8 +84,8 @@ func flag(set bool, bit byte) byte {
 // appendTo appends all of e but its time and Seq, in about 10 bytes.
 func (e *Event) appendTo(b []byte) []byte {
 	flags := flag(e.HasDuration, withDuration) | flag(e.Values != 0, withValues) | flag(e.Order != Order{Seq: e.Seq, EdgeTime: e.Time} || e.EndSeq != 0, withOrder) |
-		flag(len(e.Settled) > 0, withSettled) | flag(e.own != nil, withPath) | flag(e.Unseen, isUnseen) | flag(e.AddedCost, isAddedCost)
-	b = spill.Append(append(b, flags), uint64(e.Identity), uint64(e.Address), uint64(e.Target), uint64(e.Shape), uint64(e.Agent), uint64(e.Status))
+		flag(len(e.Settled) > 0, withSettled) | flag(e.own != nil, withPath) | flag(e.Unseen, isUnseen) | flag(e.Unserved, isUnserved) | flag(e.AddedCost, isAddedCost)
+	b = spill.Append(b, flags, uint64(e.Identity), uint64(e.Address), uint64(e.Target), uint64(e.Shape), uint64(e.Agent), uint64(e.Status))
 	if flags&withDuration != 0 {
 		b = spill.Append(b, uint64(e.Duration.Microseconds()))
 	}
@@ -111,7 +114,8 @@ func (e *Event) read(r *spill.Record) {
 	e.Identity, e.Address, e.Target, e.Shape, e.Agent, e.Values = r.Uint32(), r.Uint32(), r.Uint32(), r.Uint32(), r.Uint32(), 0
 	e.Order = Order{Seq: r.Minor, EdgeTime: e.Time}
 	e.Status, e.Duration, e.EndSeq = int(r.Uint()), 0, 0
-	e.HasDuration, e.Unseen, e.AddedCost = flags&withDuration != 0, flags&isUnseen != 0, flags&isAddedCost != 0
+	e.HasDuration, e.AddedCost = flags&withDuration != 0, flags&isAddedCost != 0
+	e.Unseen, e.Unserved = flags&isUnseen != 0, flags&isUnserved != 0
 	if e.HasDuration {
 		e.Duration = time.Duration(r.Uint()) * time.Microsecond
 	}

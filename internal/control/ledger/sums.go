@@ -1,0 +1,128 @@
+package ledger
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/database"
+)
+
+// A sum is rows of weir_ledger added up, for one key.
+type sum struct {
+	key, caller string
+	// group is the day or the model, if the rows are split by one.
+	group                  string
+	used, unreset, counted int64
+	tokens                 weir.Tokens
+	// earlier is from weir_usage, and earlierQuota the one that it has.
+	earlier, earlierQuota int64
+}
+
+// A source is where the rows of one budget's span are.
+type source struct {
+	budget  string
+	span    Span
+	periods []string // of weir_ledger
+	earlier []Span   // of weir_usage
+}
+
+func (l *Ledger) sourceOf(ctx context.Context, budget string, span Span) (s source, err error) {
+	s = source{budget: budget, span: span, periods: []string{span.Name}}
+	if span.Unit != time.Hour {
+		const month = len(monthLayout)
+		s.periods, err = database.All(ctx, l.DB, func(scan database.Scan, period *string) error { return scan(period) },
+			`SELECT period FROM weir_ledger_periods WHERE budget = $1 AND LENGTH(period) = $2 AND period BETWEEN $3 AND $4`,
+			budget, month, span.Since[:month], span.Until[:month])
+	}
+	if err == nil {
+		s.earlier, err = l.earlierPeriods(ctx, budget, span)
+	}
+	return s, err
+}
+
+// A statement gathers the arguments of some SQL.
+type statement struct{ args []any }
+
+func (s *statement) arg(value any) string {
+	s.args = append(s.args, value)
+	return "$" + strconv.Itoa(len(s.args))
+}
+
+func (s *statement) list(values []string) string {
+	marks := make([]string, len(values))
+	for i, value := range values {
+		marks[i] = s.arg(value)
+	}
+	return "(" + strings.Join(marks, ", ") + ")"
+}
+
+// A selection says which of a source's sums are wanted. They are in the order of their keys.
+type selection struct {
+	// after and upTo bound the keys, unless they are empty. keys lists them, unless it is nil.
+	after, upTo string
+	keys        []string
+	// by is "day", "model" or empty.
+	by string
+	// limit is the most keys, or 0. It is for sums that are not split.
+	limit int
+	// mostUsed has the order by what they have used instead.
+	mostUsed bool
+}
+
+// sums reads the rows of each period along its index, as far as the limit, and then merges those.
+func (l *Ledger) sums(ctx context.Context, from source, want selection) ([]sum, error) {
+	if len(from.periods)+len(from.earlier) == 0 {
+		return nil, nil
+	}
+	var q statement
+	where := ` WHERE budget = ` + q.arg(from.budget)
+	if want.after != "" {
+		where += ` AND key > ` + q.arg(want.after)
+	}
+	if want.upTo != "" {
+		where += ` AND key <= ` + q.arg(want.upTo)
+	}
+	if want.keys != nil {
+		where += ` AND key IN ` + q.list(want.keys)
+	}
+	group, groupBy := `''`, ` GROUP BY key`
+	if want.by != "" {
+		group, groupBy = want.by, groupBy+`, `+want.by
+	}
+	var limit string
+	if want.limit > 0 {
+		limit = ` LIMIT ` + strconv.Itoa(want.limit)
+	}
+	eachOrder, order := ` ORDER BY key`+limit, ` ORDER BY key, grp`+limit
+	if want.mostUsed {
+		eachOrder, order = ``, ` ORDER BY SUM(used) + SUM(earlier) DESC, key`+limit
+	}
+
+	var parts []string
+	for _, period := range from.periods {
+		parts = append(parts, `SELECT key, `+group+` AS grp, MAX(day || caller) AS caller, SUM(used) AS used, SUM(unreset) AS unreset, SUM(counted) AS counted,
+			SUM(input) AS input, SUM(cached) AS cached, SUM(output) AS output, SUM(estimated) AS estimated, 0 AS earlier, 0 AS quota
+			FROM weir_ledger`+where+` AND period = `+q.arg(period)+` AND day BETWEEN `+q.arg(from.span.Since)+` AND `+q.arg(from.span.Until)+groupBy)
+	}
+	for _, period := range from.earlier {
+		group := `''`
+		if want.by == ByDay {
+			group = `CAST(` + q.arg(period.Since) + ` AS TEXT)`
+		}
+		parts = append(parts, `SELECT key, `+group+` AS grp, '' AS caller, 0 AS used, 0 AS unreset, 0 AS counted,
+			0 AS input, 0 AS cached, 0 AS output, 0 AS estimated, used AS earlier, quota FROM weir_usage`+where+` AND period = `+q.arg(period.Name))
+	}
+	for i, part := range parts {
+		parts[i] = `SELECT * FROM (` + part + eachOrder + `) AS part`
+	}
+	return database.All(ctx, l.DB, func(scan database.Scan, s *sum) error {
+		t := &s.tokens
+		err := scan(&s.key, &s.group, &s.caller, &s.used, &s.unreset, &s.counted, &t.Input, &t.Cached, &t.Output, &t.Estimated, &s.earlier, &s.earlierQuota)
+		s.caller = s.caller[min(len(s.caller), len(time.DateOnly)):] // the day was there to find the latest
+		return err
+	}, `SELECT key, grp, MAX(caller), SUM(used), SUM(unreset), SUM(counted), SUM(input), SUM(cached), SUM(output), SUM(estimated), SUM(earlier), MAX(quota)
+		FROM (`+strings.Join(parts, ` UNION ALL `)+`) AS parts GROUP BY key, grp`+order, q.args...)
+}
