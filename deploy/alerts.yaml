@@ -73,6 +73,33 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has no more room for history that waits for the database, so the shadow review has gaps."
 
+      # A damaged record is found at the start, before the first scrape, so no increase would show it.
+      - alert: WeirLedgerLost
+        expr: |
+          increase(weir_ledger_lost_total[1h]) > 0
+            or (weir_ledger_lost_total > 0 unless weir_ledger_lost_total offset 1h)
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has lost requests that were served, so bills will be short. Its log says how many."
+
+      # A busy node always has a second's worth waiting, but the bytes fall each time that the database takes some.
+      - alert: WeirLedgerWaiting
+        expr: |
+          weir_ledger_waiting_bytes > 0 and resets(weir_ledger_waiting_bytes[5m]) == 0
+            and (changes(weir_ledger_waiting_bytes[5m]) > 0 or weir_database_available == 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The database is not taking the ledger of {{ $labels.instance }}, so exports lack it. Keep that node's folder until it has."
+
+      # A busy node always has some. While the database is away, a folder that works keeps growing.
+      - alert: WeirLedgerUnsaved
+        expr: weir_ledger_unsaved > 0 and weir_database_available == 0 and changes(weir_ledger_waiting_bytes[5m]) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Neither the folder nor the database is taking the ledger of {{ $labels.instance }}. It is lost if that node stops."
+
       - alert: WeirRefusingMany
         expr: |
           sum by (category) (rate(weir_decisions_total{outcome="refused", by="limit"}[5m]))

@@ -1,4 +1,5 @@
-# One Redis that keeps nothing on disk: after a restart, budgets start afresh.
+# One Redis that keeps nothing on disk, and evicts when it is full. Rates then start
+# afresh, and weir restores quotas from the ledger in PostgreSQL.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

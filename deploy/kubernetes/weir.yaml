@@ -39,26 +39,29 @@ data:
       tier: verified
       via: [console]
 ---
+# Each pod has a volume, where the ledger waits while PostgreSQL is away. Scale down
+# only while weir_ledger_waiting_bytes is near 0, or that waits until the pod is back.
 apiVersion: apps/v1
-kind: Deployment
+kind: StatefulSet
 metadata:
   name: weir
 spec:
+  serviceName: weir-pods
   replicas: 3
-  strategy:
-    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  podManagementPolicy: Parallel # no pod waits for another to start; updates are still one at a time
   selector:
     matchLabels: {app: weir}
   template:
     metadata:
       labels: {app: weir}
     spec:
-      # Longer than the drain's delay and timeout, and 3 seconds to write the history.
-      terminationGracePeriodSeconds: 35
+      # Longer than the drain's delay and timeout, and 8 seconds to save the ledger.
+      terminationGracePeriodSeconds: 45
       automountServiceAccountToken: false
       enableServiceLinks: false # they would add WEIR_* variables
       securityContext:
         runAsNonRoot: true
+        fsGroup: 65532 # the image's, so that it can write to the volume
         seccompProfile: {type: RuntimeDefault}
       topologySpreadConstraints:
         - maxSkew: 1
@@ -89,6 +92,7 @@ spec:
             - name: PGPASSWORD
               valueFrom: {secretKeyRef: {name: weir, key: postgres-password}}
             - {name: WEIR_DATABASE, value: "postgres://weir@weir-postgres:5432/weir"}
+            - {name: WEIR_LEDGER_DIR, value: /data/weir-ledger}
           ports:
             - {name: api, containerPort: 8080}
             - {name: admin, containerPort: 9090}
@@ -113,9 +117,28 @@ spec:
           volumeMounts:
             # The whole folder: a file mounted by subPath is never updated.
             - {name: policy, mountPath: /etc/weir, readOnly: true}
+            - {name: ledger, mountPath: /data}
       volumes:
         - name: policy
           configMap: {name: weir-policy}
+  volumeClaimTemplates:
+    - metadata:
+        name: ledger
+      spec:
+        accessModes: [ReadWriteOnce]
+        resources:
+          requests: {storage: 5Gi} # weir uses up to 4 GiB
+---
+# A StatefulSet needs one. Prometheus can find each pod by it.
+apiVersion: v1
+kind: Service
+metadata:
+  name: weir-pods
+spec:
+  clusterIP: None
+  selector: {app: weir}
+  ports:
+    - {name: admin, port: 9090, targetPort: admin}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
