@@ -27,7 +27,7 @@ func TestLedgerHasWhatWasServed(t *testing.T) {
 	})
 }
 
-func ledgerHasCallsUnderOverrides(t *testing.T, b *billedAPI) {
+func ledgerHasCallsUnderOverrides(_ *testing.T, b *billedAPI) {
 	g := b.start()
 	for org, override := range map[string]string{
 		"exempt":    "--exempt",

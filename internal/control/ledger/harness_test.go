@@ -71,7 +71,7 @@ func (w *world) check(err error) {
 func (w *world) start() *node {
 	n := &node{world: w, log: new(logBuffer)}
 	n.Ledger = New(Options{DB: w.db, Folder: w.folder, KeepHours: 24 * time.Hour, Logger: slog.New(slog.NewTextHandler(n.log, nil))})
-	n.Ledger.node = n
+	n.node = n
 	var clock func() time.Time
 	if !w.now.IsZero() {
 		clock = func() time.Time { return w.now }
