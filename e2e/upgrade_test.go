@@ -29,7 +29,8 @@ categories:
   counter: {limit: 90000/300 days}
   log: {limit: 90000/day, algorithm: sliding-log}
   bucket: {limit: 1/hour burst 8000, algorithm: token-bucket}
-routes: [{match: /counter, category: counter}, {match: /log, category: log}, {match: /bucket, category: bucket}]
+  quota: {limit: 90000/month}
+routes: [{match: /quota, category: quota}, {match: /counter, category: counter}, {match: /log, category: log}, {match: /bucket, category: bucket}]
 `
 
 // lastRelease is the one that a new weir has to run beside. scripts/upgrade runs these tests.
@@ -100,8 +101,9 @@ func TestFleetIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 			t.Fatalf("%q: %v", command, err)
 		}
 	}
+	api := newBilledAPI(t)
 	node := func(i int, binary string) setup {
-		return setup{policy: upgradePolicy, binary: binary, args: []string{
+		return setup{policy: upgradePolicy, binary: binary, upstream: api, args: []string{
 			"--node", fmt.Sprint("n", i), "--database", database, "--redis", "redis://weir:secret@" + redis.Addr, "--decision-log", fmt.Sprintf("%s/n%d.jsonl", logs, i),
 		}}
 	}
@@ -125,7 +127,7 @@ func TestFleetIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 	// Each caller has a budget to itself, so every answer must show exactly one less.
 	var stopped atomic.Bool
 	var callers sync.WaitGroup
-	for path, limit := range map[string]int{"/": 90000, "/counter": 90000, "/log": 90000, "/bucket": 8000} {
+	for path, limit := range map[string]int{"/": 90000, "/counter": 90000, "/log": 90000, "/bucket": 8000, "/quota": 90000} {
 		callers.Go(func() {
 			for left := limit - 1; left >= 0 && !stopped.Load(); left-- {
 				if a := fleet.get(path, "X-API-Key", key); a.status != http.StatusOK || a.number("X-RateLimit-Remaining") != left {
@@ -159,14 +161,33 @@ func TestFleetIsUpgradedAndRolledBackUnderLoad(t *testing.T) {
 	replaceAll(released)
 	fleet.nodes[0].register("bolt", `{}`)
 
+	// A node of the release is left, so the export is of a mixed fleet.
 	replaceAll(current)
+	fleet.replace(t, 2, node(2, released))
+	before := fleet.sent.Load()
+	testenv.Eventually(t, "traffic on the mixed fleet", func() bool { return fleet.sent.Load() > before+200 || t.Failed() })
 	stopLoad()
 	last := fleet.nodes[0].gateway
+	served := api.servedSoFar()["quota"]
+	billed := ""
+	defer func() { t.Logf("the upstream served %d under the quota, and the export has %s", served, billed) }()
+	testenv.Eventually(t, "the export to have what both releases served", func() bool {
+		billed = last.app("usage", "--budget", "quota", "--csv")
+		return strings.Count(billed, "\n") == 1 && strings.Contains(billed, fmt.Sprintf(",acme,,%d,90000,", served))
+	})
+	fleet.replace(t, 2, node(2, current))
 	wantStatus(t, fleet.get("/", "X-User", "thief"), http.StatusForbidden)
 	wantStatus(t, last.api(http.MethodGet, "/v1/applications", ""), http.StatusOK, `"id":"acme"`, `"id":"bolt"`)
 	for i := range fleet.nodes {
 		fleet.nodes[i].stop()
 	}
+
+	// The totals of both releases restore the quota.
+	flushAll(t, redis)
+	restored := start(t, node(3, current))
+	testenv.Eventually(t, "the quota to be restored", func() bool { return restored.metric("weir_quotas_restored_total") > 0 })
+	wantText(t, restored.app("budgets", "--application", "acme"), fmt.Sprint("90000/month ", 90000-served))
+	restored.stop()
 
 	r := runWeir(t, nil, "", "replay", "--json", "--policy", last.policyFile, logs)
 	if r.status != 0 {
