@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir/internal/engine/hold"
 	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/wait"
 )
 
 // A purpose is why the budgets are asked.
@@ -28,9 +29,9 @@ func (l *Limiter) admit(ctx context.Context, r *Request, d *Decision, why purpos
 	switch {
 	case l.onFinish == nil:
 	case d.pending == nil:
-		l.onFinish(newRecord(r, d, found))
+		d.whenFinal(l.onFinish)(newRecord(r, d, found))
 	default:
-		d.pending.whenFinished(newRecord(r, d, found), l.onFinish)
+		d.pending.whenFinished(newRecord(r, d, found), d.whenFinal(l.onFinish))
 	}
 	return err
 }
@@ -80,7 +81,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 		return found, d.fail(answer.Undecided, 0, negativeCost(r.Cost))
 	case ambiguous == Enforce:
 		// The answer is to carry the headers, and to cost nothing.
-		_, _ = l.decideBudgets(ctx, &c, to, overrides, d, toPeek, ask) // the path's error is the one that matters
+		_, _ = l.decideBudgets(ctx, r, &c, to, overrides, d, toPeek, ask) // the path's error is the one that matters
 		d.Checks.Limit, d.Checks.Trial, d.target = 0, 0, nil
 		d.RetryAfter, d.Budget = 0, ""
 		return found, d.fail(answer.AmbiguousPath, ByPath, ErrAmbiguousPath)
@@ -90,7 +91,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 	// Had what is in shadow been enforced the request would have stopped there, so
 	// whatever else is in shadow must not see it either.
 	ask.EnforcedOnly = preflight || d.Outcome == WouldRefuse && d.By != ByTrial
-	found.budgets, err = l.decideBudgets(ctx, &c, to, overrides, d, why, ask)
+	found.budgets, err = l.decideBudgets(ctx, r, &c, to, overrides, d, why, ask)
 	if d.Allowed && len(to.Metered) > 0 && !ask.Preflight {
 		found.ledger = l.ledgerEntries(&c, to, overrides, d, why)
 	}
@@ -118,7 +119,7 @@ func (l *Limiter) route(r *Request, d *Decision, c *plan.Caller) (to *plan.Targe
 		d.Cost = r.Cost
 	}
 	c.Plan, c.Route, c.Address = p, to.Route, r.Address
-	c.Host, c.Path, c.Query, c.Header = r.Host, r.Path, r.Query, r.Header
+	c.Method, c.Host, c.Path, c.Query, c.Header = r.Method, r.Host, r.Path, r.Query, r.Header
 	d.Principal = p.Principal("", "", r.Address)
 	return to, ambiguous, err
 }
@@ -191,7 +192,7 @@ func (l *Limiter) decideEdge(c *plan.Caller, d *Decision) {
 }
 
 // decideBudgets puts a request to all the budgets that it meets, in one query.
-func (l *Limiter) decideBudgets(ctx context.Context, c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose, ask plan.Ask) ([]BudgetRecord, error) {
+func (l *Limiter) decideBudgets(ctx context.Context, r *Request, c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose, ask plan.Ask) ([]BudgetRecord, error) {
 	var (
 		items  [8]store.Item
 		keys   [256]byte
@@ -210,19 +211,13 @@ func (l *Limiter) decideBudgets(ctx context.Context, c *plan.Caller, to *plan.Ta
 		}
 		d.wouldRefuse(ByKey)
 		ask.EnforcedOnly = true
-		return l.decideBudgets(ctx, c, to, overrides, d, why, ask)
+		return l.decideBudgets(ctx, r, c, to, overrides, d, why, ask)
 	}
 	if len(q.Items) == 0 {
 		return l.budgetRecords(d, &q), nil
 	}
 
-	if d.begun {
-		// Had the store taken a place for a caller who no longer waited, nobody would give it back.
-		ctx = context.WithoutCancel(ctx)
-		q.Place, q.Lease = rand.Uint64(), hold.Lease(l.stores)
-	}
-	err := l.stores.Decide(ctx, &q)
-	d.at, d.seq, d.Fallback = q.Now, q.Seq, q.Fallback
+	model, err := l.ask(ctx, r, to, d, &q, why)
 	switch {
 	case errors.Is(err, ErrStoreUnavailable):
 		return nil, d.fail(answer.StoreUnavailable, ByStore, err)
@@ -231,9 +226,38 @@ func (l *Limiter) decideBudgets(ctx context.Context, c *plan.Caller, to *plan.Ta
 	case err != nil:
 		return nil, d.fail(answer.Undecided, ByStore, err)
 	}
-	err = d.apply(to, q.Items)
+	if model == nil {
+		err = d.apply(to, q.Items)
+	} else {
+		d.modelled = &modelled{model, *d}
+		err = d.apply(to, model.Expected)
+	}
 	if d.Allowed && (d.begun || why == toBegin && c.Plan.UsesCalendar) {
 		d.pending = newPending(hold.New(l.stores, &q))
 	}
+	if model != nil && why == toBegin {
+		l.follow(d, &q)
+	}
 	return l.budgetRecords(d, &q), err
+}
+
+// ask has the store answer q, once the request has waited if it is to.
+func (l *Limiter) ask(ctx context.Context, r *Request, to *plan.Target, d *Decision, q *store.Query, why purpose) (model *wait.Model, err error) {
+	terms := l.termsOf(ctx, r, to, why)
+	if d.begun || r.Wait && l.stores.Shared() {
+		// Had the store charged a caller who no longer waited for its answer, nobody would know.
+		ctx = context.WithoutCancel(ctx)
+	}
+	if d.begun {
+		q.Place, q.Lease = rand.Uint64(), hold.Lease(l.stores)
+	}
+	if to.Waits || to.NeedsFinish {
+		var waiting wait.Result
+		waiting, err = wait.Decide(ctx, l.stores, to, q, terms)
+		d.Waited, d.held, model = waiting.Waited, waiting.Waited.Milliseconds(), waiting.Model
+	} else {
+		err = l.stores.Decide(ctx, q)
+	}
+	d.at, d.seq, d.Fallback = q.Now, q.Seq, q.Fallback
+	return model, err
 }

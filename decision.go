@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/answer"
+	"github.com/weir/weir/internal/engine/hold"
 	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/engine/store"
 	"github.com/weir/weir/internal/engine/stores"
@@ -33,6 +34,10 @@ var (
 	// policy says FailRefuse.
 	ErrStoreUnavailable = stores.ErrUnavailable
 )
+
+// ErrTicketGone means that a resumed request was given a cost, and that was not charged: its ticket
+// has lapsed, or is from another store. Finishing it again within a minute, with the same cost, is no error.
+var ErrTicketGone = hold.ErrTicketGone
 
 // ErrNoSuchKey means that there is nothing of that name to reset.
 var ErrNoSuchKey = errors.New("weir: nothing to reset")
@@ -131,6 +136,8 @@ type Decision struct {
 	// RetryAfter is how long until this request would pass, to the
 	// millisecond. It is zero when it passed, and when no wait would help.
 	RetryAfter time.Duration
+	// Waited is how long the request was held, or in shadow would have been.
+	Waited time.Duration
 
 	Principal Principal
 	// Tier is the principal's, whether or not the category lists it.
@@ -146,9 +153,10 @@ type Decision struct {
 	Cost     int
 
 	// answer differs from the deciding limit when that is in shadow.
-	answer  answer.Answer
-	pending *Pending
-	plan    *plan.Plan
+	answer   answer.Answer
+	pending  *Pending
+	modelled *modelled // nil unless the Decision is not final
+	plan     *plan.Plan
 	// What each of the target's budgets made of the request, by its group.
 	target          *plan.Target
 	checked, failed store.Groups
@@ -156,6 +164,7 @@ type Decision struct {
 
 	// The rest is for an exact replay: when the budgets' store and the edge's decided.
 	at, edgeAt   int64
+	held         int64 // the milliseconds before at that the request really waited
 	seq, edgeSeq uint32
 	tierAssigned bool
 	begun        bool // by Begin, under budgets that need a finish

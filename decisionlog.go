@@ -41,9 +41,9 @@ func NewDecisionLog(w io.Writer, opts DecisionLogOptions) *DecisionLog {
 // that has something to finish waits until it has finished.
 func (l *DecisionLog) Record(r Request, d Decision) {
 	if d.pending != nil {
-		d.pending.whenFinished(NewRecord(r, d), l.Add)
+		d.pending.whenFinished(NewRecord(r, d), d.whenFinal(l.Add))
 	} else {
-		l.Add(NewRecord(r, d))
+		d.whenFinal(l.Add)(NewRecord(r, d))
 	}
 }
 
@@ -76,11 +76,11 @@ func (r *Record) LogLine() *LogLine {
 	}
 	req, d := &r.Request, &r.Decision
 	line := &LogLine{
-		Time: decisionlog.Time(r.Time.UnixMilli()), Method: req.Method, Host: req.Host, Path: req.Path, Address: req.Address,
+		Time: decisionlog.Time(r.Time.UnixMilli() - d.held), Method: req.Method, Host: req.Host, Path: req.Path, Address: req.Address,
 		Application: d.Principal.Application, Person: d.Principal.Person, Tier: d.Tier,
 		Category: d.Category, Budget: d.Budget, Cost: d.Cost, Outcome: d.Outcome.String(), By: d.By.String(),
 		RetryAfter: answer.Seconds(d.RetryAfter.Milliseconds()), Trial: d.Checks.Trial.String(), EdgeTrial: d.Checks.EdgeTrial.String(),
-		Fallback: d.Fallback, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: req.Preflight, BadKey: req.Credential >= UncheckedKey,
+		Waited: float64(d.Waited.Milliseconds()) / 1000, Fallback: d.Fallback, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: req.Preflight, BadKey: req.Credential >= UncheckedKey,
 		CategoryGiven: req.Category != "", CostGiven: req.Cost != 0, TierAssigned: d.tierAssigned,
 		Begun: d.begun || r.Unserved, AddedCost: r.Kind == AddedCost, EnvoyRules: r.Kind == EnvoyCall, End: r.end,
 	}
@@ -90,7 +90,7 @@ func (r *Record) LogLine() *LogLine {
 	if d.Limit != (Limit{}) {
 		line.Limit, line.Remaining = d.Limit.String(), new(d.Remaining)
 	}
-	if (d.Checks.Edge != 0 || d.Checks.EdgeTrial != 0) && d.edgeAt != d.at {
+	if (d.Checks.Edge != 0 || d.Checks.EdgeTrial != 0) && d.edgeAt != int64(line.Time) {
 		line.EdgeTime = decisionlog.Time(d.edgeAt)
 	}
 

@@ -71,7 +71,7 @@ func (l *Limiter) Explain(r Request) (Explanation, error) {
 		e.Limits, e.Trial = limits.Live.List(), limits.Trial.List()
 	}
 	for _, b := range to.Budgets {
-		if b.Kind != NamedBudget {
+		if b.Kind != NamedBudget || b.IsFreeFor(r.Method) {
 			continue
 		}
 		limits := b.LimitsFor(d.Tier, overrides)

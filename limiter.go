@@ -49,8 +49,10 @@ type Options struct {
 	// OnFinish is given the [Record] of each request, once. It must not block.
 	OnFinish func(*Record)
 
-	// Now replaces the clock of the memory store, for tests and simulations.
+	// Now replaces the clock of the memory store, for tests. No request waits on it.
 	Now func() time.Time
+	// Simulation is such a clock on which they do. Make each request in a call of its Go.
+	Simulation *Simulation
 }
 
 // A Limiter decides which requests may go ahead. It is safe for concurrent
@@ -80,7 +82,7 @@ func New(opts Options) (*Limiter, error) {
 		return nil, fmt.Errorf("weir: MaxPrincipals is from 0 to %d, and MaxLogEntries is not negative", memstore.MaxPrincipals)
 	}
 	l := &Limiter{tierOf: opts.TierOf, onFinish: opts.OnFinish}
-	l.stores = stores.Open(opts.Store, stores.Options{Principals: opts.MaxPrincipals, LogEntries: opts.MaxLogEntries, Now: opts.Now})
+	l.stores = stores.Open(opts.Store, stores.Options{Principals: opts.MaxPrincipals, LogEntries: opts.MaxLogEntries, Now: opts.Now, Simulation: opts.Simulation})
 	if err := l.SetPolicy(p); err != nil {
 		return nil, err
 	}
@@ -152,6 +154,8 @@ type Stats struct {
 	// Backlog is how many keys have spent what the shared store has yet to be told.
 	// BacklogLost counts the charges that there was no room for there.
 	Backlog, BacklogLost int64
+	// Waiting is how many requests are, or in shadow would be.
+	Waiting int64
 }
 
 // Stats returns the Limiter's Stats.
@@ -164,6 +168,7 @@ func (l *Limiter) Stats() Stats {
 		QuotasForgotten:  b.QuotasForgotten,
 		Overflowed:       a.Overflowed + b.Overflowed,
 		LogEntriesMerged: a.Merged + b.Merged,
+		Waiting:          l.stores.Lines.Standing(),
 	}
 	s.Backlog, s.BacklogLost = l.stores.Backlog()
 	return s

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/hold"
 	"github.com/weir/weir/internal/engine/plan"
+	"github.com/weir/weir/internal/engine/wait"
 )
 
 // A Pending is a request that has begun and has something to finish: places in
@@ -16,7 +17,8 @@ import (
 //
 // It is safe for concurrent use. The nil Pending has nothing to finish.
 type Pending struct {
-	hold *hold.Hold
+	hold  *hold.Hold
+	model *wait.Model // nil unless the request would have waited
 
 	mu      sync.Mutex
 	record  *Record // nil until something reads it
@@ -51,6 +53,9 @@ func (p *Pending) whenFinished(record *Record, read func(*Record)) {
 }
 
 func (p *Pending) ended(end hold.End) {
+	if p.model != nil {
+		p.model.Ended(end)
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.end = &end
@@ -64,7 +69,7 @@ func (p *Pending) ended(end hold.End) {
 
 // AwaitsEnd reports whether the request has a place or a reserve. If not, it can be
 // finished as soon as it is known to be served.
-func (p *Pending) AwaitsEnd() bool { return p != nil && p.hold.AwaitsEnd() }
+func (p *Pending) AwaitsEnd() bool { return p != nil && (p.hold.AwaitsEnd() || p.model != nil) }
 
 // Reserves yields each settled budget in which the request has a cost, and its reserve.
 func (p *Pending) Reserves() iter.Seq2[string, int] {

@@ -2,6 +2,7 @@ package weir_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -190,10 +191,10 @@ func TestTickets(t *testing.T) {
 		g.must(d, errors.Join(err, p.Finish(t.Context(), 500)))
 		return ticket
 	}
-	finish := func(ticket string, cost int) {
+	finish := func(ticket string, cost int) error {
 		p, err := g.Resume(ticket)
 		p.SetCost(cost)
-		g.must(weir.Decision{}, errors.Join(err, p.Finish(t.Context(), 200)))
+		return cmp.Or(err, p.Finish(t.Context(), 200))
 	}
 	lapsing := issue()
 	g.at(300)
@@ -201,9 +202,10 @@ func TestTickets(t *testing.T) {
 	expect(t, "left with two out", g.left(), "800 7")
 	g.set(settled("2000/month;9 in flight", weir.Settle{Reserve: new(1)}))
 	g.at(600)
-	finish(ticket, 30)
-	finish(ticket, 500)
-	finish(lapsing, 0)
+	expect(t, "the first finish", finish(ticket, 30), nil)
+	expect(t, "one that is sent again", finish(ticket, 30), nil)
+	expect(t, "one with another cost", finish(ticket, 500), weir.ErrTicketGone)
+	expect(t, "one after it has lapsed", finish(lapsing, 0), weir.ErrTicketGone)
 	expect(t, "left", g.left(), "1870 9")
 
 	g.must(weir.Decision{}, log.Close())

@@ -93,7 +93,8 @@ func newRecord(r *Request, d *Decision, found findings) *Record {
 	if d.plan != nil {
 		record.Time = record.Time.In(d.plan.Zone)
 	}
-	record.Request.Identify, record.Request.EdgeDecision, record.Decision.pending = nil, nil, nil
+	record.Request.Identify, record.Request.BeforeWait, record.Request.EdgeDecision = nil, nil, nil
+	record.Decision.pending, record.Decision.modelled = nil, nil
 	if d.Checks.Edge != 0 || d.Checks.EdgeTrial != 0 {
 		record.Budgets = slices.Insert(found.budgets, 0, BudgetRecord{
 			BudgetCheck: BudgetCheck{Budget: "edge", Limit: d.Checks.Edge, Trial: d.Checks.EdgeTrial},
@@ -119,7 +120,7 @@ func (l *Limiter) budgetRecords(d *Decision, q *store.Query) []BudgetRecord {
 		if record.Key == (Key{}) {
 			record.Key, _ = g.Budget.ReadKey(q.Key(it)) // the plan wrote it
 		}
-		if it.Needs&failed == 0 && !it.Peek && !g.Stored.Trial && g.Kind != InFlight {
+		if it.Needs&failed == 0 && !it.Peek && !g.Stored.Trial && g.Kind != InFlight && !g.CountsUnsettled {
 			record.Cost = int(it.Cost)
 		}
 	}
@@ -134,13 +135,13 @@ func (l *Limiter) ledgerEntries(c *plan.Caller, to *plan.Target, overrides []*pl
 	}
 	for _, b := range to.Metered {
 		key, ok := c.Key(b)
-		if !ok {
+		if !ok || b.IsFreeFor(c.Method) {
 			continue
 		}
 		entry := newLedgerEntry(b, key)
 		entry.Cost = b.Reserve(d.Cost)
-		refusedInShadow := b.Mode == Shadow && d.Outcome == WouldRefuse && d.By != ByTrial
-		entry.Counted = b.QuotasFor(c.Tier, overrides) != nil && !refusedInShadow
+		heldInShadow := b.Mode == Shadow && (d.Outcome == WouldRefuse && d.By != ByTrial || d.modelled != nil)
+		entry.Counted = b.QuotasFor(c.Tier, overrides) != nil && !heldInShadow
 		all = append(all, entry)
 		if why != toBegin {
 			continue

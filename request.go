@@ -42,6 +42,11 @@ type Request struct {
 	// Cost, if set, is charged in place of the route's.
 	Cost int
 
+	// Wait holds the request if it would be refused, for as long as the budgets that refuse
+	// it have a Wait, and it can pass in that time. BeforeWait, if set, is called first, and must not block.
+	Wait       bool
+	BeforeWait func()
+
 	// EdgeDecision is what [Limiter.DecideEdge] said, if it has seen this
 	// request. The edge is then not charged again.
 	EdgeDecision *Decision

@@ -15,8 +15,11 @@ import (
 // and has then finished.
 // node is as in [DecisionLogOptions].
 func (p *Pending) Ticket(ctx context.Context, node string) (string, error) {
-	if !p.AwaitsEnd() {
+	if p == nil || !p.hold.AwaitsEnd() {
 		return "", p.Finish(ctx, 0)
+	}
+	if p.model != nil {
+		p.model.Ended(hold.End{}) // its end may be told to another process
 	}
 	var carried hold.Record
 	p.mu.Lock()

@@ -23,7 +23,12 @@ type BudgetInfo struct {
 	Limits, Trials map[string][]Limit
 	// QuotaPeriods has the period of each quota that anyone has, overrides included, the longest first.
 	QuotaPeriods []time.Duration
+	// ReadsTokens is set if it is settled from "llm".
+	ReadsTokens bool
 	// SpreadBy is the parts of the key by which a Redis Cluster spreads the counts
 	// over its masters. With none, they are all on one.
 	SpreadBy []string
 }
+
+// WaitsForReserves reports whether a request waits for others to be settled, where only their reserves would refuse it.
+func (b *BudgetInfo) WaitsForReserves() bool { return b.Settle != nil && len(b.Settle.KeepOn) > 0 }

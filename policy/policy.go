@@ -122,6 +122,9 @@ type Category struct {
 	Trial     Trial
 	Mode      Mode
 	Algorithm Algorithm
+	// Wait holds a request that would be refused, if it can pass within that time.
+	// It is at most 5 minutes. See weir.Request.Wait.
+	Wait time.Duration
 	// Pinned tells calibration to leave the limits alone.
 	Pinned bool
 	// Metered has a ledger kept of what each key was served. That is so anyway
@@ -154,6 +157,7 @@ type Budget struct {
 	Trial          Trial
 	Mode           Mode
 	Algorithm      Algorithm
+	Wait           time.Duration
 	Pinned         bool
 	Metered        bool
 	OnStoreFailure StoreFailure
@@ -175,7 +179,8 @@ type Settle struct {
 	// passes as long as anything is left.
 	Reserve *int
 	// From is where the gateway finds the real cost in the answer: "header.NAME"
-	// or "json.PATH". Several are added up.
+	// or "json.PATH", of which several are added up, or else "llm" for a language
+	// model's tokens. With that, only a POST meets the budget.
 	From []string
 	// KeepOn, if set, lists the statuses that keep the charge. Any other is refunded.
 	KeepOn []int

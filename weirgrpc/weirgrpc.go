@@ -115,7 +115,7 @@ func newInterceptor(l *weir.Limiter, opts Options) *interceptor {
 }
 
 func (i *interceptor) request(ctx context.Context, method string) weir.Request {
-	r := weir.Request{Method: http.MethodPost, Path: method, Identify: i.Identify, Header: http.Header{}}
+	r := weir.Request{Method: http.MethodPost, Path: method, Identify: i.Identify, Header: http.Header{}, Wait: true}
 	sent, _ := metadata.FromIncomingContext(ctx)
 	for name, values := range sent {
 		r.Header[http.CanonicalHeaderKey(name)] = values
@@ -140,8 +140,8 @@ func (i *interceptor) serve(ctx context.Context, method string, handle func(cont
 			i.OnDecision(r, d)
 		}
 		err = (&call{d, pending, callIn(ctx)}).respond(ctx, handle)
-		if ctx.Err() != nil {
-			return 0 // the caller has gone
+		if ctx.Err() != nil && err != nil {
+			return 0 // the caller has gone, which is likely what the error says
 		}
 		return grpcstatus.HTTP(uint32(status.Code(err)))
 	}) // the decision says all that the error does

@@ -21,7 +21,12 @@ func TestEveryWayOutFinishes(t *testing.T) {
 		"a cost":          {func(_ http.ResponseWriter, r *http.Request, _ func()) { weirhttp.SetCost(r.Context(), 812) }, 5, 188},
 		"a kept status":   {func(w http.ResponseWriter, _ *http.Request, _ func()) { w.WriteHeader(103); w.WriteHeader(401) }, 4, 1000},
 		"a panic":         {func(w http.ResponseWriter, _ *http.Request, _ func()) { w.WriteHeader(200); panic("oh") }, 4, 900},
-		"a hang-up":       {func(w http.ResponseWriter, _ *http.Request, hangUp func()) { hangUp(); w.WriteHeader(500) }, 4, 900},
+		"a hang-up":       {func(w http.ResponseWriter, _ *http.Request, hangUp func()) { hangUp(); w.WriteHeader(200) }, 5, 900},
+		"being stopped by one": {func(w http.ResponseWriter, r *http.Request, hangUp func()) {
+			hangUp()
+			<-r.Context().Done()
+			w.WriteHeader(500)
+		}, 4, 900},
 	} {
 		l := limiter(t, "1 in flight", weir.Policy{Usage: true, Budgets: map[string]weir.Budget{
 			"failures": {Limit: "5/hour", Settle: &weir.Settle{KeepOn: []int{401}}},

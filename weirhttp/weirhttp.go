@@ -7,11 +7,13 @@
 // sees nothing: watch with Options.Logger or Options.OnDecision.
 //
 // A request holds its places in flight until the handler returns or panics. Its
-// reserves are then settled by its status, and by any cost given to [SetCost].
+// reserves are then settled by its status, and by any cost given to [SetCost]. If its
+// caller hangs up, its handler learns of that a second later, so most can still say both.
 package weirhttp
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -19,6 +21,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/wire/clientaddr"
+	"github.com/weir/weir/internal/wire/hangup"
 	"github.com/weir/weir/internal/wire/inbound"
 	"github.com/weir/weir/internal/wire/reporter"
 	"github.com/weir/weir/internal/wire/respond"
@@ -161,10 +164,15 @@ func (m *middleware) serve(w http.ResponseWriter, r *http.Request, next http.Han
 	}
 }
 
-// callNext returns the status that next answered with, or 0 if the caller had hung up.
+// callNext returns the status that next answered with, or 0 if that only says that it was stopped.
 func (m *middleware) callNext(w http.ResponseWriter, r *http.Request, next http.Handler, d *weir.Decision, pending *weir.Pending) int {
 	var x *exchange
-	inner := r
+	inner, ctx := r, r.Context()
+	if pending.AwaitsEnd() {
+		var stop func()
+		ctx, stop = hangup.Delay(ctx)
+		defer stop()
+	}
 	if m.NoContext && pending == nil {
 		x = new(exchange)
 	} else {
@@ -172,12 +180,14 @@ func (m *middleware) callNext(w http.ResponseWriter, r *http.Request, next http.
 		both.request = *r.WithContext(&both.context)
 		x, inner = &both.exchange, &both.request
 	}
-	x.context = decisionContext{r.Context(), *d, pending}
-	x.writer = writer{ResponseWriter: w, context: &x.context}
+	x.context = decisionContext{ctx, *d, pending}
+	x.writer = writer{ResponseWriter: w, context: &x.context, caller: r.Context()}
 	// After a panic too, so that an answer written by recovery middleware further out has the headers.
-	defer x.writer.answering(http.StatusOK)
+	defer x.writer.answering(0)
 	next.ServeHTTP(&x.writer, inner)
-	x.writer.answering(http.StatusOK)
+	if !errors.Is(ctx.Err(), context.Canceled) {
+		x.writer.answering(http.StatusOK)
+	}
 	return x.writer.status
 }
 

@@ -88,7 +88,8 @@ func TestBudgetRunsDown(t *testing.T) {
 	expectHeader(t, w.Header(), "Access-Control-Allow-Origin", "*")
 	expectHeader(t, w.Header(), "Access-Control-Expose-Headers", "X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset, Retry-After")
 	const body = `{"type":"https://iana.org/assignments/http-problem-types#quota-exceeded","title":"Too Many Requests","status":429,` +
-		`"detail":"The limit of 2/minute is used up.","violated-policies":["default-60s"]}` + "\n"
+		`"detail":"The limit of 2/minute is used up.","violated-policies":["default-60s"],` +
+		`"error":{"type":"rate_limit_error","code":"rate_limit_exceeded","message":"The limit of 2/minute is used up."}}` + "\n"
 	if w.Body.String() != body {
 		t.Errorf("body %s, want %s", w.Body, body)
 	}

@@ -7,24 +7,35 @@ import (
 	"io"
 	"net"
 	"net/http"
+
+	"github.com/weir/weir/internal/wire/hangup"
 )
 
 // A writer sets a decision's headers at the last moment, so that they replace
 // the handler's and are merged with its CORS headers.
 type writer struct {
 	http.ResponseWriter
-	context *decisionContext // nil once the headers are set
-	status  int              // 0 if the caller had hung up by then
+	context  *decisionContext // the handler's
+	caller   context.Context
+	answered bool
+	status   int
 }
 
 // answering is called before any part of the answer is written.
 func (w *writer) answering(status int) {
-	if c := w.context; c != nil {
-		if c.decision.SetHeaders(w.Header()); c.pending != nil && !errors.Is(c.Err(), context.Canceled) {
-			w.status = status
-		}
-		w.context = nil
+	if w.answered {
+		return
 	}
+	w.answered, w.status = true, status
+	w.context.decision.SetHeaders(w.Header())
+	if w.context.pending != nil && errors.Is(w.context.Err(), context.Canceled) {
+		w.status = hangup.StatusOnceTold(status)
+	}
+}
+
+// hidesFailure reports whether the caller has hung up, and the handler is not to know yet.
+func (w *writer) hidesFailure(err error) bool {
+	return err != nil && w.caller.Err() != nil && w.context.Err() == nil
 }
 
 func (w *writer) WriteHeader(status int) {
@@ -37,17 +48,28 @@ func (w *writer) WriteHeader(status int) {
 
 func (w *writer) Write(b []byte) (int, error) {
 	w.answering(http.StatusOK)
-	return w.ResponseWriter.Write(b)
+	n, err := w.ResponseWriter.Write(b)
+	if w.hidesFailure(err) {
+		return len(b), nil
+	}
+	return n, err
 }
 
 func (w *writer) WriteString(s string) (int, error) {
 	w.answering(http.StatusOK)
-	return io.WriteString(w.ResponseWriter, s)
+	n, err := io.WriteString(w.ResponseWriter, s)
+	if w.hidesFailure(err) {
+		return len(s), nil
+	}
+	return n, err
 }
 
 // ReadFrom keeps sendfile within a handler's reach.
 func (w *writer) ReadFrom(r io.Reader) (int64, error) {
 	w.answering(http.StatusOK)
+	if w.context.pending.AwaitsEnd() {
+		return io.Copy(struct{ io.Writer }{w}, r)
+	}
 	return io.Copy(w.ResponseWriter, r)
 }
 
@@ -55,7 +77,10 @@ func (w *writer) Flush() { _ = w.FlushError() }
 
 func (w *writer) FlushError() error {
 	w.answering(http.StatusOK)
-	return http.NewResponseController(w.ResponseWriter).Flush()
+	if err := http.NewResponseController(w.ResponseWriter).Flush(); !w.hidesFailure(err) {
+		return err
+	}
+	return nil
 }
 
 func (w *writer) Hijack() (net.Conn, *bufio.ReadWriter, error) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -16,10 +17,11 @@ import (
 )
 
 type replayCmd struct {
-	Policy    string `group:"Limits" placeholder:"FILE" help:"The policy to replay."`
-	Limit     string `group:"Limits" placeholder:"60/minute" help:"One limit per principal, in place of a policy."`
-	Algorithm string `group:"Limits" placeholder:"NAME" help:"How --limit counts: sliding-window (default), sliding-window-counter, fixed-window, sliding-log or token-bucket."`
-	Against   string `group:"Limits" placeholder:"OLD.yaml" help:"An earlier policy: show who is newly refused and who is freed."`
+	Policy    string        `group:"Limits" placeholder:"FILE" help:"The policy to replay."`
+	Limit     string        `group:"Limits" placeholder:"60/minute" help:"One limit per principal, in place of a policy."`
+	Algorithm string        `group:"Limits" placeholder:"NAME" help:"How --limit counts: sliding-window (default), sliding-window-counter, fixed-window, sliding-log or token-bucket."`
+	Wait      time.Duration `group:"Limits" placeholder:"5s" help:"How long a request may wait for --limit."`
+	Against   string        `group:"Limits" placeholder:"OLD.yaml" help:"An earlier policy: show who is newly refused and who is freed."`
 
 	JSON            bool        `group:"Output" name:"json" help:"Print the whole result as JSON."`
 	Decisions       string      `group:"Output" placeholder:"FILE" help:"Write each decision as a line of JSON; - is standard output."`
@@ -97,6 +99,8 @@ func (c *replayCmd) checkFlags() error {
 		return errors.New("give either --policy or --limit, not both")
 	case c.Policy != "" && c.Algorithm != "":
 		return errors.New("--algorithm goes with --limit; a policy sets its own")
+	case c.Policy != "" && c.Wait != 0:
+		return errors.New("--wait goes with --limit; in a policy, give a category or a budget its wait")
 	case c.MaxNewlyRefused.IsSet() && c.Against == "":
 		return errors.New("--max-newly-refused needs --against, with the policy to compare to")
 	case c.JSON && c.Decisions == "-":
@@ -108,7 +112,7 @@ func (c *replayCmd) checkFlags() error {
 func (c *replayCmd) policies() (opts replay.Options, byIdentity bool, err error) {
 	var file *config.File
 	if c.Limit != "" {
-		if file, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm)); err != nil {
+		if file, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm), c.Wait); err != nil {
 			return opts, false, usageError(err)
 		}
 	} else if file, err = config.Load(c.Policy); err != nil {

@@ -32,10 +32,11 @@ import (
 )
 
 type serveCmd struct {
-	Policy        string `group:"Limits" env:"WEIR_POLICY" placeholder:"FILE" help:"The policy. It is reloaded when it changes."`
-	Limit         string `group:"Limits" env:"WEIR_LIMIT" placeholder:"60/minute" help:"One limit per address, in place of a policy."`
-	Algorithm     string `group:"Limits" env:"WEIR_ALGORITHM" placeholder:"NAME" help:"How --limit counts: sliding-window (default), sliding-window-counter, fixed-window, sliding-log or token-bucket."`
-	MaxPrincipals int    `group:"Limits" env:"WEIR_MAX_PRINCIPALS" default:"1000000" help:"How many principals to keep in memory."`
+	Policy        string        `group:"Limits" env:"WEIR_POLICY" placeholder:"FILE" help:"The policy. It is reloaded when it changes."`
+	Limit         string        `group:"Limits" env:"WEIR_LIMIT" placeholder:"60/minute" help:"One limit per address, in place of a policy."`
+	Algorithm     string        `group:"Limits" env:"WEIR_ALGORITHM" placeholder:"NAME" help:"How --limit counts: sliding-window (default), sliding-window-counter, fixed-window, sliding-log or token-bucket."`
+	Wait          time.Duration `group:"Limits" env:"WEIR_WAIT" placeholder:"5s" help:"Hold a request that --limit would refuse, if it can pass within this time."`
+	MaxPrincipals int           `group:"Limits" env:"WEIR_MAX_PRINCIPALS" default:"1000000" help:"How many principals to keep in memory."`
 
 	Upstream       string        `group:"Network" env:"WEIR_UPSTREAM" placeholder:"URL" help:"The API: an http://, https:// or h2c:// URL with no path, or unix:PATH."`
 	UpstreamHost   bool          `group:"Network" env:"WEIR_UPSTREAM_HOST" help:"Send every upstream its own Host, in place of the caller's."`
@@ -229,6 +230,8 @@ func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 		err = errors.New("give either --policy (WEIR_POLICY) or --limit (WEIR_LIMIT), not both")
 	case c.Policy != "" && c.Algorithm != "":
 		err = errors.New("--algorithm goes with --limit; a policy sets its own")
+	case c.Limit == "" && c.Wait != 0:
+		err = errors.New("--wait goes with --limit; in a policy, give a category or a budget its wait")
 	case c.MaxPrincipals < 1:
 		err = errors.New("--max-principals must be at least 1")
 	case c.HistoryDays < 1 || c.HistoryDays > 366:
@@ -238,7 +241,7 @@ func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 	case c.Database != "off" && slices.Contains(meansOff, strings.ToLower(c.Database)):
 		err = fmt.Errorf("--database %s: write off for no database, or ./%[1]s for a file of that name", c.Database)
 	case c.Limit != "":
-		o.Policy, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm))
+		o.Policy, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm), c.Wait)
 	}
 	return o, err
 }

@@ -25,6 +25,7 @@ func (d *decoder) limitFields(b *weir.Budget) yamldoc.Fields {
 		"trial":            yamldoc.Into(&b.Trial, d.trial),
 		"mode":             yamldoc.Into(&b.Mode, yamldoc.OneOf(d.Decoder, modes)),
 		"algorithm":        yamldoc.Into(&b.Algorithm, yamldoc.OneOf(d.Decoder, algorithms)),
+		"wait":             yamldoc.Into(&b.Wait, d.DurationOrZero),
 		"pinned":           yamldoc.Into(&b.Pinned, d.Boolean),
 		"metered":          yamldoc.Into(&b.Metered, d.Boolean),
 		"on_store_failure": yamldoc.Into(&b.OnStoreFailure, yamldoc.OneOf(d.Decoder, storeFailures)),
@@ -41,7 +42,7 @@ func (d *decoder) category(v *yamldoc.Value) weir.Category {
 	d.Section(v, "limit: 60/minute", fields)
 	return weir.Category{
 		Limit: b.Limit, Tiers: b.Tiers, Trial: b.Trial, Mode: b.Mode, Algorithm: b.Algorithm, Pinned: b.Pinned,
-		Metered: b.Metered, OnStoreFailure: b.OnStoreFailure, IdentityRequired: required,
+		Wait: b.Wait, Metered: b.Metered, OnStoreFailure: b.OnStoreFailure, IdentityRequired: required,
 	}
 }
 
@@ -57,7 +58,7 @@ func (d *decoder) budget(v *yamldoc.Value) (b weir.Budget) {
 
 func (d *decoder) settle(v *yamldoc.Value) *weir.Settle {
 	s := new(weir.Settle)
-	d.Section(v, "reserve: 500, from: json.usage.total_tokens", yamldoc.Fields{
+	d.Section(v, "reserve: 500, from: llm", yamldoc.Fields{
 		"reserve": func(v *yamldoc.Value) { s.Reserve = new(d.Between(0, algorithm.MaxCount)(v)) },
 		"from":    yamldoc.Into(&s.From, d.someOf("json.usage.total_tokens", d.Text)),
 		"keep_on": func(v *yamldoc.Value) {

@@ -73,6 +73,13 @@ func (f *File) Zone() *time.Location {
 	return cmp.Or(zone, time.UTC)
 }
 
+// IdentityRequired reports whether a category's requests need an identity, and whether the policy says.
+// The category is empty for those that have none.
+func (f *File) IdentityRequired(category string) (required, said bool) {
+	setting := cmp.Or(f.Policy.Categories[category].IdentityRequired, f.Policy.IdentityRequired)
+	return setting != nil && *setting, setting != nil
+}
+
 // Tiers returns those that any budget or trial lists, in order.
 func (f *File) Tiers() (all []string) {
 	for _, b := range f.Budgets {
@@ -232,6 +239,8 @@ type Resource struct {
 	Upstream    Upstream // zero for the gateway's own
 	// UpstreamHost sends the upstream its own Host, in place of the caller's.
 	UpstreamHost bool
+	// HeadersEnv names the variable that has each header to send it, such as a credential.
+	HeadersEnv map[string]string
 	// Shadow has the guards count and log what they would do, and do nothing.
 	// The policy's own mode has no bearing on it.
 	Shadow bool

@@ -94,9 +94,9 @@ func Empty() *File { return &File{CheckFrom: loopback()} }
 
 // FromLimit returns the policy that enforces limit on every request, by
 // address. An empty algorithm means the default.
-func FromLimit(limit string, algorithm weir.Algorithm) (*File, error) {
+func FromLimit(limit string, algorithm weir.Algorithm, wait time.Duration) (*File, error) {
 	f := Empty()
-	f.Policy.Categories = map[string]weir.Category{"default": {Limit: limit}}
+	f.Policy.Categories = map[string]weir.Category{"default": {Limit: limit, Wait: wait}}
 	if algorithm != "" {
 		var err error
 		if f.Policy.Algorithm, err = yamldoc.Choose(string(algorithm), algorithms); err != nil {

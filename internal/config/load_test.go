@@ -121,7 +121,7 @@ func TestEveryField(t *testing.T) {
 		{APIKey: &config.APIKey{"X-Key"}},
 	}
 	resources := map[string]config.Resource{
-		"db":    {90 * time.Second, &config.Breaker{2, 5 * time.Second, 3}, 8, config.Upstream{Scheme: "http", Host: "db.example.com"}, false, false},
+		"db":    {90 * time.Second, &config.Breaker{2, 5 * time.Second, 3}, 8, config.Upstream{Scheme: "http", Host: "db.example.com"}, false, nil, false},
 		"cache": {Breaker: &config.Breaker{5, 30 * time.Second, 3}, Shadow: true},
 	}
 
@@ -160,14 +160,14 @@ func TestDefaults(t *testing.T) {
 }
 
 func TestFromLimit(t *testing.T) {
-	f, err := config.FromLimit("60/minute", "Sliding-Log")
+	f, err := config.FromLimit("60/minute", "Sliding-Log", 0)
 	if err != nil {
 		t.Fatal(err)
 	}
 	equal(t, f.Policy, weir.Policy{Algorithm: weir.SlidingLog, Categories: map[string]weir.Category{"default": {Limit: "60/minute"}}})
 	equal(t, lint.Warnings(f), nil)
 	for _, bad := range [][2]string{{"", ""}, {"60", ""}, {"60/minute", "leaky"}} {
-		if _, err := config.FromLimit(bad[0], weir.Algorithm(bad[1])); err == nil || strings.Contains(err.Error(), "categories") {
+		if _, err := config.FromLimit(bad[0], weir.Algorithm(bad[1]), 0); err == nil || strings.Contains(err.Error(), "categories") {
 			t.Errorf("FromLimit(%q) gave %v", bad, err)
 		}
 	}

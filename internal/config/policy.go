@@ -184,6 +184,7 @@ func (d *decoder) validate(root *yamldoc.Value, f *File) {
 	}
 
 	d.checkBudgetNames(root, &f.Policy)
+	d.checkCredentials(root, f)
 
 	for _, err := range leaves(f.compile()) {
 		e, ok := errors.AsType[*weir.PolicyError](err)

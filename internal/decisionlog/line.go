@@ -30,6 +30,8 @@ type Line struct {
 	Limit      string `json:"limit,omitempty"`
 	Remaining  *int   `json:"remaining,omitempty"`
 	RetryAfter int64  `json:"retry_after,omitempty"` // seconds
+	// Waited is in seconds. Time is when the request came, and so is before that.
+	Waited float64 `json:"waited,omitempty"`
 	// Trial and EdgeTrial are the trials' own outcomes, where there are any.
 	Trial     string `json:"trial,omitempty"`
 	EdgeTrial string `json:"edge_trial,omitempty"`

@@ -138,7 +138,7 @@ func (in *Instance) ready() error {
 // Close writes what is left of the ledger, the budgets, the history and the decision log.
 // The error says so if the ledger has lost anything.
 func (in *Instance) Close() (err error) {
-	in.node.Stores().Tickets.GiveUpAll() // while their records are still read
+	in.node.MakeLastRecords() // while they are still read
 	in.stop()
 	if in.Ledger != nil {
 		err = in.Ledger.Close()

@@ -84,6 +84,14 @@ func promisesHoldWithRefundsAndDebt(w *world) {
 			}
 		}
 	})
+	unsettled := func(now int64) (n int64) { // a reserve counts as that for 10 minutes, in slots of 75 seconds
+		for _, both := range open {
+			if now < both[weir.Enforce].event.Now/75_000*75_000+600_000 {
+				n++
+			}
+		}
+		return n
+	}
 	for step := range 30 {
 		w.clock.Add(storetest.DrawPause(w.T, w.clock.Load(), period.Milliseconds(), wait) * int64(draw("time passes", 0, 1)))
 		person, e := rapid.SampledFrom([]string{"u1", "u1", "u2"}).Draw(w.T, "person"), algorithm.Event{Now: w.clock.Load(), Place: uint64(step), Lease: lease}
@@ -107,7 +115,11 @@ func promisesHoldWithRefundsAndDebt(w *world) {
 		} else {
 			wait = 0
 			for _, c := range counts {
-				if v := model.Verdict(c.stored, c.key(person), c.reserve, e, false); v.Result != algorithm.Pass {
+				v := model.Verdict(c.stored, c.key(person), c.reserve, e, false)
+				if c.settled && int64(v.Debt)+c.reserve-v.Remaining <= unsettled(e.Now)*c.reserve {
+					v.Reset = min(v.Reset, 1000) // it would pass if their reserves were given back
+				}
+				if v.Result != algorithm.Pass {
 					wait = max(wait, v.Reset)
 				}
 			}

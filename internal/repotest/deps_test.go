@@ -31,6 +31,8 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"github.com/klauspost/compress", "internal/serve/gateway/meter", "it reads costs in compressed answers"},
 	{"github.com/andybalholm/brotli", "internal/serve/gateway/meter", "it reads costs in compressed answers"},
 	{"github.com/tidwall/gjson", "internal/traffic/logs", "it picks fields out of other programs' JSON; weir's own has types"},
+	{"github.com/tidwall/gjson", "internal/serve/gateway/meter", "it finds where a request's fields are, so that one can be changed and no other"},
+	{"github.com/aws", "internal/serve/gateway/meter", "it reads Bedrock's frames"},
 	{"github.com/leodido/go-syslog", "internal/traffic/logs", "it takes RFC 5424's envelope off a line"},
 	{"golang.org/x/text", "internal/traffic/logs", "logs are decoded once, as they are opened"},
 	{"golang.org/x/text", "internal/config", "a policy is decoded before its text is rewritten"},
@@ -124,12 +126,13 @@ var layers = [][]string{
 	{"weirhttp", "weirgrpc", "policyfile"},
 	{"internal/wire", "internal/config", "redisstore"},
 	{""},
+	{"internal/engine/wait"},
 	{"internal/engine/hold"},
 	{"internal/engine/plan", "internal/engine/stores"},
 	{"internal/engine/answer", "internal/engine/memstore", "internal/engine/storetest"},
 	{"policy", "internal/engine/store"},
 	{"internal/engine/keypart"},
-	{"internal/engine/algorithm", "internal/engine/route", "internal/decisionlog", "internal/linequeue", "internal/chart", "internal/table", "internal/testenv", "weirclient"},
+	{"internal/engine/algorithm", "internal/engine/line", "internal/engine/route", "internal/decisionlog", "internal/linequeue", "internal/chart", "internal/table", "internal/testenv", "weirclient"},
 }
 
 // layerOf returns the row and the entry that a package of the module belongs to.

@@ -104,7 +104,7 @@ var endings = []func(*life, lifeRequest) int{
 	},
 	func(l *life, r lifeRequest) int {
 		l.throughMiddleware(r, func(w http.ResponseWriter, _ *http.Request, hangUp func()) { hangUp(); w.WriteHeader(500) })
-		return lifeReserve
+		return 0 // the handler was not told, so that is its own error
 	},
 
 	func(l *life, r lifeRequest) int {

@@ -35,13 +35,14 @@ type listener struct {
 	server   *http.Server
 	log      *slog.Logger
 	inFlight atomic.Int64
-	cancel   context.CancelFunc // ends every request
+	cutOff   context.Context // ends every request
+	cancel   context.CancelFunc
 	serving  sync.WaitGroup
 }
 
 func newListener(name string, socket *connections, h http.Handler, opts Options) *listener {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &listener{name: name, socket: socket, log: opts.Logger, cancel: cancel}
+	l := &listener{name: name, socket: socket, log: opts.Logger, cutOff: ctx, cancel: cancel}
 
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)

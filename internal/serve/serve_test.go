@@ -35,7 +35,7 @@ func start(t *testing.T, opts Options, h http.HandlerFunc) (s *Server, stop func
 	t.Helper()
 	upstream := httptest.NewServer(h)
 	t.Cleanup(upstream.Close)
-	file, err := config.FromLimit("100000/hour", "")
+	file, err := config.FromLimit("100000/hour", "", 0)
 	must(t, err)
 	n, err := node.New(node.Options{Policy: file})
 	must(t, err)

@@ -106,6 +106,40 @@ func (w *warner) costs(b *weir.BudgetInfo) {
 	}
 }
 
+// settle warns of what lets a settled budget's requests cost less than they should, or overspend without bound.
+func (w *warner) settle(b *weir.BudgetInfo) {
+	if b.Settle == nil || len(b.Settle.From) == 0 || b.Mode == weir.Off {
+		return
+	}
+	v := w.root.At("budgets", b.Name, "settle")
+	if slices.Contains(b.Settle.From, "json.usage.total_tokens") {
+		w.warnf(v.At("from"), `json.usage.total_tokens is missing from most streams and from all of Anthropic's answers, which then cost only the reserve: for a language model write "from: llm"`)
+	}
+	categories := slices.Sorted(maps.Keys(w.file.Policy.Categories))
+	if len(categories) == 0 {
+		categories = []string{"default"}
+	}
+	for _, category := range categories {
+		if meets(b, category) && !w.boundsInFlight(category) {
+			w.warnf(v, `nothing bounds how many requests of %s can be unsettled at once, and each may cost far more than its reserve: add a limit such as "3 in flight"`, yamldoc.Quote(category))
+			return
+		}
+	}
+}
+
+// boundsInFlight reports whether a limit in flight, or their resources', holds for a category's requests.
+func (w *warner) boundsInFlight(category string) bool {
+	isInFlight := func(l weir.Limit) bool { return l.Kind == weir.InFlight }
+	if slices.ContainsFunc(w.file.Budgets, func(b weir.BudgetInfo) bool {
+		return meets(&b, category) && b.Mode != weir.Off && slices.ContainsFunc(b.Limits[""], isInFlight)
+	}) {
+		return true
+	}
+	return !slices.ContainsFunc(append(slices.Clip(w.file.Policy.Routes), weir.Route{}), func(r weir.Route) bool {
+		return !r.Exempt && cmp.Or(r.Category, "default") == category && w.file.Resources[cmp.Or(r.Resource, "default")].MaxInFlight == 0
+	})
+}
+
 // chosenPart returns a part of b's key that callers choose, or "".
 func chosenPart(b *weir.BudgetInfo) string {
 	for _, text := range b.Per {

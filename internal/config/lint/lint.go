@@ -43,6 +43,7 @@ func Warnings(f *config.File) []Warning {
 		w.budget(&f.Budgets[i])
 		w.costs(&f.Budgets[i])
 		w.key(&f.Budgets[i])
+		w.settle(&f.Budgets[i])
 	}
 	w.unusedTiers()
 	w.overrides()

@@ -55,7 +55,7 @@ func (c *call) usage() (any, error) {
 	default:
 		page.Items = []ledger.Total{}
 	}
-	page.Parts = c.partsOf(q.Budget, page.Items)
+	page.Parts, page.Tokens = c.partsOf(q.Budget, page.Items), b != nil && b.ReadsTokens
 	return page, nil
 }
 

@@ -29,6 +29,7 @@ func TestSaved(t *testing.T) {
 	dbtest.Suite{Both: map[string]func(*testing.T, string){
 		"restarts change no decision": restartsChangeNothing,
 		"each node has its own":       eachNodeHasItsOwn,
+		"a ticket outlives a restart": ticketOutlivesARestart,
 		"damage is a warning":         damageIsAWarning,
 	}}.Run(t)
 }
@@ -210,5 +211,29 @@ func BenchmarkAMillionPrincipals(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+func ticketOutlivesARestart(t *testing.T, name string) {
+	db := dbtest.Open(t, name)
+	opts := weir.Options{Policy: weir.Policy{Budgets: map[string]weir.Budget{"b": {Limit: "100000/month;1 in flight", Settle: &weir.Settle{Reserve: new(500)}}}}}
+	n := start(t, db, "a", opts)
+	for i, crash := range []bool{false, true} {
+		_, pending, _ := n.Begin(t.Context(), weir.Request{Person: "u1"})
+		ticket, err := pending.Ticket(t.Context(), "a")
+		n.check(err)
+		if crash {
+			n.check(n.Save(t.Context()))
+		} else {
+			n.check(n.Stop(t.Context()))
+		}
+		n = start(t, db, "a", opts)
+		pending, _ = n.Resume(ticket)
+		pending.SetCost(20_000)
+		n.check(pending.Finish(t.Context(), 200))
+		usage, _ := n.Usage(t.Context(), weir.Principal{Person: "u1"}, "")
+		if want := 100_000 - (i+1)*20_000; usage[0].Remaining != want || usage[1].Remaining != 1 {
+			t.Errorf("after a crash (%t): %+v, want %d to remain", crash, usage, want)
+		}
 	}
 }

@@ -5,6 +5,8 @@
 // integer, so that a shared store's script can agree with it bit for bit.
 package algorithm
 
+import "math"
+
 // A Result says whether a cost fits. Each is worse than the one before.
 type Result uint8
 
@@ -25,6 +27,8 @@ type Verdict struct {
 	Rule uint8
 	// Charged says that the states were changed.
 	Charged bool
+	// Debt is the most that any rule is over its capacity, up to 2^31, if the cost must wait.
+	Debt int32
 	// Remaining is how many requests of cost 1 would pass now.
 	Remaining int64
 	// Reset is the wait if there is one, or else the time until that rule's
@@ -72,7 +76,7 @@ func Decide(rules []Rule, states []State, cost int64, e *Event, charging Chargin
 	// The commonest case needs no comparing of rules, and no wait.
 	if r, s := &rules[0], &states[0]; len(rules) == 1 && cost > 0 && charging != Never {
 		if left := r.Capacity - s.Advance(r, e.Now); cost < left {
-			v.Result, v.Rule, v.Charged, v.Remaining = Pass, 0, true, s.charge(r, cost, left, e)
+			v.Result, v.Rule, v.Charged, v.Debt, v.Remaining = Pass, 0, true, 0, s.charge(r, cost, left, e)
 			v.Reset = s.turnsAt(r, e.Now) - e.Now
 			return
 		}
@@ -83,19 +87,20 @@ func Decide(rules []Rule, states []State, cost int64, e *Event, charging Chargin
 func decideAll(rules []Rule, states []State, cost int64, e *Event, charging Charging, v *Verdict) {
 	states = states[:len(rules)]
 	var left [MaxRules]int64
-	least := int64(MaxQuota)
+	least, debt := int64(MaxQuota), int64(0)
 	for i := range rules {
-		left[i] = max(rules[i].Capacity-states[i].Advance(&rules[i], e.Now), 0)
+		unspent := rules[i].Capacity - states[i].Advance(&rules[i], e.Now)
+		left[i], debt = max(unspent, 0), max(debt, -unspent)
 		least = min(least, left[i])
 	}
 
-	v.Result, v.Charged = Pass, false
+	v.Result, v.Charged, v.Debt = Pass, false, 0
 	wanted := int64(1) // the cost that Reset is the wait for
 	if cost > least || least == 0 || cost < 0 {
 		if judgeFully(rules, states, cost, least, e, v); v.Result == Closed {
 			return
 		} else if v.Result == Wait {
-			wanted = max(cost, 1)
+			wanted, v.Debt = max(cost, 1), int32(min(debt, math.MaxInt32))
 		}
 	}
 	if cost != 0 && (charging == Always || charging == IfItFits && v.Result == Pass) {

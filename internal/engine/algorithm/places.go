@@ -29,6 +29,14 @@ func (s *State) indexOf(place uint64) int {
 	return slices.IndexFunc(s.Entries.list, func(held entry) bool { return held.total == int64(place) })
 }
 
+func (s *State) places(yield func(end, name int64) bool) {
+	for i := range s.Entries.Len() {
+		if place := s.Entries.list[i]; !yield(place.at, place.total) {
+			return
+		}
+	}
+}
+
 // OtherPlaces returns a state with so many places whose names are not known, which lapse at end.
 func OtherPlaces(n, end int64) State { return State{At: end, Part: n} }
 

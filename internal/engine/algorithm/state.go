@@ -189,7 +189,11 @@ func (s *State) ResetSince(e *Event) bool {
 }
 
 // Charges yields the time and the cost of each charge that a Log or a Window holds, oldest first.
+// For an InFlight it yields the end of each lease, and the name of its place.
 func (s *State) Charges(r *Rule) iter.Seq2[int64, int64] {
+	if r.Kind == InFlight {
+		return s.places
+	}
 	if r.Kind != Window {
 		return s.Entries.All()
 	}
@@ -210,9 +214,12 @@ func (s *State) SetCharges(r *Rule, charges []int64) {
 		s.Entries = new(Entries)
 	}
 	for charge := range slices.Chunk(charges, 2) {
-		if r.Kind == Window {
+		switch r.Kind {
+		case Window:
 			s.AddToSlot(r.Period, charge[0], charge[1])
-		} else {
+		case InFlight:
+			s.Take(&Event{Now: charge[0], Place: uint64(charge[1])})
+		default:
 			s.Entries.Append(charge[0], charge[1])
 		}
 	}

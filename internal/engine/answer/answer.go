@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // An Answer is all that a caller is told of a decision.
@@ -122,6 +123,10 @@ func (a Answer) SetHeaders(h http.Header) {
 		set(ExposeHeaders, Expose(h[ExposeHeaders], expose))
 	}
 }
+
+// LongWait is the longest that a client is left to sleep through by itself. It is just over a
+// minute, so that every wait for a limit per minute is within it.
+const LongWait = 65 * time.Second
 
 // Seconds rounds up, so that waiting that long is always enough.
 func Seconds(milliseconds int64) int64 { return (milliseconds + 999) / 1000 }

@@ -75,7 +75,7 @@ func (s *Style) Limits(budget string, limits []policy.Limit) []Limit {
 			refusal:  s.body,
 		}
 		if s.body == "" {
-			out[i].refusal = quotaExceeded("The limit of "+l.String()+" is used up.", name)
+			out[i].refusal = quotaExceeded(l, name)
 		}
 		policies[i] = out[i].ietfName + ";q=" + strconv.Itoa(l.Count) + unit
 	}

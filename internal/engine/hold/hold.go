@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/engine/algorithm"
+	"github.com/weir/weir/internal/engine/line"
 	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/engine/store"
 	"github.com/weir/weir/internal/engine/stores"
@@ -22,11 +23,12 @@ import (
 const renewEvery = store.Lease / 4 * time.Millisecond
 
 // The groups of a Hold's queries. Its charges are made whatever is left, as they
-// do not need their own group. Only a ticket has items in the other two.
+// do not need their own group. Only a ticket has items in the others.
 const (
 	groupTicket = iota
 	groupCharges
 	groupRecord
+	groupReceipt
 
 	needsTicket = store.Groups(1) << groupTicket
 )
@@ -58,6 +60,10 @@ type charge struct {
 }
 
 func (c *charge) isPlace() bool { return c.group.Kind == policy.InFlight }
+
+func isReserve(g *plan.Group) bool {
+	return g.Budget.Settle != nil && g.Kind != policy.InFlight && !g.CountsUnsettled
+}
 
 // A Cost is what a request comes to in one settled budget, whether or not a limit counts it.
 type Cost struct {
@@ -109,8 +115,9 @@ func New(s *stores.Stores, q *store.Query) *Hold {
 	for i := range q.Items {
 		it := &q.Items[i]
 		g := plan.GroupOf(it)
-		settled := g.Budget.Settle != nil && g.Kind != policy.InFlight
-		if it.Needs&failed != 0 || !settled && (g.Kind == policy.PerPeriod || !it.Verdict.Charged) {
+		settled := isReserve(g)
+		givesBack := it.Verdict.Charged && (g.Kind != policy.PerPeriod || g.CountsUnsettled)
+		if it.Needs&failed != 0 || !settled && !givesBack {
 			continue
 		}
 		c := charge{group: g, key: slices.Clone(q.Key(it)), overflowed: it.Overflowed}
@@ -141,7 +148,7 @@ func ForAddedCost(s *stores.Stores, c *plan.Caller, to *plan.Target, overrides [
 	h := Empty(s, s.Local.Now())
 	for i, b := range slices.Concat(to.Budgets, to.Metered) {
 		key, ok := c.Key(b)
-		if b.Settle == nil || !ok {
+		if b.Settle == nil || !ok || b.IsFreeFor(c.Method) {
 			continue
 		}
 		if b.Metered {
@@ -279,6 +286,7 @@ func (h *Hold) Finish(ctx context.Context, how Ending) error {
 	leaveOutTurnedQuotas(q)
 
 	ctx = context.WithoutCancel(ctx)
+	defer h.wakeThoseWaiting()
 	if h.ticket != nil {
 		return h.finishTicket(ctx, q, how)
 	}
@@ -288,6 +296,15 @@ func (h *Hold) Finish(ctx context.Context, how Ending) error {
 	}
 	h.OnEnd(h.end(q, how))
 	return err
+}
+
+func (h *Hold) wakeThoseWaiting() {
+	if h.stores.Lines.Standing() == 0 {
+		return
+	}
+	for _, c := range h.charges {
+		h.stores.Lines.WakeFirst(line.Name{Budget: c.group.Budget.Name, Trial: c.group.Stored.Trial, Key: string(c.key)})
+	}
 }
 
 // settle works out the final cost.
@@ -308,7 +325,7 @@ func (c *Cost) settle(how Ending) {
 // correction returns what is left to charge or to refund, once the costs are final.
 func (h *Hold) correction(c *charge, how Ending) int64 {
 	switch cost := h.costIn(c.group.Budget); {
-	case c.isPlace():
+	case c.isPlace(), c.group.CountsUnsettled:
 		return -1
 	case cost != nil:
 		return cost.Final - c.amount

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"math/rand/v2"
@@ -28,6 +29,9 @@ import (
 // A ticket that carries the request's record has a second stub. Whoever gives that
 // back makes the record: the process that finishes the request, or else the one
 // that began it, when the ticket lapses or that process stops.
+//
+// A finish that gives a cost leaves a receipt for a minute, under a digest of the ticket
+// and that cost. So one that is sent again can be told from one whose cost is dropped.
 //
 // Nodes of different versions exchange tickets, so the JSON may only gain fields.
 type ticket struct {
@@ -69,6 +73,9 @@ const (
 	askEvery = 2 * time.Second
 )
 
+// ErrTicketGone means that a ticket's finish gave a cost, and that was not charged.
+var ErrTicketGone = errors.New("weir: the ticket has lapsed, has been finished already, or is from another store")
+
 var (
 	errBadTicket      = errors.New("weir: that is not a ticket")
 	errTooManyTickets = errors.New("weir: half a million tickets have not been finished, which is the most")
@@ -91,7 +98,7 @@ func (h *Hold) Ticket(ctx context.Context, record Record) (string, error) {
 	switch {
 	case h.finished || h.ticket != nil:
 		return "", nil
-	case h.stores.Local.Stats().Uncapped >= maxStubs:
+	case h.stores.Local.Held(h.stores.Tickets.Budget) >= maxStubs:
 		return "", errTooManyTickets
 	}
 	h.place = cmp.Or(h.place, rand.Uint64()) // it also tells this ticket from one that is otherwise alike
@@ -120,14 +127,14 @@ func (h *Hold) Ticket(ctx context.Context, record Record) (string, error) {
 func (h *Hold) ticketCharges() (all []ticketCharge) {
 	for _, c := range h.charges {
 		b := c.group.Stored
-		carried := ticketCharge{Budget: b.Name, Stored: b.StoredName(), Tier: b.Tier, Periods: periodsOf(b), Per: b.Per, Key: c.key, Overflowed: c.overflowed, Reserve: c.amount}
-		if !c.isPlace() {
+		carried := ticketCharge{Budget: c.group.Budget.Name, Stored: b.StoredName(), Tier: b.Tier, Periods: periodsOf(b), Per: b.Per, Key: c.key, Overflowed: c.overflowed, Reserve: c.amount}
+		if isReserve(c.group) {
 			carried.Reserve, carried.Uncharged = h.costIn(c.group.Budget).Reserve, c.amount == 0
 		}
 		all = append(all, carried)
 	}
 	for _, c := range h.costs {
-		if !slices.ContainsFunc(h.charges, func(other charge) bool { return other.group.Budget == c.Budget && !other.isPlace() }) {
+		if !slices.ContainsFunc(h.charges, func(other charge) bool { return other.group.Budget == c.Budget && isReserve(other.group) }) {
 			all = append(all, ticketCharge{Budget: c.Budget.Name, Per: c.Budget.Parts, Key: c.Key, Reserve: c.Reserve})
 		}
 	}
@@ -162,7 +169,7 @@ func periodsOf(b *store.Budget) (all []int64) {
 func Resume(s *stores.Stores, p *plan.Plan, text string) (*Hold, Record, error) {
 	t := new(ticket)
 	decoded, err := base64.RawURLEncoding.DecodeString(text)
-	if err != nil || json.Unmarshal(decoded, t) != nil || len(t.Charges) == 0 || len(t.Charges) > 2*3*plan.MaxBudgets {
+	if err != nil || json.Unmarshal(decoded, t) != nil || len(t.Charges) == 0 || len(t.Charges) > 2*4*plan.MaxBudgets {
 		return nil, Record{}, errBadTicket
 	}
 	t.digest = sha256.Sum256(decoded)
@@ -184,10 +191,10 @@ func Resume(s *stores.Stores, p *plan.Plan, text string) (*Hold, Record, error) 
 
 // resume adds one of a ticket's charges, as far as the policy still has it.
 func (h *Hold) resume(b *plan.Budget, c *ticketCharge) {
-	if b.Settle != nil && !strings.HasSuffix(c.Stored, store.PlacesSuffix) {
+	g := groupFor(b, c)
+	if b.Settle != nil && (g != nil && isReserve(g) || g == nil && !strings.HasSuffix(c.Stored, store.PlacesSuffix)) {
 		h.AddCost(b, c.Key, c.Reserve)
 	}
-	g := groupFor(b, c)
 	if g == nil {
 		return
 	}
@@ -229,13 +236,29 @@ func (h *Hold) finishTicket(ctx context.Context, q *store.Query, how Ending) err
 	if h.ticket.Line != nil {
 		h.addStub(q, h.ticket, groupRecord, -1)
 	}
+	hasCost := slices.ContainsFunc(h.costs, func(c Cost) bool { return c.Given })
+	if hasCost {
+		h.addReceipt(q)
+	}
 	err := h.stores.Decide(ctx, q)
+	if err == nil && hasCost && q.Failed()&needsTicket != 0 && q.Failed()&(1<<groupReceipt) == 0 {
+		return ErrTicketGone
+	}
 	if sent, inDoubt := errors.AsType[*store.Unanswered](err); inDoubt {
 		go h.awaitFinish(q, sent, how)
 	} else if err == nil {
 		h.endTicket(q, q.Failed(), how)
 	}
 	return err
+}
+
+// addReceipt adds an item that is charged with the finish, and so fails in any that repeats it.
+func (h *Hold) addReceipt(q *store.Query) {
+	name := h.ticket.digest[:]
+	for _, c := range h.costs {
+		name = binary.AppendVarint(slices.Clip(name), c.Final)
+	}
+	q.Add(store.AppendPrincipal(nil, "", string(name), netip.Addr{}), store.Item{Budget: h.stores.Tickets.Receipts, Cost: 1, Group: groupReceipt, Needs: needsTicket})
 }
 
 // endTicket reports a finish in which those groups have failed.

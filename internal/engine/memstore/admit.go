@@ -121,7 +121,7 @@ func (s *Store) reserve(q *store.Query) (blocked *store.Item, needed int64) {
 
 func (s *Store) reserveOne(it *store.Item) bool {
 	if limitsOf(it).account.uncapped {
-		s.uncapped.Add(1)
+		s.take(limitsOf(it).account)
 		return true
 	}
 	for {
@@ -136,12 +136,22 @@ func (s *Store) reserveOne(it *store.Item) bool {
 	}
 }
 
+// take counts an entry, whether or not there is room.
+func (s *Store) take(a *account) {
+	a.held.Add(1)
+	if a.uncapped {
+		s.uncapped.Add(1)
+		return
+	}
+	s.principals.Add(1)
+}
+
 func (s *Store) release(a *account) {
+	a.held.Add(-1)
 	if a.uncapped {
 		s.uncapped.Add(-1)
 		return
 	}
-	a.held.Add(-1)
 	s.principals.Add(-1)
 }
 
@@ -174,3 +184,11 @@ func (s *Store) removeLocked(sh *shard, slot int) {
 }
 
 func (s *Store) limitsLastUsed(all cells) *limits { return s.catalog.mark(all.at(0).mark()).limits }
+
+// Held returns how many keys a budget has.
+func (s *Store) Held(b *store.Budget) int64 {
+	if l, used := b.Cache.Load().(*limits); used {
+		return l.account.held.Load()
+	}
+	return 0
+}

@@ -37,7 +37,7 @@ type limits struct {
 	rules   []algorithm.Rule
 	marks   [algorithm.MaxRules]uint32
 	inline  bool // all of its state fits in an entry
-	lasting bool // it has a period of an hour or more
+	lasting bool // it has a period of an hour or more, or has the stubs of tickets
 }
 
 // limitsOf is for an item that [Store.open] has seen.
@@ -131,7 +131,7 @@ func (s *Store) limitsNamed(accountName string, uncapped bool, tier string, rule
 	l := &limits{account: c.accounts[accountName], tier: tier, rules: slices.Clone(name.rules[:len(rules)])}
 	l.inline = len(rules) <= maxInline && rules[0].Kind != algorithm.Log && rules[0].Kind != algorithm.InFlight
 	for i, r := range l.rules {
-		l.lasting = l.lasting || r.Period >= algorithm.Hour
+		l.lasting = l.lasting || r.Period >= algorithm.Hour || uncapped && r.Kind == algorithm.InFlight
 		l.marks[i] = c.markIDLocked(mark{r, l})
 	}
 	c.limits[name] = l

@@ -235,14 +235,14 @@ func (s *Store) Now() int64 { return s.clock.Now() }
 
 // Stats are a Store's size and what its caps have cost.
 type Stats struct {
-	Principals, Uncapped, LogEntries               int64
+	Principals, LogEntries                         int64
 	Forgotten, QuotasForgotten, Overflowed, Merged int64
 }
 
 // Stats returns the Store's Stats.
 func (s *Store) Stats() Stats {
 	return Stats{
-		Principals: s.principals.Load(), Uncapped: s.uncapped.Load(), LogEntries: s.logEntries.Load(),
+		Principals: s.principals.Load(), LogEntries: s.logEntries.Load(),
 		Forgotten: s.tally.forgotten.Load(), QuotasForgotten: s.tally.quotasForgotten.Load(),
 		Overflowed: s.tally.overflowed.Load(), Merged: s.merged.Load(),
 	}

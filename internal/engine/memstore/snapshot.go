@@ -8,7 +8,7 @@ import (
 )
 
 // A Snapshot is some of a Store's entries, in a form that outlasts the process.
-// Places in flight are never in one. It is stored, so it may only gain fields.
+// Of places in flight it has only the stubs of tickets. It is stored, so it may only gain fields.
 type Snapshot struct {
 	Secret [2]uint64
 	// Count is how many entries have cells, and MostCells the most that any has.
@@ -29,26 +29,31 @@ type SavedMark struct {
 	Account, Tier string
 	Rule          SavedRule
 	Limits        []SavedRule
+	Uncapped      bool
 }
 
 // A SavedRule is an [algorithm.Rule] without its zone, on which no state depends.
 type SavedRule struct {
 	Kind                    algorithm.Kind
 	Count, Capacity, Period int64
-	// Slotted marks a Window, which is saved as a Log with a charge for each slot.
-	Slotted bool
+	// Slotted marks a Window, and Places an InFlight. Each is saved as a Log, with a charge for
+	// each slot or place.
+	Slotted, Places bool
 }
 
 func savedRule(r algorithm.Rule) SavedRule {
-	if r.Kind == algorithm.Window {
-		return SavedRule{algorithm.Log, r.Count, r.Capacity, r.Period, true}
+	saved := SavedRule{r.Kind, r.Count, r.Capacity, r.Period, r.Kind == algorithm.Window, r.Kind == algorithm.InFlight}
+	if saved.Slotted || saved.Places {
+		saved.Kind = algorithm.Log
 	}
-	return SavedRule{r.Kind, r.Count, r.Capacity, r.Period, false}
+	return saved
 }
 
 func (r SavedRule) rule() algorithm.Rule {
 	if r.Slotted {
 		r.Kind = algorithm.Window
+	} else if r.Places {
+		r.Kind = algorithm.InFlight
 	}
 	return algorithm.Rule{Kind: r.Kind, Count: r.Count, Capacity: r.Capacity, Period: r.Period}
 }
@@ -114,7 +119,7 @@ func (s *Store) appendEntry(out *Snapshot, indexes map[uint32]int64, sh *shard, 
 		m := s.catalog.mark(c.mark())
 		index, known := indexes[c.mark()]
 		if !known {
-			saved := SavedMark{Account: m.limits.account.name, Tier: m.limits.tier, Rule: savedRule(m.rule)}
+			saved := SavedMark{Account: m.limits.account.name, Tier: m.limits.tier, Rule: savedRule(m.rule), Uncapped: m.limits.account.uncapped}
 			for _, r := range m.limits.rules {
 				saved.Limits = append(saved.Limits, savedRule(r))
 			}
@@ -178,7 +183,7 @@ func (s *Store) restoreMarks(saved []SavedMark) (ids []uint32, err error) {
 		for _, r := range m.Limits {
 			rules = append(rules, r.rule())
 		}
-		l, err := s.limitsNamed(m.Account, false, m.Tier, rules)
+		l, err := s.limitsNamed(m.Account, m.Uncapped, m.Tier, rules)
 		if err != nil {
 			return nil, err
 		}
@@ -209,9 +214,9 @@ func (s *Store) restoreEntry(sh *shard, k key, marks []uint32, count int64, numb
 		}
 		if i == 0 {
 			sh.widen(int(count))
-			if all.e = sh.add(k); k != m.limits.account.overflowKey() {
-				s.principals.Add(1)
-				m.limits.account.held.Add(1)
+			all.e = sh.add(k)
+			if k != m.limits.account.overflowKey() {
+				s.take(m.limits.account)
 			}
 		}
 		if i == all.len() {
@@ -220,7 +225,9 @@ func (s *Store) restoreEntry(sh *shard, k key, marks []uint32, count int64, numb
 		}
 		st.SetCharges(&m.rule, charges)
 		sh.saveCell(k, &all, i, &st, m.rule.Kind, id)
-		s.logEntries.Add(int64(st.Entries.Len()))
+		if m.rule.Kind == algorithm.Log {
+			s.logEntries.Add(int64(st.Entries.Len()))
+		}
 	}
 	return numbers, nil
 }

@@ -1,9 +1,12 @@
 package plan
 
 import (
+	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/weir/weir/internal/engine/answer"
+	"github.com/weir/weir/internal/engine/line"
 	"github.com/weir/weir/internal/engine/store"
 	"github.com/weir/weir/policy"
 )
@@ -16,8 +19,6 @@ type Budget struct {
 	Parts store.Parts
 	// Groups has every group of limits that was compiled for it.
 	Groups []*Group
-	// Sources are its Settle's From.
-	Sources []Source
 
 	needsFinish  bool
 	key          keyShape
@@ -25,7 +26,9 @@ type Budget struct {
 	tiers        map[string]*TierLimits
 	quickestTier string
 	mixtures     mixtures
-	style        *answer.Style
+	// These are nil unless it is settled.
+	unsettled, unsettledInTrial *Group
+	style                       *answer.Style
 }
 
 // TierLimits are what the requests of one tier face.
@@ -42,10 +45,23 @@ type Group struct {
 	Kind   policy.LimitKind
 	// CountsRequests is false for places in flight and for a settled budget.
 	CountsRequests bool
+	// CountsUnsettled is set for a group that is no limit. It counts the requests that hold a reserve.
+	CountsUnsettled bool
 }
 
 // GroupOf returns the Group that an item was made for.
 func GroupOf(it *store.Item) *Group { return it.Budget.Owner.(*Group) }
+
+// LineOf returns the line in which requests wait for an item to pass.
+func LineOf(q *store.Query, it *store.Item) line.Name {
+	return line.Name{Budget: GroupOf(it).Budget.Name, Trial: it.Budget.Trial, Key: string(q.Key(it))}
+}
+
+// IsFreeFor reports whether b leaves out a request with that method, which is empty if it is not known.
+// A language model works only for a POST, and a GET of a stored answer repeats its tokens.
+func (b *Budget) IsFreeFor(method string) bool {
+	return b.ReadsTokens && method != "" && !strings.EqualFold(method, http.MethodPost)
+}
 
 // Reserve returns what a request of that cost is charged up front.
 func (b *Budget) Reserve(cost int) int {

@@ -16,9 +16,9 @@ type Caller struct {
 	Address   netip.Addr
 
 	// Route is the index of the one that Path matched, or -1.
-	Route             int
-	Host, Path, Query string
-	Header            http.Header
+	Route                     int
+	Method, Host, Path, Query string
+	Header                    http.Header
 }
 
 // Principal gives one spelling to all the ways of naming a principal.

@@ -19,6 +19,9 @@ const (
 	// take all of a query's groups.
 	MaxBudgets  = 16
 	maxKeyParts = 8
+	maxWait     = 5 * time.Minute
+	// unsettledFor is how long a reserve can count as unsettled, which is as long as a ticket lasts.
+	unsettledFor = 10 * time.Minute
 )
 
 // The built-in categories are those of the routes that weir serves itself. They
@@ -50,7 +53,7 @@ func (c *compiler) compileBudgets() {
 		in := p.Categories[name]
 		c.addBudget(field{"categories", name}, name, policy.CategoryBudget, policy.Budget{
 			Limit: in.Limit, Tiers: in.Tiers, Trial: in.Trial, Mode: in.Mode, Algorithm: in.Algorithm, Pinned: in.Pinned,
-			Metered: in.Metered, OnStoreFailure: in.OnStoreFailure, Categories: []string{name},
+			Wait: in.Wait, Metered: in.Metered, OnStoreFailure: in.OnStoreFailure, Categories: []string{name},
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Budgets)) {
@@ -119,10 +122,26 @@ func (c *compiler) budget(f field, name string, kind policy.BudgetKind, in polic
 		b.Trials[tier] = b.tiers[tier].Trial.List()
 	}
 	b.quickestTier = b.findQuickestTier()
+	if b.Wait < 0 || b.Wait > maxWait {
+		c.fail(f.in("wait"), "%v is not a wait that callers would sit through: use up to 5m", b.Wait)
+	}
 	if b.Settle != nil {
 		c.checkSettle(f.in("settle"), b)
+		b.unsettled, b.unsettledInTrial = b.addUnsettled(false), b.addUnsettled(true)
 	}
 	return b
+}
+
+// addUnsettled adds a group that counts a key's requests while they hold a reserve.
+func (b *Budget) addUnsettled(trial bool) *Group {
+	if trial && len(b.Trials) == 0 {
+		return nil
+	}
+	g := &Group{Budget: b, Kind: policy.PerPeriod, CountsUnsettled: true}
+	rule := algorithm.Rule{Kind: algorithm.Window, Count: algorithm.MaxCount, Capacity: algorithm.MaxCount, Period: unsettledFor.Milliseconds()}
+	g.Stored = &store.Budget{Name: b.Name + "/unsettled", Trial: trial, Per: b.Parts, Common: b.Parts, Refunds: true, Owner: g, Rules: []algorithm.Rule{rule}}
+	b.Groups = append(b.Groups, g)
+	return g
 }
 
 func (c *compiler) checkSettle(f field, b *Budget) {
@@ -139,9 +158,11 @@ func (c *compiler) checkSettle(f field, b *Budget) {
 	}
 	for i, text := range s.From {
 		source, err := ParseSource(text)
-		b.Sources = append(b.Sources, source)
+		b.ReadsTokens = b.ReadsTokens || source.LLM
 		if err != nil {
 			c.fail(f.in("from", strconv.Itoa(i)), "%w", err)
+		} else if source.LLM && len(s.From) > 1 {
+			c.fail(f.in("from", strconv.Itoa(i)), "llm reads all of an answer's tokens, so it cannot go with other sources: remove it, or them")
 		} else if slices.Contains(s.From[:i], text) {
 			c.fail(f.in("from", strconv.Itoa(i)), "%s is listed twice, and would count twice: keep one", text)
 		}

@@ -62,6 +62,8 @@ type Target struct {
 	IdentityRequired bool
 	// NeedsFinish is set if one of the budgets is settled, or has a limit in flight.
 	NeedsFinish bool
+	// Waits is set if one of them lets a request wait.
+	Waits bool
 
 	// In a query, the limits of budget i are group i, and its trial is group
 	// MaxBudgets+i. These are the groups of the limits in each mode.
@@ -72,6 +74,7 @@ func newTarget(budgets ...*Budget) *Target {
 	to := &Target{Budgets: budgets, Cost: 1, Route: -1}
 	for i, b := range budgets {
 		to.NeedsFinish = to.NeedsFinish || b.needsFinish
+		to.Waits = to.Waits || b.Wait > 0 || b.WaitsForReserves()
 		if b.Enforced {
 			to.Enforced |= 1 << i
 		} else {

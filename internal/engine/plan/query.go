@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/store"
 	"github.com/weir/weir/policy"
@@ -40,7 +42,7 @@ func (c *Caller) Items(items []store.Item, keys []byte, to *Target, overrides []
 		if ask.EnforcedOnly {
 			limits.Trial = nil
 		}
-		if ask.EnforcedOnly && !b.Enforced || limits.Live == nil && limits.Trial == nil {
+		if ask.EnforcedOnly && !b.Enforced || limits.Live == nil && limits.Trial == nil || b.IsFreeFor(c.Method) {
 			continue
 		}
 		longer, status := c.appendKey(keys, b)
@@ -59,6 +61,9 @@ func (c *Caller) Items(items []store.Item, keys []byte, to *Target, overrides []
 		if !b.Enforced {
 			needs |= to.Shadow
 		}
+		if b.Settle != nil && b.Reserve(ask.Cost) > 0 {
+			limits = TierLimits{limits.Live.with(b.unsettled), limits.Trial.with(b.unsettledInTrial)}
+		}
 		for _, g := range limits.Live {
 			items = to.appendItem(items, g, key, ask, i, needs)
 		}
@@ -67,6 +72,14 @@ func (c *Caller) Items(items []store.Item, keys []byte, to *Target, overrides []
 		}
 	}
 	return items, keys, missed
+}
+
+// with adds the count of unsettled requests to a set, unless that takes no reserve.
+func (s LimitSet) with(unsettled *Group) LimitSet {
+	if len(s) == 0 || s[0].Kind == policy.InFlight {
+		return s
+	}
+	return append(slices.Clip(s), unsettled)
 }
 
 func (to *Target) appendItem(items []store.Item, g *Group, key store.Span, ask Ask, group int, needs store.Groups) []store.Item {
@@ -85,6 +98,9 @@ func (to *Target) appendItem(items []store.Item, g *Group, key store.Span, ask A
 	it.Budget, it.Key = g.Stored, key
 	it.Group, it.Needs = uint8(group), needs
 	it.Cost, it.Peek = int64(max(cost, 1)), cost == 0 // with a reserve of 0 there still has to be something left
+	if g.CountsUnsettled {
+		it.Cost, it.Peek = 1, !ask.Begun
+	}
 	switch b := g.Budget; {
 	case b.OnStoreFailure == policy.FailLocal:
 	case b.OnStoreFailure == policy.FailRefuse && b.Enforced && !g.Stored.Trial:
@@ -108,8 +124,8 @@ type Verdicts struct {
 func (v *Verdicts) Add(to *Target, items []store.Item) {
 	for i := range items {
 		it := &items[i]
-		if it.Verdict.Result == 0 {
-			continue // it passed unjudged
+		if it.Verdict.Result == 0 || GroupOf(it).CountsUnsettled {
+			continue // it passed unjudged, or is no limit
 		}
 		group := store.Groups(1) << it.Group
 		v.Checked |= group

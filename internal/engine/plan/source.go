@@ -14,8 +14,10 @@ const (
 	MaxSourceName  = 128 // bytes in one
 )
 
-// A Source is where an answer has a request's real cost: a header, or else a path into JSON.
+// A Source is where an answer has a request's real cost: a header, a path into JSON, or
+// wherever a language model has its tokens.
 type Source struct {
+	LLM    bool
 	Header string
 	// Path has the name of a member, or the index in an array, for each level.
 	Path []string
@@ -23,9 +25,13 @@ type Source struct {
 
 var sourceHeaderSyntax = regexp.MustCompile(`^[A-Za-z0-9_.-]+$`)
 
-// ParseSource reads "header.NAME" or "json.PATH". An index is written a.0 or a[0].
+// ParseSource reads "llm", "header.NAME" or "json.PATH". An index is written a.0 or a[0].
 func ParseSource(text string) (Source, error) {
 	switch kind, rest, _ := strings.Cut(strings.TrimSpace(text), "."); strings.ToLower(kind) {
+	case "llm":
+		if rest == "" {
+			return Source{LLM: true}, nil
+		}
 	case "header":
 		if !sourceHeaderSyntax.MatchString(rest) {
 			return Source{}, fmt.Errorf("%.80q names no header: write one such as header.X-Cost", text)
@@ -40,5 +46,5 @@ func ParseSource(text string) (Source, error) {
 		}
 		return Source{Path: path}, nil
 	}
-	return Source{}, fmt.Errorf("%.80q is not a place in an answer: write header.NAME or json.PATH, as in json.usage.total_tokens", text)
+	return Source{}, fmt.Errorf("%.80q is not a place in an answer: write llm for a language model's tokens, or header.NAME or json.PATH, as in json.meta.cost", text)
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir/internal/engine/line"
 	"github.com/weir/weir/internal/engine/memstore"
 	"github.com/weir/weir/internal/engine/store"
 )
@@ -23,6 +24,8 @@ type Options struct {
 	Principals, LogEntries int
 	// Now replaces the clock of this process.
 	Now func() time.Time
+	// Simulation replaces it too, and lets requests wait on it.
+	Simulation *line.Simulation
 	// OnAsk is told how long the shared store took over each decision, and of its failure.
 	OnAsk func(took time.Duration, err error)
 }
@@ -45,10 +48,13 @@ type Stores struct {
 	Clock *memstore.Clock
 	// Tickets are the requests that this process has handed over.
 	Tickets Tickets
+	// Lines have those that wait.
+	Lines line.Room
 
 	shared  store.Shared // nil on one node
 	onAsk   func(time.Duration, error)
 	backlog backlog
+	canWait bool
 }
 
 // Open returns the Stores of a source. With none, they are in memory alone.
@@ -62,19 +68,27 @@ func Open(source Source, opts Options) *Stores {
 func (s *Stores) open(Options) *Stores { return s }
 
 func (r Remote) open(opts Options) *Stores {
+	canWait := opts.Now == nil
+	if simulation := opts.Simulation; simulation != nil {
+		opts.Now, canWait = func() time.Time { return time.UnixMilli(simulation.Now) }, true
+	}
 	memory := memstore.Options{Principals: opts.Principals, LogEntries: opts.LogEntries, Clock: memstore.NewClock(opts.Now)}
-	s := &Stores{Edge: memstore.New(memory), Clock: memory.Clock, shared: r.shared, onAsk: opts.OnAsk}
+	s := &Stores{Edge: memstore.New(memory), Clock: memory.Clock, shared: r.shared, onAsk: opts.OnAsk, canWait: canWait}
+	s.Lines.Simulation = opts.Simulation
 	if r.shared != nil {
 		memory.Clock = memstore.NewClock(opts.Now)
 		s.backlog.debts = map[account]*debt{}
 	}
 	s.Local = memstore.New(memory)
-	s.Tickets.Budget = newStubBudget()
+	s.Tickets.Budget, s.Tickets.Receipts = newStubBudget(), newReceiptBudget()
 	return s
 }
 
 // Shared reports whether there is a shared store.
 func (s *Stores) Shared() bool { return s.shared != nil }
+
+// CanWait reports whether time passes for a request that waits, as it does not on a clock that is merely read.
+func (s *Stores) CanWait() bool { return s.canWait }
 
 // Slotted is as in [store.Shared].
 func (s *Stores) Slotted() bool { return s.shared != nil && s.shared.Slotted() }

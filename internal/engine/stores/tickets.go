@@ -13,8 +13,8 @@ const maxAwaited = 100_000
 
 // Tickets is what a process keeps of the requests that it has handed over: see package hold.
 type Tickets struct {
-	// Budget has their stubs, under a name that no policy can use.
-	Budget *store.Budget
+	// Budget has their stubs, and Receipts their finishes, under names that no policy can use.
+	Budget, Receipts *store.Budget
 
 	mu      sync.Mutex
 	awaited map[uint64]awaited
@@ -28,6 +28,11 @@ type awaited struct {
 func newStubBudget() *store.Budget {
 	rule := algorithm.Rule{Kind: algorithm.InFlight, Count: algorithm.MaxInFlight, Capacity: algorithm.MaxInFlight, Period: 1000}
 	return &store.Budget{Name: "/ticket", Per: store.Principal, NoMirror: true, Uncapped: true, Rules: []algorithm.Rule{rule}}
+}
+
+func newReceiptBudget() *store.Budget {
+	rule := algorithm.Rule{Kind: algorithm.Fixed, Count: 1, Capacity: 1, Period: time.Minute.Milliseconds()}
+	return &store.Budget{Name: "/receipt", Per: store.Principal, NoMirror: true, Uncapped: true, Rules: []algorithm.Rule{rule}}
 }
 
 // Await calls giveUp after a wait, or at GiveUpAll, unless the ticket is forgotten first.

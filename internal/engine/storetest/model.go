@@ -1,6 +1,7 @@
 package storetest
 
 import (
+	"math"
 	"math/big"
 	"slices"
 	"sort"
@@ -84,6 +85,9 @@ func (m *Model) Verdict(b *store.Budget, key string, cost int64, e algorithm.Eve
 			return r.Kind == algorithm.InFlight && cost < 0 && !of(r).places(now)[e.Place]
 		}):
 		v.Result = algorithm.Wait
+		for _, r := range b.Rules {
+			v.Debt = max(v.Debt, int32(min(max(of(r).used(r, now)-r.Capacity, 0), math.MaxInt32)))
+		}
 	}
 	if m.ledgers == nil {
 		m.ledgers = map[account]ledger{}

@@ -40,6 +40,7 @@ type question struct {
 	Origin      string            `json:"origin"`
 	Preflight   bool              `json:"preflight"`
 	Begin       bool              `json:"begin"`
+	Wait        bool              `json:"wait"`
 	Peek        bool              `json:"peek"`
 }
 
@@ -51,6 +52,7 @@ type reply struct {
 	Budget     string            `json:"budget,omitempty"`
 	Remaining  *int              `json:"remaining"` // null when no limit applies
 	RetryAfter int64             `json:"retry_after"`
+	Waited     float64           `json:"waited,omitempty"` // seconds
 	Status     int               `json:"status"`
 	Headers    map[string]string `json:"headers"`
 	Body       string            `json:"body"`
@@ -76,15 +78,15 @@ func (c call) decide(w http.ResponseWriter, r *http.Request) {
 	var out reply
 	switch ctx, none := r.Context(), (http.Header{}); {
 	case q.Peek:
-		out = newReply(c.node.Peek(ctx, c.snapshot, req, c.peer, none), policy.CORS, q.Origin)
+		out = newReply(c.node.Peek(ctx, c.snapshot, req, c.peer, none), policy.CORS, q.Origin, req.Header)
 	case q.Begin:
 		c.node.Serve(ctx, c.snapshot, req, c.peer, none, func(d weir.Decision, pending *weir.Pending) int {
-			out = newReply(d, policy.CORS, q.Origin)
+			out = newReply(d, policy.CORS, q.Origin, req.Header)
 			out.Ticket = c.ticket(ctx, pending)
 			return 0
 		})
 	default:
-		out = newReply(c.node.Decide(ctx, c.snapshot, req, c.peer, none), policy.CORS, q.Origin)
+		out = newReply(c.node.Decide(ctx, c.snapshot, req, c.peer, none), policy.CORS, q.Origin, req.Header)
 	}
 	jsonbody.Write(w, http.StatusOK, out)
 }
@@ -104,14 +106,14 @@ func (c call) ticket(ctx context.Context, pending *weir.Pending) string {
 func (q *question) request(p *weir.Policy) (weir.Request, error) {
 	req := weir.Request{
 		Person: q.Person, Application: q.Application, Tier: q.Tier, Category: q.Category,
-		Method: strings.ToUpper(q.Method), Host: q.Host, Path: inbound.PathOf(q.Path), Query: inbound.QueryOf(q.Path), Preflight: q.Preflight,
+		Method: strings.ToUpper(q.Method), Host: q.Host, Path: inbound.PathOf(q.Path), Query: inbound.QueryOf(q.Path), Preflight: q.Preflight, Wait: q.Wait,
 	}
 	if _, ok := p.Categories["default"]; (ok || len(p.Budgets) > 0) && q.Category == "" && q.Method == "" && q.Path == "" {
 		req.Category = "default"
 	}
 	_, known := p.Categories[q.Category]
 	described := *q
-	switch described.Begin, described.Peek = false, false; {
+	switch described.Begin, described.Peek, described.Wait = false, false, false; {
 	case q.Begin && q.Peek:
 		return req, errors.New("a peek begins nothing: give begin or peek")
 	case reflect.ValueOf(described).IsZero():
@@ -150,11 +152,12 @@ func (q *question) request(p *weir.Policy) (weir.Request, error) {
 	return req, nil
 }
 
-func newReply(d weir.Decision, cors weir.CORS, origin string) reply {
+func newReply(d weir.Decision, cors weir.CORS, origin string, asked http.Header) reply {
 	out := reply{
 		Allowed: d.Allowed, Outcome: d.Outcome, By: d.By, Budget: d.Budget, Status: d.Status(), Body: d.Body(),
 		RetryAfter: int64((d.RetryAfter + time.Second - 1) / time.Second),
-		Headers:    maps.Collect(respond.Relayed(&d, cors, origin)),
+		Waited:     float64(d.Waited.Milliseconds()) / 1000,
+		Headers:    maps.Collect(respond.Relayed(&d, cors, origin, asked)),
 	}
 	if wait, err := time.ParseDuration(out.Headers["Retry-After"] + "s"); err == nil {
 		out.RetryAfter = int64(wait / time.Second) // a 503 has a wait but no limit

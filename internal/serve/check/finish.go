@@ -1,8 +1,10 @@
 package check
 
 import (
+	"errors"
 	"net/http"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/wire/jsonbody"
 )
@@ -37,7 +39,12 @@ func (c call) finish(w http.ResponseWriter, r *http.Request) {
 	default:
 		pending.SetCost(*body.Cost)
 	}
-	if pending.Finish(r.Context(), body.Status) != nil {
+	err = pending.Finish(r.Context(), body.Status)
+	if errors.Is(err, weir.ErrTicketGone) {
+		refuse(http.StatusGone, "the cost was not charged, because the ticket is over 10 minutes old, has been finished already, or is from a node that shares no store with this one")
+		return
+	}
+	if err != nil {
 		w.Header().Set("Retry-After", "1")
 		fail(w, r, http.StatusServiceUnavailable, "The store is unavailable. Sending this again is safe.")
 		return

@@ -71,7 +71,7 @@ func (s *Service) decideByPolicy(ctx context.Context, snapshot *node.Snapshot, c
 		Statuses:        slices.Repeat([]*rls.RateLimitResponse_DescriptorStatus{state}, len(call.GetDescriptors())),
 		DynamicMetadata: metadata(&d),
 	}
-	for name, value := range respond.Relayed(&d, policy.CORS, q.origin) {
+	for name, value := range respond.Relayed(&d, policy.CORS, q.origin, nil) {
 		res.ResponseHeadersToAdd = append(res.ResponseHeadersToAdd, &core.HeaderValue{Key: name, Value: value})
 	}
 	if !d.Allowed {

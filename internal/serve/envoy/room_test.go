@@ -19,7 +19,7 @@ func TestFloodOfDescriptorsLeavesThePolicyItsRoom(t *testing.T) {
 	if err := os.WriteFile(rules, []byte("domain: api\ndescriptors: [{key: user, rate_limit: {unit: year, requests_per_unit: 1}}]\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	policy, _ := config.FromLimit("1/hour", "")
+	policy, _ := config.FromLimit("1/hour", "", 0)
 	n, err := node.New(node.Options{Policy: policy, EnvoyConfig: rules, MaxPrincipals: 80})
 	if err != nil {
 		t.Fatal(err)

@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/serve/gateway/transport"
@@ -50,21 +51,56 @@ func (x *exchange) attachBody(out *transport.Request) (err error) {
 }
 
 func (x *exchange) readBody() ([]byte, error) {
-	// Setting a deadline fails only once the caller has gone.
-	caller, held := http.NewResponseController(x.w), make([]byte, x.r.ContentLength)
-	for rest := held; len(rest) > 0; {
-		_ = caller.SetReadDeadline(time.Now().Add(x.longestPause()))
-		stop := x.watchPause()
-		n, err := x.r.Body.Read(rest)
-		stop()
-		if rest = rest[n:]; errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, errStalled
-		} else if err != nil && len(rest) > 0 {
-			return nil, errUnreadable
-		}
+	held := make([]byte, x.r.ContentLength+1) // with room to read its end
+	n, err := io.ReadFull(pacedBody{x}, held)
+	if x.sent = int64(n); errors.Is(err, io.ErrUnexpectedEOF) {
+		return held[:n], nil
 	}
-	_ = caller.SetReadDeadline(time.Time{})
-	return held, nil
+	return nil, cmp.Or(err, errUnreadable)
+}
+
+// A pacedBody is a caller's that is read into memory. It must not stall, nor take more than the node has room for.
+type pacedBody struct{ x *exchange }
+
+func (b pacedBody) Read(p []byte) (int, error) {
+	x := b.x
+	// Setting a deadline fails only once the caller has gone.
+	caller := http.NewResponseController(x.w)
+	_ = caller.SetReadDeadline(time.Now().Add(x.longestPause()))
+	stop := x.watchPause()
+	n, err := x.r.Body.Read(p)
+	stop()
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return n, errStalled
+	case errors.Is(err, io.EOF):
+		_ = caller.SetReadDeadline(time.Time{})
+	case err != nil:
+		return n, errUnreadable
+	}
+	if !x.memory.take(int64(n)) {
+		x.w.Header().Set("Retry-After", "1")
+		return n, rejection{http.StatusServiceUnavailable, "Too many large requests are being passed on at once."}
+	}
+	return n, err
+}
+
+// A heldMemory is one request's part of what all of a node's bodies hold.
+type heldMemory struct {
+	all *atomic.Int64
+	own int64
+}
+
+// take reports whether there is room. A small body always has it, so large ones cannot stop those.
+func (m *heldMemory) take(bytes int64) bool {
+	m.own += bytes
+	return m.all.Add(bytes) <= maxPrompts || m.own <= heldBytes
+}
+
+func (m *heldMemory) release() {
+	if m.own > 0 {
+		m.all.Add(-m.own)
+	}
 }
 
 // A streamedBody is read as the upstream takes it. Each read of the caller has a
@@ -165,6 +201,16 @@ func (b *streamedBody) state() (unread, broken bool) {
 	defer b.mu.Unlock()
 	unread = !errors.Is(b.err, io.EOF)
 	return unread, unread && b.err != nil
+}
+
+// size returns how much has been read. b may be nil.
+func (b *streamedBody) size() int64 {
+	if b == nil {
+		return 0
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.read
 }
 
 // waits returns how long the caller has been waited for in all, and how much of

@@ -24,16 +24,20 @@ func (x *exchange) finishWith(res *http.Response) {
 	if sources := x.costSources(); len(sources) > 0 {
 		x.meter = meter.New(res, sources)
 	}
-	if res.StatusCode != http.StatusSwitchingProtocols { // whose body is the connection, which lasts as long as the handler
-		x.noteGRPCStatus(res.Header)
-		res.Body = &finishingBody{res.Body, x, res, res.ContentLength}
+	if res.StatusCode == http.StatusSwitchingProtocols {
+		return // its body is the connection, which lasts as long as the handler
+	}
+	x.noteGRPCStatus(res.Header)
+	res.Body = &finishingBody{res.Body, x, res, res.ContentLength}
+	if x.hidesUsage {
+		meter.HideUsage(res)
 	}
 }
 
 // noteGRPCStatus settles a gRPC call by its own status, since HTTP's is always 200.
 func (x *exchange) noteGRPCStatus(h http.Header) {
 	if status, ok := x.grpcStatus(h); ok {
-		x.status = status
+		x.setStatus(status)
 	}
 }
 
@@ -59,11 +63,19 @@ type finishingBody struct {
 
 func (b *finishingBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	b.x.meter.Write(p[:n])
-	if b.left -= int64(n); b.left == 0 || errors.Is(err, io.EOF) {
-		b.x.meter.End()
-		b.x.noteGRPCStatus(b.res.Trailer)
-		b.x.finish()
+	x := b.x
+	x.meter.Write(p[:n])
+	b.left -= int64(n)
+	switch {
+	case b.left == 0 || errors.Is(err, io.EOF):
+		// An upstream that has been told may end a stream early, and as if all were well.
+		if b.left == 0 || !x.lifeline.told() || !x.meter.IsStream() {
+			x.meter.End()
+		}
+		x.noteGRPCStatus(b.res.Trailer)
+		x.finish()
+	case x.meter.HasEnded():
+		x.finish()
 	}
 	return n, err
 }
@@ -96,24 +108,46 @@ func (x *exchange) finish() {
 func (x *exchange) setCosts() {
 	first := 0
 	for name, reserve := range x.pending.Reserves() {
-		sources := len(x.snapshot.CostSources[name])
-		if x.meter == nil || sources == 0 {
+		sources := x.snapshot.CostSources[name]
+		var certainty meter.Certainty
+		switch {
+		case len(sources) == 0:
 			continue
+		case sources[0].LLM:
+			certainty = x.setTokens(name, reserve)
+		default:
+			certainty = x.setSum(name, reserve, first, len(sources))
 		}
-		cost, certainty := x.meter.Sum(first, sources)
-		switch first += sources; certainty {
-		case meter.Exact:
-			x.pending.SetBudgetCost(name, cost)
-			continue
-		case meter.AtLeast:
-			x.pending.SetBudgetCost(name, max(cost, reserve))
-		}
-		if x.status < http.StatusBadRequest {
+		first += len(sources)
+		if certainty != meter.Exact && x.status < http.StatusBadRequest {
 			x.metrics.costsUnread.Inc()
 		}
-		if x.status < http.StatusMultipleChoices && certainty == meter.Absent && x.meter.Whole() {
-			x.node.Misconfigured(x.peer, "an answer lacks the number that a budget is settled from, so the request costs the reserve",
+		if certainty == meter.Absent && x.status < http.StatusMultipleChoices && x.meter.Whole() {
+			x.node.Misconfigured(x.peer, "an answer lacks the number that a budget is settled from, so the request costs at least the reserve",
 				"correct budgets."+name+".settle.from, or give that budget only the categories whose answers have the number")
 		}
 	}
+}
+
+func (x *exchange) setSum(budget string, reserve, first, sources int) meter.Certainty {
+	if x.meter == nil {
+		return meter.Absent
+	}
+	cost, certainty := x.meter.Sum(first, sources)
+	switch certainty {
+	case meter.Exact:
+		x.pending.SetBudgetCost(budget, cost)
+	case meter.AtLeast:
+		x.pending.SetBudgetCost(budget, max(cost, reserve))
+	}
+	return certainty
+}
+
+func (x *exchange) setTokens(budget string, reserve int) meter.Certainty {
+	tokens, certainty := x.meter.Tokens(max(x.sent, x.body.size()), int64(reserve))
+	if certainty != meter.Absent || x.status < http.StatusBadRequest { // an error that reports none is free
+		tokens.Model = meter.ModelOf(tokens.Model, x.r.URL.Path)
+		x.pending.SetTokens(budget, tokens)
+	}
+	return certainty
 }

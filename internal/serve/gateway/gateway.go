@@ -4,10 +4,12 @@ package gateway
 
 import (
 	"cmp"
+	"context"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -19,6 +21,7 @@ import (
 	"github.com/weir/weir/internal/serve/node"
 	"github.com/weir/weir/internal/wire/clientaddr"
 	"github.com/weir/weir/internal/wire/grpcstatus"
+	"github.com/weir/weir/internal/wire/hangup"
 	"github.com/weir/weir/internal/wire/inbound"
 	"github.com/weir/weir/internal/wire/respond"
 	"github.com/weir/weir/internal/wire/usage"
@@ -36,6 +39,8 @@ type Gateway struct {
 	resources    *resources
 	stallTimeout time.Duration
 	metrics      *metrics
+	// abandoned counts the requests that go on without their callers, and heldBytes the bodies in memory.
+	abandoned, heldBytes atomic.Int64
 
 	// Owners, if set before the first request, serves the verification routes.
 	Owners Owners
@@ -43,6 +48,8 @@ type Gateway struct {
 	UpstreamHost bool
 	// OnShadow, likewise, is told of each request to a resource in shadow.
 	OnShadow ShadowObserver
+	// CutOff, likewise, ends those that go on without their callers.
+	CutOff context.Context
 }
 
 // Owners serves the routes at which an application's owner asks for verification.
@@ -57,7 +64,7 @@ type Owners interface {
 // n's. A node has at most one Gateway.
 func New(n *node.Node, target config.Upstream, log *slog.Logger) *Gateway {
 	g := &Gateway{node: n, target: target, upstream: &upstream{failures: newFailures(n.Metrics(), log)}, resources: &resources{node: n, log: log}}
-	g.stallTimeout = stallTimeout
+	g.stallTimeout, g.CutOff = stallTimeout, context.Background()
 	g.metrics = newMetrics(n.Metrics())
 	n.Metrics().MustRegister(g.resources)
 	return g
@@ -68,32 +75,39 @@ func (g *Gateway) Close() { g.upstream.close() }
 
 // An exchange is one request and what is known of it so far.
 type exchange struct {
-	w        http.ResponseWriter
-	r        *http.Request
-	node     *node.Node
-	snapshot *node.Snapshot
-	peer     netip.Addr
-	path     string // as sent: what was matched, and what the upstream gets
-	decision weir.Decision
-	pending  *weir.Pending // nil if there is nothing to finish
-	status   int           // of the answer, once there is one
-	unserved bool          // the upstream never got it, or weir has answered in its place
-	meter    *meter.Meter  // nil unless the answer is read for a cost
-	metrics  *metrics
-	body     *streamedBody // nil unless the request's is streamed
-	begun    bool          // the answer's headers have been written
-	whole    bool          // and so has the rest of it
+	w          http.ResponseWriter
+	r          *http.Request
+	node       *node.Node
+	snapshot   *node.Snapshot
+	peer       netip.Addr
+	path       string // as sent: what was matched, and what the upstream gets
+	decision   weir.Decision
+	pending    *weir.Pending // nil if there is nothing to finish
+	status     int           // of the answer, once there is one
+	unserved   bool          // the upstream never got it, or weir has answered in its place
+	meter      *meter.Meter  // nil unless the answer is read for a cost
+	metrics    *metrics
+	body       *streamedBody // nil unless the request's is streamed
+	memory     heldMemory
+	sent       int64 // the bytes of a body that is not streamed
+	hidesUsage bool  // weir has asked for it, and the caller has not
+	begun      bool  // the answer's headers have been written
+	whole      bool  // and so has the rest of it
 
-	target       config.Upstream
-	ownHost      bool          // the upstream gets its own Host, and not the caller's
-	timeout      time.Duration // the upstream's; 0 for none
-	shadow       bool          // the timeout is only watched
-	stallTimeout time.Duration
-	passage      *passage // nil unless a resource's guards have let it in
+	target          config.Upstream
+	ownHost         bool        // the upstream gets its own Host, and not the caller's
+	upstreamHeaders http.Header // its headers_env, or nil
+	lifeline        *lifeline
+	timeout         time.Duration // the upstream's; 0 for none
+	shadow          bool          // the timeout is only watched
+	stallTimeout    time.Duration
+	passage         *passage // nil unless a resource's guards have let it in
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{w: w, r: r, node: g.node, snapshot: g.node.Snapshot(), peer: clientaddr.Peer(r.RemoteAddr), stallTimeout: g.stallTimeout, metrics: g.metrics}
+	x.memory.all = &g.heldBytes
+	defer x.memory.release()
 	defer x.endUpload() // last, as it may wait for the caller
 	req := inbound.Request(r, g.node.ClientAddress(x.snapshot, x.peer, r.Header))
 	x.path = cmp.Or(req.Path, "/")
@@ -141,6 +155,14 @@ func (g *Gateway) answer(x *exchange, req *weir.Request) {
 		x.problem(http.StatusBadRequest, "The method or the host is not valid.")
 	default:
 		g.guarded(x)
+	}
+}
+
+// setStatus notes the upstream's.
+func (x *exchange) setStatus(status int) {
+	x.status = status
+	if x.lifeline.told() {
+		x.status = hangup.StatusOnceTold(status)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -50,9 +51,18 @@ func (g *Gateway) guarded(x *exchange) {
 	settings, listed := x.snapshot.File.Resources[name]
 	x.target = cmp.Or(settings.Upstream, g.target)
 	x.ownHost = g.UpstreamHost || settings.UpstreamHost
-	if x.target.Host == "" {
+	x.upstreamHeaders = x.snapshot.UpstreamHeaders[name]
+	switch {
+	case x.target.Host == "":
 		x.problem(http.StatusNotFound, "There is no upstream for this request.")
 		return
+	case x.upstreamHeaders != nil && (strings.EqualFold(x.r.Method, http.MethodTrace) || strings.EqualFold(x.r.Method, "TRACK")):
+		x.problem(http.StatusNotImplemented, "TRACE is not supported.") // its answer would have the credential
+		return
+	}
+	if x.pending.AwaitsEnd() || settings.MaxInFlight > 0 {
+		x.lifeline = g.newLifeline(x.r.Context())
+		defer x.lifeline.end()
 	}
 	if !listed {
 		g.upstream.forward(x)

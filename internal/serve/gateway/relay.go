@@ -33,19 +33,22 @@ func (x *exchange) inform(status int, header http.Header) {
 
 // answered takes note of the upstream's answer.
 func (x *exchange) answered(res *http.Response) {
-	x.judge(res)
-	x.status = res.StatusCode
+	if !x.lifeline.told() { // or the answer says only that the upstream has stopped
+		x.judge(res)
+	}
+	x.setStatus(res.StatusCode)
 	if x.pending.AwaitsEnd() {
 		x.finishWith(res)
+	}
+	if x.lifeline != nil && res.ProtoMajor > 1 && x.meter == nil {
+		x.lifeline.cancelsToTell.Store(true)
 	}
 }
 
 // refusesByOwnLimit reports whether res is a 429 with rate limit headers, which
 // weir's would contradict.
 func refusesByOwnLimit(res *http.Response) bool {
-	return res.StatusCode == http.StatusTooManyRequests && slices.ContainsFunc(slices.Collect(maps.Keys(res.Header)), func(name string) bool {
-		return strings.Contains(name, "Ratelimit") || strings.Contains(name, "Rate-Limit")
-	})
+	return res.StatusCode == http.StatusTooManyRequests && slices.ContainsFunc(slices.Collect(maps.Keys(res.Header)), isRateLimitHeader)
 }
 
 // relay gives the caller the upstream's answer.
@@ -66,7 +69,11 @@ func (x *exchange) relay(res *http.Response) error {
 	}
 
 	h := x.w.Header()
-	if copyEndToEnd(h, res.Header); !refusesByOwnLimit(res) {
+	copyEndToEnd(h, res.Header)
+	if x.upstreamHeaders != nil || x.snapshot.ReadsTokens(x.decision.Category) {
+		hideAccount(h)
+	}
+	if !refusesByOwnLimit(res) {
 		x.decision.SetHeaders(h)
 	}
 	if h["Content-Type"] == nil {
@@ -81,6 +88,9 @@ func (x *exchange) relay(res *http.Response) error {
 	x.begun = true
 
 	if err := x.copyBody(res, buf, first, stream); err != nil {
+		if errors.Is(err, errCallerGone) {
+			x.lifeline.discard(res.Body)
+		}
 		return err
 	}
 	for name, values := range res.Trailer {
@@ -129,6 +139,9 @@ func (x *exchange) tunnel(res *http.Response, offered string) error {
 	}
 	x.answered(res)
 	x.finishIfServed()
+	if x.upstreamHeaders != nil {
+		hideAccount(res.Header)
+	}
 	x.decision.SetHeaders(res.Header)
 	x.endUpload()
 	conn, caller, err := http.NewResponseController(x.w).Hijack()

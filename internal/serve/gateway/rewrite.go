@@ -18,7 +18,11 @@ import (
 
 // outgoing returns the request that the upstream gets, but for its body.
 func (x *exchange) outgoing() *http.Request {
-	out := x.r.WithContext(x.r.Context())
+	ctx := x.r.Context()
+	if x.lifeline != nil {
+		ctx = x.lifeline.ctx
+	}
+	out := x.r.WithContext(ctx)
 	if x.ownHost {
 		out.Host = x.target.Host
 	}
@@ -45,6 +49,12 @@ func (x *exchange) outgoing() *http.Request {
 	x.setForwarded(out.Header)
 	x.forwardIdentity(out)
 	dropSession(out.Header)
+	x.lendCredentials(out.Header)
+	if x.snapshot.ReadsTokens(x.decision.Category) {
+		for _, name := range methodOverrides {
+			delete(out.Header, name)
+		}
+	}
 	if x.pending != nil && len(x.costSources()) > 0 {
 		meter.Restrict(out.Header)
 	}
@@ -59,9 +69,7 @@ func (x *exchange) forwardIdentity(out *http.Request) {
 		if header.name == "" {
 			continue
 		}
-		same := func(name string, _ []string) bool {
-			return strings.EqualFold(strings.ReplaceAll(name, "_", "-"), strings.ReplaceAll(header.name, "_", "-"))
-		}
+		same := func(name string, _ []string) bool { return sameHeader(name, header.name) }
 		if maps.DeleteFunc(out.Header, same); header.text != "" {
 			out.Header[header.name] = []string{headerText(header.text)}
 		}

@@ -39,7 +39,14 @@ func (u *upstream) close() {
 // forward sends x upstream and streams the answer back.
 func (u *upstream) forward(x *exchange) {
 	out := transport.Request{Request: x.outgoing(), Inform: x.inform}
-	if err := cmp.Or(x.attachBody(&out), x.r.Context().Err()); err != nil {
+	attach := x.attachBody
+	if x.isCompletion() {
+		attach = x.attachPrompt
+	}
+	if x.lifeline != nil {
+		out.Unwanted = x.lifeline.unwanted
+	}
+	if err := cmp.Or(attach(&out), x.r.Context().Err()); err != nil {
 		x.unserved = true
 		u.fail(x, err)
 		return
@@ -74,8 +81,11 @@ func (u *upstream) forward(x *exchange) {
 // fail ends an exchange that got no whole answer from the upstream. What the
 // caller brought about is not held against the upstream.
 func (u *upstream) fail(x *exchange, err error) {
+	rejected, isRejected := errors.AsType[rejection](err)
 	switch _, broken := x.body.state(); {
-	case errors.Is(err, errTimeout):
+	case isRejected:
+		x.problem(rejected.status, rejected.detail)
+	case errors.Is(err, errTimeout) && !x.lifeline.told():
 		x.passage.cutOff(err)
 		u.failures.mention(x.target, err)
 		x.problem(http.StatusGatewayTimeout, "The upstream did not answer in time.")

@@ -47,7 +47,7 @@ func (n *Node) Misconfigured(peer netip.Addr, message, fix string) {
 // it in. One that could not be decided is not Allowed, and its Decision renders the answer.
 func (n *Node) Serve(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header, serve func(weir.Decision, *weir.Pending) (status int)) {
 	began := time.Now()
-	_ = s.Limiter.Serve(n.lasting(ctx), n.identifying(ctx, s, req, peer, h), func(d weir.Decision, pending *weir.Pending) int {
+	_ = s.Limiter.Serve(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h), func(d weir.Decision, pending *weir.Pending) int {
 		n.decided(&req, &d, began)
 		return serve(d, pending)
 	}) // the decision says all that the error does
@@ -56,25 +56,25 @@ func (n *Node) Serve(ctx context.Context, s *Snapshot, req weir.Request, peer ne
 // Decide is Serve for a request whose end will not be seen.
 func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
 	began := time.Now()
-	d, _ := s.Limiter.Decide(n.lasting(ctx), n.identifying(ctx, s, req, peer, h)) // d says all that the error does
+	d, _ := s.Limiter.Decide(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h)) // d says all that the error does
 	n.decided(&req, &d, began)
 	return d
 }
 
 // Peek is Decide without the edge, the charge or the record.
 func (n *Node) Peek(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
-	d, _ := s.Limiter.Peek(n.lasting(ctx), n.identifying(ctx, s, req, peer, h)) // d says all that the error does
+	d, _ := s.Limiter.Peek(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h)) // d says all that the error does
 	return d
 }
 
 // AddCost charges req's cost to its settled budgets, and reports whether it has any.
 func (n *Node) AddCost(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) bool {
-	d, _ := s.Limiter.AddCost(n.lasting(ctx), n.identifying(ctx, s, req, peer, h)) // the store's failures are counted there
+	d, _ := s.Limiter.AddCost(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h)) // the store's failures are counted there
 	return d.Budget != ""
 }
 
 func (n *Node) decided(req *weir.Request, d *weir.Decision, began time.Time) {
-	n.TimeDecision(began)
+	n.TimeDecision(began.Add(d.Waited))
 	n.reporter.Decision(req, d)
 }
 
@@ -85,8 +85,9 @@ func (n *Node) TimeDecision(began time.Time) {
 
 // lasting returns the context in which to ask the store. A decision is seen through
 // even if its caller hangs up, since Redis may have charged it, and the wait is short.
-func (n *Node) lasting(ctx context.Context) context.Context {
-	if n.opts.Store == nil {
+// The Limiter sees to that for a request that may wait, and has to know when its caller leaves.
+func (n *Node) lasting(ctx context.Context, req *weir.Request) context.Context {
+	if n.opts.Store == nil || req.Wait {
 		return ctx
 	}
 	return context.WithoutCancel(ctx)

@@ -157,6 +157,7 @@ func (n *Node) reportStats(report reportFunc) {
 	report(counter, "weir_memory_overflowed_total", memory.Overflowed, "Decisions made on an overflow budget, for want of room.")
 	report(gauge, "weir_memory_log_entries", memory.LogEntries, "Entries of sliding logs held in memory.")
 	report(counter, "weir_memory_log_entries_merged_total", memory.LogEntriesMerged, "Charges to sliding logs that were made to last longer, for want of room.")
+	report(gauge, "weir_waiting", memory.Waiting, "Requests that are waiting for a limit, or in shadow would be.")
 	report(gauge, "weir_store_available", oneIf(shared.Available), "0 while Redis, or a master of its Cluster, is failing, and otherwise 1.")
 	report(counter, "weir_store_outages_total", shared.Outages, "Times that Redis became unavailable.")
 	report(counter, "weir_store_failures_total", shared.Failures, "Decisions that Redis did not make, and on_store_failure did.")

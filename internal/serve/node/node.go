@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"net/netip"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -107,6 +108,9 @@ func New(opts Options) (*Node, error) {
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
+	if opts.Getenv == nil {
+		opts.Getenv = os.Getenv
+	}
 	n := &Node{opts: opts, log: opts.Logger, reporter: reporter.New(opts.Logger)}
 	n.metrics = newMetrics(n)
 	n.stores = n.openStores()
@@ -143,10 +147,16 @@ func (n *Node) Limiter() *weir.Limiter { return n.Snapshot().Limiter }
 // Name tells this node from others.
 func (n *Node) Name() string { return n.opts.Name }
 
+// MakeLastRecords waits no longer for tickets to be finished, nor for what would be waiting in shadow.
+func (n *Node) MakeLastRecords() {
+	n.stores.Tickets.GiveUpAll()
+	n.stores.Lines.Stop()
+}
+
 // Close makes the last records, stops following the policy file, and flushes the decision
 // log, unless that stays blocked for flushTimeout. Call it once, after the last request.
 func (n *Node) Close() error {
-	n.stores.Tickets.GiveUpAll()
+	n.MakeLastRecords()
 	n.awaitBacklog()
 	n.stopWatching()
 	n.watcher.Wait()
@@ -192,6 +202,10 @@ func (n *Node) addLimiter(s *Snapshot) error {
 
 // install makes file the policy in force, or changes nothing.
 func (n *Node) install(file *config.File) error {
+	headers, err := upstreamHeaders(file, n.opts.Getenv)
+	if err != nil {
+		return err
+	}
 	var previous *identity.Resolver
 	if old := n.Snapshot(); old != nil {
 		previous = old.identity
@@ -207,6 +221,7 @@ func (n *Node) install(file *config.File) error {
 		return err
 	}
 	next := n.newSnapshot(file, resolver)
+	next.UpstreamHeaders = headers
 	if err := n.addLimiter(next); err != nil {
 		resolver.Close()
 		return err

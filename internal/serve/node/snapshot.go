@@ -2,12 +2,14 @@ package node
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"net/http"
 	"net/netip"
 	"slices"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -35,13 +37,18 @@ type Snapshot struct {
 	CostSources map[string][]plan.Source
 	// NeedFinish are the budgets that are settled or have a limit in flight.
 	NeedFinish []string
+	// Waiting are those that have a wait.
+	Waiting []string
+	// UpstreamHeaders are each resource's headers_env, with their values. They are secret.
+	UpstreamHeaders map[string]http.Header
 
-	node     *Node
-	observe  func(*weir.Record) // may be nil
-	identity *identity.Resolver
-	advisor  *clientaddr.Advisor
-	counters *decisionCounters
-	enforces bool
+	node          *Node
+	readingTokens []*weir.BudgetInfo
+	observe       func(*weir.Record) // may be nil
+	identity      *identity.Resolver
+	advisor       *clientaddr.Advisor
+	counters      *decisionCounters
+	enforces      bool
 }
 
 func (n *Node) newSnapshot(file *config.File, resolver *identity.Resolver) *Snapshot {
@@ -62,12 +69,43 @@ func (n *Node) newSnapshot(file *config.File, resolver *identity.Resolver) *Snap
 		if b.Mode != weir.Off && (b.Settle != nil || slices.ContainsFunc(all, func(l weir.Limit) bool { return l.Kind == weir.InFlight })) {
 			s.NeedFinish = append(s.NeedFinish, b.Name)
 		}
+		if b.ReadsTokens {
+			s.readingTokens = append(s.readingTokens, &b)
+		}
+		if b.Mode != weir.Off && b.Wait > 0 {
+			s.Waiting = append(s.Waiting, b.Name)
+		}
 		for i := 0; b.Settle != nil && i < len(b.Settle.From); i++ {
 			source, _ := plan.ParseSource(b.Settle.From[i]) // the engine has checked it
 			s.CostSources[b.Name] = append(s.CostSources[b.Name], source)
 		}
 	}
 	return s
+}
+
+// upstreamHeaders reads the variables that a policy's resources name. Its error shows no value.
+func upstreamHeaders(file *config.File, getenv func(string) string) (map[string]http.Header, error) {
+	all := map[string]http.Header{}
+	for resource, settings := range file.Resources {
+		for name, variable := range settings.HeadersEnv {
+			value := strings.TrimSpace(getenv(variable))
+			if value == "" || strings.ContainsFunc(value, unicode.IsControl) {
+				return nil, fmt.Errorf("resources.%s.headers_env.%s: the variable %s is empty, or is not one line of text", resource, name, variable)
+			}
+			if all[resource] == nil {
+				all[resource] = http.Header{}
+			}
+			all[resource].Set(name, value)
+		}
+	}
+	return all, nil
+}
+
+// ReadsTokens reports whether a category's requests go to a language model. It is empty for those that have none.
+func (s *Snapshot) ReadsTokens(category string) bool {
+	return slices.ContainsFunc(s.readingTokens, func(b *weir.BudgetInfo) bool {
+		return b.Categories == nil || slices.Contains(b.Categories, cmp.Or(category, plan.DefaultCategory))
+	})
 }
 
 func (s *Snapshot) valuesInUse() map[string]bool {

@@ -3,21 +3,20 @@ package calibrate
 import (
 	"cmp"
 	"math"
-	"net/http"
 	"slices"
 	"sort"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/traffic/replay"
+	"github.com/weir/weir/internal/traffic/trace"
 )
 
 // A runner puts stretches to some limits, through the real Limiter.
 type runner struct {
-	traffic *traffic
-	limiter *weir.Limiter
-	now     int64
-	ends    replay.Ends
+	traffic  *traffic
+	limiter  *weir.Limiter
+	timeline replay.Timeline
 }
 
 func (t *traffic) runner(limits []weir.Limit) *runner {
@@ -26,18 +25,18 @@ func (t *traffic) runner(limits []weir.Limit) *runner {
 		Policy:        weir.Policy{Algorithm: t.algorithm},
 		MaxPrincipals: 16, // one key, in each kind of limit
 		MaxLogEntries: maxCount,
-		Now:           func() time.Time { return time.UnixMilli(r.now) },
+		Simulation:    &r.timeline.Simulation,
 	}
 	if t.settle != nil {
 		// A reserve comes as each request's cost, since a policy's has to fit the limits and a
 		// candidate may be lower. Statuses have been applied to the costs, and are not given.
-		settle := &weir.Settle{KeepOn: []int{http.StatusOK}}
+		settle := &weir.Settle{KeepOn: t.settle.KeepOn}
 		if t.settle.Reserve != nil && *t.settle.Reserve == 0 {
 			settle.Reserve = t.settle.Reserve
 		}
-		opts.Policy.Budgets = map[string]weir.Budget{"settled": {Limit: join(limits), Settle: settle}}
+		opts.Policy.Budgets = map[string]weir.Budget{"settled": {Limit: join(limits), Settle: settle, Wait: t.wait}}
 	} else {
-		opts.Limit = join(limits)
+		opts.Policy.Categories = map[string]weir.Category{"default": {Limit: join(limits), Wait: t.wait}}
 	}
 	var err error
 	if r.limiter, err = weir.New(opts); err != nil {
@@ -49,25 +48,30 @@ func (t *traffic) runner(limits []weir.Limit) *runner {
 // run tells of each request that is refused, and by which limit, until refused returns false.
 func (r *runner) run(s *stretch, refused func(i int, by weir.Limit) bool) {
 	ctx := r.traffic.run.ctx
-	r.now = s.times[0] - 1 // which may be before the last stretch
+	r.timeline.Now = s.times[0] - 1 // which may be before the last stretch
 	_ = r.limiter.Reset(ctx, weir.Principal{})
-	for i, at := range s.times {
-		r.ends.FinishUpTo(ctx, at, 0, &r.now)
-		if r.now = at; s.asked(i) == 0 {
-			_, _ = r.limiter.AddCost(ctx, weir.Request{Cost: s.cost(i)}) // memory does not fail
-			continue
-		}
+	goOn := true
+	ask := func(i int) {
 		// The only error is a cost that can never fit, which is a refusal here.
-		d, pending, _ := r.limiter.Begin(ctx, weir.Request{Cost: s.asked(i)})
+		d, pending, _ := r.limiter.Begin(ctx, weir.Request{Cost: s.asked(i), Wait: true})
 		if pending.AwaitsEnd() {
 			pending.SetCost(s.cost(i))
-			r.ends.Add(pending, s.end(i), 0, 0, false)
+			r.timeline.Began(pending, &trace.Ending{Duration: time.Duration(s.end(i)-s.times[i]) * time.Millisecond})
 		}
-		if !d.Allowed && !refused(i, d.Limit) {
-			break
+		goOn = goOn && (d.Allowed || refused(i, d.Limit))
+	}
+	for i := 0; i < len(s.times) && goOn; i++ {
+		r.timeline.RunUpTo(ctx, s.times[i], 0)
+		switch request := i; {
+		case s.asked(i) == 0:
+			_, _ = r.limiter.AddCost(ctx, weir.Request{Cost: s.cost(i)}) // memory does not fail
+		case r.traffic.waits:
+			r.timeline.Go(func() { ask(request) })
+		default:
+			ask(i)
 		}
 	}
-	r.ends.FinishUpTo(ctx, math.MaxInt64, 0, &r.now)
+	r.timeline.RunUpTo(ctx, math.MaxInt64, 0)
 }
 
 func (t *traffic) periodOf(l weir.Limit) *period {

@@ -26,8 +26,10 @@ type traffic struct {
 	periods   []*period
 	algorithm weir.Algorithm
 	settle    *weir.Settle
-	finishes  bool  // it is settled, or has a limit in flight
-	pause     int64 // milliseconds of idleness that end a stretch
+	wait      time.Duration // the budget's
+	waits     bool          // for that, or for reserves
+	finishes  bool          // it is settled, or has a limit in flight
+	pause     int64         // milliseconds of idleness that end a stretch
 
 	arrived []spill.Block
 	last    int64
@@ -51,6 +53,7 @@ type header struct {
 
 func newTraffic(r *run, b *weir.BudgetInfo, limits []weir.Limit) traffic {
 	t := traffic{run: r, periods: periodsOf(limits), algorithm: b.Algorithm, settle: b.Settle, finishes: b.Settle != nil}
+	t.wait, t.waits = b.Wait, b.Wait > 0 || b.WaitsForReserves()
 	longest := time.Minute
 	for _, l := range limits {
 		longest, t.finishes = max(longest, l.Period), t.finishes || l.Kind == weir.InFlight
@@ -265,7 +268,7 @@ func (t *traffic) reach(p *period) time.Duration {
 // keepDoubtful leaves only the requests that a count may refuse, and those that count
 // against them. The rest pass whatever else does, so a replay need not ask about them.
 func (t *traffic) keepDoubtful(s *stretch, counts *[maxPeriods]int32) {
-	if t.finishes || t.algorithm == weir.TokenBucket || t.algorithm == weir.FixedWindow {
+	if t.finishes || t.waits || t.algorithm == weir.TokenBucket || t.algorithm == weir.FixedWindow {
 		return // their state depends on requests from further back
 	}
 	needed := make([]bool, len(s.times))

@@ -11,7 +11,7 @@ const decisionFormat = "weir"
 // it a column and a name in decisionNames, and use it in setDecision.
 const decisionKeys = `time method host path address application person tier category cost outcome by limit remaining
 	retry_after trial edge_trial fallback node seq edge_time edge_seq preflight category_given cost_given tier_assigned
-	values hashes budget status duration_ms settled begun end_seq added_cost bad_key envoy_rules unserved`
+	values hashes budget status duration_ms settled begun end_seq added_cost bad_key envoy_rules unserved waited`
 
 var decisionNames = usualNames.with(spellings{
 	colSeq: "seq", colEdgeTime: "edge_time", colEdgeSeq: "edge_seq", colNode: "node", colPreflight: "preflight",

@@ -67,7 +67,7 @@ func (s *edges) decide(a arrival) weir.Decision {
 	if s.nodes[a.node] == nil {
 		s.nodes[a.node], _ = s.player.newLimiter() // it has made one of this policy before
 	}
-	s.player.now = a.time
+	s.player.timeline.Now = a.time
 	d := s.nodes[a.node].DecideEdge(weir.Request{Address: s.player.trace.Name(a.address).Address})
 	return weir.Decision{
 		Allowed: d.Allowed, Outcome: d.Outcome, By: d.By, Checks: d.Checks,

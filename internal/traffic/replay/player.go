@@ -7,7 +7,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/memstore"
@@ -19,10 +18,10 @@ type player struct {
 	trace   *trace.Trace
 	policy  weir.Policy // with nothing off
 	limiter *weir.Limiter
-	now     int64  // the clock of every Limiter that the player makes
+	waits   bool   // some request may
 	edge    *edges // nil when the edge is decided along with the rest
 
-	ends Ends
+	timeline Timeline // of every Limiter that the player makes
 	// unended counts the requests that had something to finish, and no duration.
 	unended int
 
@@ -31,7 +30,7 @@ type player struct {
 	hasEdge bool
 	wasOff  []string // the parts of the policy that were switched on
 
-	edgeDecision, decision weir.Decision // reused for each request
+	edgeDecision weir.Decision // reused for each request
 }
 
 func newPlayer(t *trace.Trace, policy weir.Policy) (p *player, err error) {
@@ -43,6 +42,7 @@ func newPlayer(t *trace.Trace, policy weir.Policy) (p *player, err error) {
 	}
 	budgets := p.limiter.Budgets()
 	p.hasEdge = len(budgets) > 0 && budgets[0].Kind == weir.EdgeBudget
+	p.waits = slices.ContainsFunc(budgets, func(b weir.BudgetInfo) bool { return b.Wait > 0 || b.WaitsForReserves() })
 	p.policy, p.wasOff = switchOn(policy, budgets)
 	if err := p.limiter.SetPolicy(p.policy); err != nil {
 		return nil, err
@@ -73,51 +73,67 @@ func (p *player) newLimiter() (*weir.Limiter, error) {
 		Policy:        p.policy,
 		MaxPrincipals: memstore.MaxPrincipals,
 		MaxLogEntries: math.MaxInt,
-		Now:           func() time.Time { return time.UnixMilli(p.now) },
+		Simulation:    &p.timeline.Simulation,
 	})
 }
 
-// decide returns the decision on r, which is the trace's event i. It is good until
-// the next call.
-func (p *player) decide(ctx context.Context, i int, e *trace.Event, r weir.Request) *weir.Decision {
+// A verdict is a player's decision on one request. It is not known while that waits.
+type verdict struct {
+	weir.Decision
+	known bool
+}
+
+// decide starts on r, which is the trace's event i. e and v must last until v is known.
+func (p *player) decide(ctx context.Context, i int, e *trace.Event, r weir.Request, v *verdict) {
 	if p.edge != nil && !e.AddedCost {
 		p.edgeDecision = p.edge.answer(i, e)
 		r.EdgeDecision = &p.edgeDecision
 	}
-	p.ends.FinishUpTo(ctx, e.Time, e.Seq, &p.now)
-	// An error, such as an ambiguous path, is also a refusal in the Decision.
-	switch p.now = e.Time; {
-	case e.AddedCost:
-		p.decision, _ = p.limiter.AddCost(ctx, r)
-	case e.Unseen:
-		p.decision, _ = p.limiter.Decide(ctx, r)
-	default:
-		var pending *weir.Pending
-		p.decision, pending, _ = p.limiter.Begin(ctx, r)
-		if pending.AwaitsEnd() || pending != nil && e.Unserved {
-			p.await(pending, &e.Ending)
-		}
+	p.timeline.RunUpTo(ctx, e.Time, e.Seq)
+	v.known = !p.waits
+	if p.waits {
+		p.decideWaiting(ctx, e, r, v)
+	} else {
+		p.ask(ctx, e, &r, &v.Decision)
 	}
-	return &p.decision
 }
 
-// await keeps a request that has just begun until its end. With no duration, that
-// comes before the next request.
-func (p *player) await(pending *weir.Pending, e *trace.Ending) {
+func (p *player) decideWaiting(ctx context.Context, e *trace.Event, r weir.Request, v *verdict) {
+	r.Wait = true
+	p.timeline.Go(func() {
+		p.ask(ctx, e, &r, &v.Decision)
+		v.WhenFinal(func(final weir.Decision) { *v = verdict{final, true} })
+	})
+}
+
+// ask ignores errors: one such as an ambiguous path is also a refusal in the Decision.
+func (p *player) ask(ctx context.Context, e *trace.Event, r *weir.Request, d *weir.Decision) {
+	var pending *weir.Pending
+	switch {
+	case e.AddedCost:
+		*d, _ = p.limiter.AddCost(ctx, *r)
+	case e.Unseen:
+		*d, _ = p.limiter.Decide(ctx, *r)
+	default:
+		*d, pending, _ = p.limiter.Begin(ctx, *r)
+	}
+	if !pending.AwaitsEnd() && (pending == nil || !e.Unserved) {
+		return
+	}
 	for _, s := range e.Settled {
 		pending.SetBudgetCost(s.Budget, int(s.Cost))
 	}
 	if !e.HasDuration {
-		p.unended++
+		p.unended++ // it ends before the next request
 	}
-	p.ends.Add(pending, p.now+e.Duration.Milliseconds(), e.EndSeq, e.Status, e.Unserved)
+	p.timeline.Began(pending, &e.Ending)
 }
 
 // reserve counts what the player now holds against the budget of memory. A key takes
 // 30 to 50 bytes, and as much again while its table grows.
 func (p *player) reserve() {
 	size := func(l *weir.Limiter) int { s := l.Stats(); return int(64*s.Principals + 24*s.LogEntries) }
-	now := size(p.limiter) + 400*p.ends.Len()
+	now := size(p.limiter) + 400*p.timeline.Running() + 20_000*int(p.limiter.Stats().Waiting)
 	if p.edge != nil {
 		now += 400*len(p.edge.answers) + 40*len(p.edge.waiting.Items)
 		for _, l := range p.edge.nodes {

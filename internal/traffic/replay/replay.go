@@ -4,9 +4,11 @@ package replay
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"math"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/traffic/trace"
@@ -41,6 +43,17 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 	}
 	lines := &lineWriter{out: bufio.NewWriterSize(opts.Decisions, 64<<10), keepSeq: t.HasSeqs()}
 	sum, known := newTally(t, &opts.Policy, earlier != nil), newKnownEnds(current.limiter)
+	var turns turns
+	count := func(done *turn) {
+		e, d := &done.event, &done.current.Decision
+		if opts.Decisions != nil {
+			err = cmp.Or(err, lines.write(done.request, d, e))
+		}
+		known.add(d, &e.Ending)
+		if !e.AddedCost {
+			sum.add(e.Time, sum.principal(e.Keys, current.principal(&done.request, d)), d, earlier != nil && done.earlier.Outcome != weir.Allowed)
+		}
+	}
 	i := 0
 	for e := range t.Events(ctx) {
 		if i%checkEvery == 0 {
@@ -48,17 +61,23 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 				earlier.reserve()
 			}
 		}
-		r := t.Request(e)
-		wasRefused := earlier != nil && earlier.decide(ctx, i, e, r).Outcome != weir.Allowed
-		d := current.decide(ctx, i, e, r)
+		next := turns.add()
+		next.event, next.request, next.earlier.known = *e, t.Request(e), true
+		if earlier != nil {
+			earlier.decide(ctx, i, &next.event, next.request, &next.earlier)
+		}
+		current.decide(ctx, i, &next.event, next.request, &next.current)
 		i++
-		if opts.Decisions != nil && lines.write(r, d, e) != nil {
+		turns.takeDecided(count)
+		if err != nil {
 			break // Flush says why
 		}
-		if known.add(d, &e.Ending); !e.AddedCost {
-			sum.add(e.Time, sum.principal(e.Keys, current.principal(&r, d)), d, wasRefused)
-		}
 	}
+	if earlier != nil {
+		earlier.timeline.RunUpTo(ctx, math.MaxInt64, 0)
+	}
+	current.timeline.RunUpTo(ctx, math.MaxInt64, 0)
+	turns.takeDecided(count)
 	if err := lines.out.Flush(); err != nil {
 		return nil, fmt.Errorf("cannot write the decisions: %w", err)
 	}
@@ -76,4 +95,39 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 		result.Warnings = append(result.Warnings, "The two policies differ in trusted_proxies. Both were replayed with the new one's.")
 	}
 	return result, nil
+}
+
+// A turn is one request, and what each policy makes of it.
+type turn struct {
+	event            trace.Event
+	request          weir.Request
+	current, earlier verdict
+}
+
+// turns put decisions back in the trace's order, since a request that waits is overtaken.
+type turns struct {
+	open, spare []*turn
+}
+
+func (t *turns) add() *turn {
+	if len(t.spare) == 0 {
+		t.spare = append(t.spare, new(turn))
+	}
+	next := t.spare[len(t.spare)-1]
+	t.spare, t.open = t.spare[:len(t.spare)-1], append(t.open, next)
+	return next
+}
+
+// takeDecided gives take each turn up to the first that is not decided yet.
+func (t *turns) takeDecided(take func(*turn)) {
+	n := 0
+	for ; n < len(t.open) && t.open[n].current.known && t.open[n].earlier.known; n++ {
+		take(t.open[n])
+	}
+	t.spare = append(t.spare, t.open[:n]...)
+	if n == len(t.open) {
+		t.open = t.open[:0]
+	} else {
+		t.open = t.open[n:]
+	}
 }

@@ -269,3 +269,22 @@ func FuzzGate(f *testing.F) {
 		}
 	})
 }
+
+func TestRequestsWait(t *testing.T) {
+	batch := slices.Repeat([]logs.Request{{Time: epoch, Person: "u1", Method: "GET", Path: "/", Duration: time.Second, HasDuration: true}}, 100)
+	batch = append(batch, logs.Request{Time: epoch + 1, Person: "u2", Method: "GET", Path: "/last"})
+	for limit, want := range map[string][2]int{"30/second": {60, 10}, "8 in flight": {16, 76}} {
+		for _, mode := range []weir.Mode{weir.Enforce, weir.Shadow} {
+			var lines bytes.Buffer
+			policy := weir.Policy{Mode: mode, Categories: map[string]weir.Category{"default": {Limit: limit, Wait: 2500 * time.Millisecond}}}
+			r := run(t, Options{Policy: policy, Against: new(limited("1/hour")), Decisions: &lines}, batch)
+			if got := [2]int{r.Waited, r.Refused}; got != want || r.Requests != 101 || r.Against.RequestsFreed != 99-want[1] {
+				t.Errorf("%s in %s: waited and refused are %v, want %v; %+v", limit, mode, got, want, r.Against)
+			}
+			all := strings.Split(strings.TrimSpace(lines.String()), "\n")
+			if !strings.Contains(all[100], "/last") || !strings.Contains(lines.String(), `"waited":2,`) || strings.Count(lines.String(), `"time":"2026-03-02T08:00:00.000Z"`) != 100 {
+				t.Errorf("%s in %s: the lines are not in the order and at the times that the requests came:\n%s", limit, mode, all[99:])
+			}
+		}
+	}
+}

@@ -9,6 +9,8 @@ import (
 // A Result is what a replay found, and the output of --json. Its times are UTC.
 type Result struct {
 	Totals
+	// Waited counts the requests that passed after a wait.
+	Waited            int       `json:"waited"`
 	Skipped           int       `json:"skipped"`
 	Excluded          int       `json:"excluded,omitempty"`
 	Principals        int       `json:"principals"`

@@ -32,6 +32,9 @@ func (r *Result) WriteSummary(w io.Writer) error {
 	} else {
 		fmt.Fprintf(&b, "%s (%s) would be refused, from %s.\n", count(r.Refused, "request"), share(r.Refused, r.Requests), count(r.PrincipalsRefused, "principal"))
 	}
+	if r.Waited > 0 {
+		fmt.Fprintf(&b, "%s (%s) would wait, and then pass.\n", count(r.Waited, "request"), share(r.Waited, r.Requests))
+	}
 	if r.TrialRefused > 0 {
 		fmt.Fprintf(&b, "Trials would refuse %s of these, and are the only cause of %s.\n", number(r.TrialRefused), number(r.RefusedBy[weir.ByTrial.String()]))
 	}

@@ -114,6 +114,9 @@ func (t *tally) add(at int64, principal uint32, d *weir.Decision, wasRefused boo
 		}
 	}
 	if !refused {
+		if d.Waited > 0 {
+			t.Waited++
+		}
 		return
 	}
 	if t.Against != nil && !wasRefused {

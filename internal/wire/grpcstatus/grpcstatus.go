@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/answer"
 )
 
 // statuses has the HTTP status for each of gRPC's codes.
@@ -57,9 +58,11 @@ func Of(d *weir.Decision) Refusal {
 }
 
 // Pushback returns the value of grpc-retry-pushback-ms, or "" to leave retries to
-// the client. A negative one says that no wait would help.
+// the client. A negative one says that no wait would help, or none that is worth sleeping through.
 func (r Refusal) Pushback() string {
 	switch {
+	case r.Wait > answer.LongWait:
+		return "-1"
 	case r.Wait > 0:
 		return strconv.FormatInt(r.Wait.Milliseconds(), 10)
 	case r.Code == codes[http.StatusTooManyRequests]:

@@ -3,6 +3,7 @@ package inbound
 
 import (
 	"cmp"
+	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -14,9 +15,14 @@ import (
 // SessionCookie names the dashboard's session, which no upstream may see.
 const SessionCookie = "weir_session"
 
-// Request describes r to the limiter.
+// Request describes r to the limiter. It may wait.
 func Request(r *http.Request, addr netip.Addr) weir.Request {
+	var beforeWait func()
+	if r.ContentLength > 0 {
+		beforeWait = func() { ReadAhead(r) }
+	}
 	return weir.Request{
+		Wait: true, BeforeWait: beforeWait,
 		Address:   addr,
 		Method:    r.Method,
 		Host:      r.Host,
@@ -68,4 +74,40 @@ func PathOf(target string) string {
 func QueryOf(target string) string {
 	_, query, _ := strings.Cut(target, "?")
 	return query
+}
+
+// maxReadAhead is the largest body that is read while its request waits.
+const maxReadAhead = 64 << 10
+
+// ReadAhead comes before a request waits. Over HTTP/1, net/http notices that a caller has left
+// only once their body has been read, so this reads a small one in the background, and has
+// r.Body give it again.
+func ReadAhead(r *http.Request) {
+	_, done := r.Body.(*aheadBody)
+	if done || r.ProtoMajor != 1 || r.ContentLength <= 0 || r.ContentLength > maxReadAhead || r.Header["Expect"] != nil {
+		return
+	}
+	b := &aheadBody{ReadCloser: r.Body, read: make(chan struct{})}
+	r.Body = b
+	go func() {
+		defer close(b.read)
+		b.bytes, b.err = io.ReadAll(b.ReadCloser)
+	}()
+}
+
+type aheadBody struct {
+	io.ReadCloser
+	read  chan struct{} // closed once the rest are set
+	bytes []byte
+	err   error
+}
+
+func (b *aheadBody) Read(p []byte) (int, error) {
+	<-b.read
+	n := copy(p, b.bytes)
+	b.bytes = b.bytes[n:]
+	if len(b.bytes) == 0 {
+		return n, cmp.Or(b.err, io.EOF)
+	}
+	return n, nil
 }

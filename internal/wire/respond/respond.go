@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/answer"
@@ -83,6 +84,7 @@ func Problem(w http.ResponseWriter, r *http.Request, rules weir.CORS, d *weir.De
 
 func send(w http.ResponseWriter, r *http.Request, rules weir.CORS, status int, body string) {
 	AllowOrigin(w.Header(), rules, r.Header.Get("Origin"))
+	stopRetries(w.Header(), status, r.Header)
 	if r.ContentLength != 0 && body != "" { // for Linger
 		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	}
@@ -90,13 +92,28 @@ func send(w http.ResponseWriter, r *http.Request, rules weir.CORS, status int, b
 	_, _ = io.WriteString(w, body) // a caller that has gone needs no answer
 }
 
+// stopRetries tells the SDKs of language models, which Stainless generates, not to try again
+// where no wait would help, or only a long one. Some would sleep for days, whatever their timeout.
+func stopRetries(h http.Header, status int, asked http.Header) {
+	if asked["X-Stainless-Lang"] == nil {
+		return
+	}
+	wait, err := time.ParseDuration(h.Get("Retry-After") + "s")
+	if wait > answer.LongWait || err != nil && status == http.StatusTooManyRequests {
+		h.Set("X-Should-Retry", "false")
+		h.Set(answer.ExposeHeaders, answer.Expose(h[answer.ExposeHeaders], "X-Should-Retry"))
+	}
+}
+
 // Relayed returns the headers that another program should send with d, spelt
-// as the manual spells them. origin is the request's Origin header.
-func Relayed(d *weir.Decision, rules weir.CORS, origin string) iter.Seq2[string, string] {
+// as the manual spells them. origin is the request's Origin header, and asked has
+// whichever of its others are known.
+func Relayed(d *weir.Decision, rules weir.CORS, origin string, asked http.Header) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		h := http.Header{}
 		if d.SetHeaders(h); !d.Allowed {
 			AllowOrigin(h, rules, origin)
+			stopRetries(h, d.Status(), asked)
 		}
 		for name, values := range h {
 			if !yield(cmp.Or(spellings[name], name), values[0]) {

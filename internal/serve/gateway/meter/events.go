@@ -8,6 +8,9 @@ import (
 // events gives a scanner the data of each event in a text/event-stream.
 type events struct {
 	json *scanner
+	// terminal is set at the line "data: [DONE]".
+	terminal *bool
+	data     []byte // the start of the line's, as far as it could be that
 	// field is the start of the line, until that is known to be "data:" or not.
 	field    []byte
 	skipping bool // the rest of the line
@@ -16,6 +19,7 @@ type events struct {
 
 const (
 	dataField     = "data:"
+	doneData      = "[DONE]"
 	byteOrderMark = "\ufeff"
 )
 
@@ -30,11 +34,13 @@ func (e *events) write(p []byte) {
 				e.json.restart() // an empty line ends the event
 			} else if !e.skipping {
 				e.json.write([]byte{'\n'})
+				*e.terminal = *e.terminal || string(bytes.TrimSpace(e.data)) == doneData
 			}
-			e.field, e.skipping = e.field[:0], false
+			e.field, e.data, e.skipping = e.field[:0], e.data[:0], false
 		case e.skipping || string(e.field) == dataField:
 			if n = lineLength(p); !e.skipping {
 				e.json.write(p[:n])
+				e.data = append(e.data, p[:min(n, 2*len(doneData)-len(e.data))]...)
 			}
 		default:
 			if e.field = append(e.field, c); string(e.field) == byteOrderMark {

@@ -3,6 +3,7 @@ package meter
 import (
 	"bytes"
 	"encoding/json"
+	"math/bits"
 	"strconv"
 
 	"github.com/weir/weir/internal/engine/plan"
@@ -14,44 +15,60 @@ const maxText = 6*plan.MaxSourceName + 2
 // A scanner finds the values at some paths in JSON that it is given in pieces.
 // encoding/json would hold each string whole, and one can be the entire answer.
 //
-// It takes any number of documents, and keeps the last value of each path that
+// It takes any number of documents, and reports each value of a path that
 // is not null. The elements of an outermost array are documents too, unless a
 // path starts with an index. It does not check that the JSON is valid.
 type scanner struct {
-	sources []plan.Source
-	found   [][]byte // by source: the value's text, without quotes
+	paths [][]string
+	// onValue is given a path's index and its value's text, without quotes.
+	onValue func(path int, text []byte)
+	// onText, if set, is given the length of every string that is a value, and the name before it.
+	onText func(name []byte, bytes int)
+	// takesDocuments is set if no path starts with an index.
+	takesDocuments bool
 
 	depth  int
 	levels [plan.MaxSourceDepth + 2]level // by depth, as far as a path can reach
 
 	inString, escaped, inScalar bool
 	keep                        bool // the string or scalar is gathered in text
-	text                        []byte
+	text, name                  []byte
+	length                      int // of the string
 }
 
 // A level is an object or an array that is open, or else the outside.
 type level struct {
-	// Each of these has a bit for each source whose path leads to the container,
+	// Each of these has a bit for each path that leads to the container,
 	// and to the value in it that is being read.
-	container, value sourceSet
+	container, value pathSet
 	step             int // the index in those paths of the name that chooses a value here
 	array            bool
 	wantsName        bool
 	index            int
 }
 
-// A sourceSet has room for 8 sources in each of 16 budgets.
-type sourceSet [2]uint64
+// A pathSet has room for 8 sources in each of 16 budgets, and for llmFields.
+type pathSet [3]uint64
 
-func (s *sourceSet) add(i int)      { s[i/64] |= 1 << (i % 64) }
-func (s *sourceSet) has(i int) bool { return s[i/64]&(1<<(i%64)) != 0 }
+func (s *pathSet) add(i int) { s[i/64] |= 1 << (i % 64) }
 
-func newScanner(sources []plan.Source) *scanner {
-	s := &scanner{sources: sources, found: make([][]byte, len(sources))}
+func (s *pathSet) all(yield func(int) bool) {
+	for word, rest := range s {
+		for ; rest != 0; rest &= rest - 1 {
+			if !yield(64*word + bits.TrailingZeros64(rest)) {
+				return
+			}
+		}
+	}
+}
+
+func newScanner(paths [][]string, onValue func(path int, text []byte)) *scanner {
+	s := &scanner{paths: paths, onValue: onValue, takesDocuments: true}
 	s.levels[0].step = -1
-	for i := range sources {
-		if sources[i].Header == "" {
+	for i, path := range paths {
+		if path != nil {
 			s.levels[0].value.add(i)
+			s.takesDocuments = s.takesDocuments && (path[0][0] < '0' || path[0][0] > '9')
 		}
 	}
 	return s
@@ -110,20 +127,10 @@ func (s *scanner) punctuation(c byte) {
 	}
 }
 
-// takesDocuments reports whether no path starts with an index.
-func (s *scanner) takesDocuments() bool {
-	for _, source := range s.sources {
-		if source.Header == "" && source.Path[0][0] >= '0' && source.Path[0][0] <= '9' {
-			return false
-		}
-	}
-	return true
-}
-
 func (s *scanner) nextValue(l *level) {
-	switch l.value, l.wantsName = (sourceSet{}), !l.array; {
-	case !l.array || l.container == sourceSet{}:
-	case s.depth == 1 && s.takesDocuments():
+	switch l.value, l.wantsName = (pathSet{}), !l.array; {
+	case !l.array || l.container == pathSet{}:
+	case s.depth == 1 && s.takesDocuments:
 		l.value, l.step = l.container, -1
 	default:
 		s.choose(l, strconv.AppendInt(s.text[:0], int64(l.index), 10))
@@ -132,8 +139,8 @@ func (s *scanner) nextValue(l *level) {
 
 // choose notes which paths go on by that name or index.
 func (s *scanner) choose(l *level, name []byte) {
-	for i := range s.sources {
-		if path := s.sources[i].Path; l.container.has(i) && l.step < len(path) && path[l.step] == string(name) {
+	for i := range l.container.all {
+		if path := s.paths[i]; l.step < len(path) && path[l.step] == string(name) {
 			l.value.add(i)
 		}
 	}
@@ -141,11 +148,13 @@ func (s *scanner) choose(l *level, name []byte) {
 
 func (s *scanner) beginText() {
 	l := s.level()
-	s.text, s.keep = s.text[:0], l != nil && (l.value != sourceSet{} || l.wantsName && l.container != sourceSet{})
+	s.text, s.keep = s.text[:0], l != nil && (l.value != pathSet{} || l.wantsName && (l.container != pathSet{} || s.onText != nil))
+	s.length = 0
 }
 
 // gather keeps one byte more than maxText, which marks the text as cut short.
 func (s *scanner) gather(p []byte) {
+	s.length += len(p)
 	if s.keep {
 		s.text = append(s.text, p[:min(len(p), maxText+1-len(s.text))]...)
 	}
@@ -178,6 +187,9 @@ func (s *scanner) readString(p []byte) (rest []byte) {
 func (s *scanner) endString() {
 	l := s.level()
 	if l == nil || !l.wantsName {
+		if s.onText != nil {
+			s.onText(s.name, s.length)
+		}
 		s.endValue()
 		return
 	}
@@ -186,6 +198,7 @@ func (s *scanner) endString() {
 		_ = json.Unmarshal([]byte(`"`+string(s.text)+`"`), &name) // a broken name matches no path
 		s.text = append(s.text[:0], name...)
 	}
+	s.name = append(s.name[:0], s.text...)
 	s.choose(l, s.text)
 }
 
@@ -196,9 +209,10 @@ func (s *scanner) endValue() {
 	if len(s.text) > maxText {
 		s.text = append(s.text[:0], "too long"...)
 	}
-	for i, l := 0, s.level(); i < len(s.sources); i++ {
-		if l.value.has(i) && l.step == len(s.sources[i].Path)-1 {
-			s.found[i] = append(s.found[i][:0], s.text...)
+	l := s.level()
+	for i := range l.value.all {
+		if l.step == len(s.paths[i])-1 {
+			s.onValue(i, s.text)
 		}
 	}
 }

@@ -53,10 +53,19 @@ func (u unbuffered) ReadFrom(r io.Reader) (int64, error) { return io.Copy(u.Writ
 
 func (c *conn) close() { _ = c.socket.Close() }
 
+func (c *conn) closeWrite() error { return c.stream.(interface{ CloseWrite() error }).CloseWrite() }
+
 // exchange gives c up: to the pool when the answer has been read to its end,
 // and otherwise by closing it.
 func (c *conn) exchange(r Request, reused bool) (res *http.Response, err error) {
 	b := &body{conn: c, ctx: r.Context(), unwatch: context.AfterFunc(r.Context(), c.close)}
+	if r.Unwanted != nil {
+		unwatch, stillWanted := b.unwatch, context.AfterFunc(r.Unwanted, func() { _ = c.closeWrite() }) // or it has been closed
+		b.unwatch = func() bool {
+			open := stillWanted()
+			return unwatch() && open
+		}
+	}
 	if c.upload = nil; reused {
 		err = c.sendIfQuiet(r)
 	} else {
@@ -182,4 +191,4 @@ type tunnel struct {
 
 func (t tunnel) Write(p []byte) (int, error) { return t.c.stream.Write(p) }
 func (t tunnel) Close() error                { return t.c.socket.Close() }
-func (t tunnel) CloseWrite() error           { return t.c.stream.(interface{ CloseWrite() error }).CloseWrite() }
+func (t tunnel) CloseWrite() error           { return t.c.closeWrite() }

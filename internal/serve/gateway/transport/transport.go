@@ -46,6 +46,9 @@ type Request struct {
 	*http.Request
 	// Streamed says that the body is still arriving, so reading it may block.
 	Streamed bool
+	// Unwanted, if set, ends when the upstream is to be told that nobody wants the answer, which is
+	// still read. Only HTTP/1 has a way to say that: this side of the connection is closed.
+	Unwanted context.Context
 	// Inform is given informational answers, such as 103, until Send returns.
 	Inform func(status int, header http.Header)
 }

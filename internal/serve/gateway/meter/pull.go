@@ -50,9 +50,37 @@ func Restrict(h http.Header) {
 	h[name] = []string{strings.TrimSpace(strings.Join(kept, ","))}
 }
 
-// An inflater decompresses what is written to it. Decoders pull their input, so
+// codingOf returns an answer's content coding, or "" for none.
+func codingOf(h http.Header) string {
+	coding := strings.TrimSpace(strings.ToLower(strings.Join(h.Values("Content-Encoding"), ",")))
+	if coding == "identity" {
+		return ""
+	}
+	return coding
+}
+
+func inflate(coding string, out func([]byte)) pullFunc {
+	return func(compressed *bufio.Reader) error {
+		open := decoders[coding]
+		if open == nil {
+			return errors.ErrUnsupported
+		}
+		r, err := open(compressed)
+		for buffer := make([]byte, 8<<10); err == nil; {
+			var n int
+			n, err = r.Read(buffer)
+			out(buffer[:n])
+		}
+		return err
+	}
+}
+
+// A pullFunc decodes all of a reader. It returns io.EOF if it found nothing wrong.
+type pullFunc func(*bufio.Reader) error
+
+// A puller gives a decoder what is written to it. Decoders pull their input, so
 // one runs as a coroutine, which pauses whenever it has taken all there is.
-type inflater struct {
+type puller struct {
 	input  []byte
 	pause  func(struct{}) bool
 	resume func() (struct{}, bool)
@@ -60,26 +88,17 @@ type inflater struct {
 	whole  bool
 }
 
-func newInflater(encoding string, out func([]byte)) *inflater {
-	f := new(inflater)
+func newPuller(decode pullFunc) *puller {
+	f := new(puller)
 	f.resume, f.stop = iter.Pull(func(pause func(struct{}) bool) {
-		open := decoders[strings.TrimSpace(encoding)]
-		if f.pause = pause; open == nil {
-			return
-		}
-		r, err := open(bufio.NewReader(f))
-		for buffer := make([]byte, 8<<10); err == nil; {
-			var n int
-			n, err = r.Read(buffer)
-			out(buffer[:n])
-		}
-		f.whole = errors.Is(err, io.EOF)
+		f.pause = pause
+		f.whole = errors.Is(decode(bufio.NewReader(f)), io.EOF)
 	})
 	return f
 }
 
 // Read is the decoder's.
-func (f *inflater) Read(p []byte) (int, error) {
+func (f *puller) Read(p []byte) (int, error) {
 	for len(f.input) == 0 {
 		if !f.pause(struct{}{}) {
 			return 0, io.EOF
@@ -90,14 +109,14 @@ func (f *inflater) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-func (f *inflater) write(p []byte) {
+func (f *puller) write(p []byte) {
 	f.input = p
 	f.resume()
 	f.input = nil
 }
 
 // close lets the decoder finish, and reports whether it found nothing wrong.
-func (f *inflater) close() bool {
+func (f *puller) close() bool {
 	f.stop()
 	return f.whole
 }
