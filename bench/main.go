@@ -28,6 +28,8 @@ var suites = map[string]func() []contest{
 	"flood":      floodSuite,
 	"gateway":    gatewaySuite,
 	"huge-logs":  hugeLogsSuite,
+	"ledger":     ledgerSuite,
+	"metered":    meteredSuite,
 	"middleware": middlewareSuite,
 	"registry":   registrySuite,
 	"routes":     routesSuite,

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"net"
@@ -44,7 +45,7 @@ func freeAddr() string {
 
 // startServer starts cmd, and returns addr once it listens there.
 func startServer(cmd *exec.Cmd, addr string) string {
-	cmd.Dir = scratch()
+	cmd.Dir = cmp.Or(cmd.Dir, scratch())
 	if err := cmd.Start(); err != nil {
 		panic(err)
 	}

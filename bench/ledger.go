@@ -1,0 +1,267 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"flag"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+)
+
+var ledgerKeys = flag.Int("ledger-keys", 1_000_000, "keys that the suite ledger restores and exports")
+
+const byApplication = "identity: [header: {application: X-App, from: [127.0.0.1]}]\n"
+
+// meteredSuite compares policies that have two limits each, so that the ledger is all that differs.
+func meteredSuite() (contests []contest) {
+	const rates = "limit: 1000000/second;100000000/minute"
+	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
+	for _, keys := range []int{1, 1000} {
+		_, script := configured("wrk.lua", fmt.Sprintf(`local n = 0
+function request()
+	n = (n + 1) %% %d
+	return "GET / HTTP/1.1\r\nHost: api\r\nX-App: app-" .. n .. "\r\n\r\n"
+end`, keys))
+		gateway := func(name, category string) entrant {
+			addr := startWeir("--listen", byApplication+"categories: {default: {"+category+"}}\n", "--upstream", "http://"+upstream)
+			return settling(wrk(name, addr, http.StatusOK, "-s", script))
+		}
+		contests = append(contests, contest{
+			title: fmt.Sprintf("Gateway on SQLite, keys: %d, wrk -c64", keys), unit: "requests a second",
+			ours: []entrant{
+				gateway("metered: true", rates+", metered: true"),
+				gateway("a quota", "limit: 1000000/second;900000000/month"),
+			},
+			peers: []entrant{gateway("unmetered", rates)},
+		})
+	}
+	return contests
+}
+
+// settling lets a node add its last second to the database, which would otherwise slow the next entrant.
+func settling(e entrant) entrant {
+	return entrant{e.name, func() float64 {
+		defer time.Sleep(time.Second)
+		return e.measure()
+	}}
+}
+
+// ledgerSuite restores and exports ledgers that synthetic requests have just filled.
+func ledgerSuite() []contest {
+	few := *ledgerKeys / 10
+	restore := contest{title: fmt.Sprintf("Restoring %d quotas", *ledgerKeys), unit: "seconds", versus: []string{"from SQLite into memory"}, rounds: min(*rounds, 3)}
+	var exports []contest
+	for _, database := range []struct {
+		name  string
+		start func() string
+	}{
+		{"SQLite", func() string { return filepath.Join(must(os.MkdirTemp(scratch(), "")), "weir.db") }},
+		{"PostgreSQL", startPostgres},
+	} {
+		small, large := fillLedger(database.start(), few), fillLedger(database.start(), *ledgerKeys)
+		restore.ours = append(restore.ours,
+			entrant{"from " + database.name + " into memory", large.restoreIntoMemory},
+			entrant{"from " + database.name + " into Redis", large.restoreIntoRedis})
+		exports = append(exports, contest{
+			title: "Exporting CSV from " + database.name, unit: "seconds", rounds: restore.rounds,
+			ours:  []entrant{{fmt.Sprint(large.keys, " keys"), large.export}},
+			peers: []entrant{{fmt.Sprint(small.keys, " keys"), small.export}},
+			note:  func() string { return large.describe() + "\n" + small.describe() },
+		})
+	}
+	return append([]contest{restore}, exports...)
+}
+
+// A filledLedger is a database and a Redis in which each key has been served one request.
+type filledLedger struct {
+	database, redis string
+	keys            int
+	// filling and stopping are how long its requests took, and the SIGTERM straight after them.
+	filling, stopping time.Duration
+	nodePeak, cliPeak int64 // KiB resident, in any export
+}
+
+func fillLedger(database string, keys int) *filledLedger {
+	const connections = 16
+	l := &filledLedger{database: database, redis: startRedis(), keys: keys}
+	n := l.startNode("--redis", "redis://"+l.redis)
+	began := time.Now()
+	var sending sync.WaitGroup
+	for i := range connections {
+		sending.Go(func() { askAbout(n.check, i*keys/connections, (i+1)*keys/connections) })
+	}
+	sending.Wait()
+	l.filling = time.Since(began)
+	check(n.cmd.Process.Signal(syscall.SIGTERM))
+	check(n.cmd.Wait())
+	l.stopping = time.Since(began) - l.filling
+
+	// A stop may leave some of it on disk, for the next node with that folder.
+	n = l.startNode("--redis", "redis://"+l.redis)
+	defer n.kill()
+	n.await("its ledger to be added", func() bool { return n.metric("weir_ledger_waiting_bytes") == 0 })
+	return l
+}
+
+// askAbout asks forward auth about a range of applications. It pipelines, to leave the CPU to weir.
+func askAbout(addr string, from, to int) {
+	const batch = 32
+	conn := must(net.Dial("tcp", addr))
+	defer conn.Close()
+	in, out := bufio.NewReader(conn), bufio.NewWriterSize(conn, 16<<10)
+	for ; from < to; from += batch {
+		asked := min(batch, to-from)
+		for i := range asked {
+			fmt.Fprintf(out, "GET /check HTTP/1.1\r\nHost: weir\r\nX-Forwarded-Method: GET\r\nX-Forwarded-Uri: /\r\nX-Forwarded-For: 203.0.113.7\r\nX-App: app-%d\r\n\r\n", from+i)
+		}
+		check(out.Flush())
+		for range asked {
+			res, err := http.ReadResponse(in, nil)
+			check(err)
+			check(res.Body.Close())
+			if res.StatusCode/100 != 2 {
+				panic("a new key got " + res.Status)
+			}
+		}
+	}
+}
+
+// restoreIntoMemory times a new node from its start. Its memory has room to spare, since a full one is not filled.
+func (l *filledLedger) restoreIntoMemory() float64 {
+	began := time.Now()
+	n := l.startNode("--max-principals", strconv.Itoa(max(2*l.keys, 1_000_000)))
+	defer n.kill()
+	n.await("every quota", func() bool { return n.metric("weir_quotas_restored_total") >= l.keys })
+	return time.Since(began).Seconds()
+}
+
+// restoreIntoRedis times a new node from its start, on a Redis that has been flushed.
+func (l *filledLedger) restoreIntoRedis() float64 {
+	check(emptyRedis(l.redis).Close())
+	began := time.Now()
+	n := l.startNode("--redis", "redis://"+l.redis)
+	defer n.kill()
+	n.await("every quota", func() bool { return n.metric("weir_quotas_restored_total") >= l.keys })
+	return time.Since(began).Seconds()
+}
+
+// export uses a new node, whose counts are in Redis, so that its peak is the export's.
+func (l *filledLedger) export() float64 {
+	n := l.startNode("--redis", "redis://"+l.redis)
+	defer n.kill()
+	cmd := exec.Command(weirBinary(), "app", "usage", "--admin", "http://"+n.admin, "--budget", "default", "--csv")
+	cmd.Env = []string{"WEIR_ADMIN_TOKEN=" + adminToken}
+	cmd.Stderr = os.Stderr
+	lines := bufio.NewScanner(must(cmd.StdoutPipe()))
+	began := time.Now()
+	check(cmd.Start())
+	rows := 0
+	for lines.Scan() {
+		// The peak that Wait reports would be at least this process's own.
+		if rows%1000 == 0 {
+			l.cliPeak = max(l.cliPeak, residentPeak(cmd))
+		}
+		if bytes.HasSuffix(lines.Bytes(), []byte(",1,1000,")) {
+			rows++
+		}
+	}
+	check(cmd.Wait())
+	if rows != l.keys {
+		panic(fmt.Sprintf("%d of %d keys were exported with their one request", rows, l.keys))
+	}
+	l.nodePeak = max(l.nodePeak, residentPeak(n.cmd))
+	return time.Since(began).Seconds()
+}
+
+func (l *filledLedger) describe() string {
+	return fmt.Sprintf("With %d keys, the node had at most %d MiB resident, and the command %d MiB. Their requests took %.1f s, and the stop after them %.1f s.",
+		l.keys, l.nodePeak>>10, l.cliPeak>>10, l.filling.Seconds(), l.stopping.Seconds())
+}
+
+var residentPeakLine = regexp.MustCompile(`VmHWM:\s*(\d+)`)
+
+// residentPeak returns KiB, or 0 if the process has ended. It needs Linux.
+func residentPeak(cmd *exec.Cmd) int64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+	m := residentPeakLine.FindSubmatch(status)
+	if m == nil {
+		return 0
+	}
+	return must(strconv.ParseInt(string(m[1]), 10, 64))
+}
+
+// A ledgerNode is a weir that one measurement starts and ends.
+type ledgerNode struct {
+	cmd          *exec.Cmd
+	check, admin string
+}
+
+func (l *filledLedger) startNode(args ...string) *ledgerNode {
+	_, policy := configured("policy.yaml", "version: 1\n"+byApplication+"categories: {default: {limit: 1000/month}}\n")
+	_, redisPort, _ := net.SplitHostPort(l.redis)
+	n := &ledgerNode{check: freeAddr(), admin: freeAddr()}
+	n.cmd = exec.Command(weirBinary(), append([]string{"serve", "--policy", policy, "--check-listen", n.check, "--admin-listen", n.admin,
+		"--database", l.database, "--ledger-dir", "ledger-" + redisPort, "--node", n.admin}, args...)...)
+	n.cmd.Env = []string{"WEIR_ADMIN_TOKEN=" + adminToken}
+	startServer(n.cmd, n.admin)
+	n.await("/readyz", func() bool {
+		status, _, _ := get(n.admin + "/readyz")
+		return status == http.StatusOK
+	})
+	return n
+}
+
+// kill spares the database the node's budgets, which a clean stop would save.
+func (n *ledgerNode) kill() {
+	_ = n.cmd.Process.Kill()
+	_ = n.cmd.Wait() // it reports the signal
+}
+
+func (n *ledgerNode) metric(name string) int {
+	_, _, body := get(n.admin + "/metrics")
+	_, rest, _ := strings.Cut(string(body), "\n"+name+" ")
+	value, _, _ := strings.Cut(rest, "\n")
+	return int(must(strconv.ParseFloat(value, 64)))
+}
+
+func (n *ledgerNode) await(what string, done func() bool) {
+	for deadline := time.Now().Add(10 * time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			panic(fmt.Sprint(n.cmd, ": gave up waiting for ", what))
+		}
+	}
+}
+
+// startPostgres returns the URL of a new server's database. Its settings are the defaults.
+func startPostgres() string {
+	const nobody = 65534 // PostgreSQL refuses to be root
+	dir := must(os.MkdirTemp("", "weir-bench-pg-"))
+	command := func(program string, args ...string) *exec.Cmd {
+		if debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/" + program); debian != nil {
+			program = debian[len(debian)-1]
+		}
+		cmd := exec.Command(program, args...)
+		cmd.Dir = dir
+		if os.Geteuid() == 0 {
+			check(os.Chown(dir, nobody, nobody))
+			cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: nobody, Gid: nobody}}
+		}
+		return cmd
+	}
+	run(command("initdb", "--no-sync", "--auth=trust", "--username=weir", "--encoding=UTF8", "--no-locale", "data"))
+	addr := freeAddr()
+	host, port, _ := net.SplitHostPort(addr)
+	startServer(command("postgres", "-D", "data", "-h", host, "-p", port, "-k", ""), addr)
+	stops = append(stops, func() { _ = os.RemoveAll(dir) })
+	return "postgres://weir@" + addr + "/postgres?sslmode=disable"
+}
