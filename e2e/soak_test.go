@@ -23,7 +23,7 @@ import (
 )
 
 var (
-	soakTime       = flag.Duration("soak-time", 10*time.Minute, "how long TestSoak lasts, at least")
+	soakTime       = flag.Duration("soak-time", 10*time.Minute, "about how long each soak lasts")
 	soakPrincipals = flag.Int64("soak-principals", 10_000_000, "distinct people to send; the soak goes on for them, to twice its time")
 )
 
