@@ -19,6 +19,8 @@ import (
 const (
 	// entriesAtOnce keeps a transaction, and a write to the journal, well within its time.
 	entriesAtOnce = 5000
+	// leastBatchKeys is how far failures shrink a transaction, and how much each success grows it.
+	leastBatchKeys = 100
 	// linesAtOnce is for lines that repeat a few keys, and so add up to few rows.
 	linesAtOnce = 10 * entriesAtOnce
 	// resetLock keeps a reset from missing what another node is adding at that moment.
@@ -92,7 +94,7 @@ func (l *Ledger) addSegment(ctx context.Context, s *segment) error {
 	}
 	lines := bufio.NewReader(io.NewSectionReader(s.data, from, max(size-from, 0)))
 	for from < size {
-		b, err := readBatch(lines)
+		b, err := readBatch(lines, l.batchKeys)
 		if err != nil {
 			return err
 		}
@@ -101,8 +103,11 @@ func (l *Ledger) addSegment(ctx context.Context, s *segment) error {
 		}
 		err = l.DB.Write(ctx, func(ctx context.Context, tx *database.Tx) error { return l.addBatch(ctx, tx, s, from, b) })
 		if err != nil {
+			// A database that is too slow for this many would otherwise never get past them.
+			l.batchKeys = max(l.batchKeys/2, leastBatchKeys)
 			return err
 		}
+		l.batchKeys = min(l.batchKeys+leastBatchKeys, entriesAtOnce)
 		l.reportDamage(s, b)
 		l.restorer.noteActive(b.entries)
 		l.fleet.noteServed(b.entries)
@@ -122,9 +127,9 @@ type batch struct {
 	torn    bool
 }
 
-func readBatch(lines *bufio.Reader) (b batch, err error) {
+func readBatch(lines *bufio.Reader, mostKeys int) (b batch, err error) {
 	keys := map[string]bool{}
-	for len(keys) < entriesAtOnce && len(b.entries) < linesAtOnce {
+	for len(keys) < mostKeys && len(b.entries) < linesAtOnce {
 		line, err := lines.ReadBytes('\n')
 		b.bytes += int64(len(line))
 		if errors.Is(err, io.EOF) {

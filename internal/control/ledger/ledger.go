@@ -63,6 +63,7 @@ type Ledger struct {
 
 	adding      chan struct{} // a lock that a context can give up on
 	unconfirmed *segment      // taken from the tally past a failing disk, until it is known to be added
+	batchKeys   int           // the most in the next transaction
 	expiredAt   time.Time
 
 	stop       context.CancelFunc
@@ -71,7 +72,7 @@ type Ledger struct {
 
 // New returns a Ledger that takes records.
 func New(opts Options) *Ledger {
-	l := &Ledger{Options: opts, adding: make(chan struct{}, 1), stop: func() {}}
+	l := &Ledger{Options: opts, adding: make(chan struct{}, 1), batchKeys: entriesAtOnce, stop: func() {}}
 	l.tally.mostKeys = maxKeys
 	l.journal = newJournal(opts.Folder, l.databaseNames, opts.Logger)
 	l.restorer.Ledger = l
