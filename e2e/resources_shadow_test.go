@@ -107,7 +107,7 @@ func TestABreakerInShadowPicksWhatItWouldRefuse(t *testing.T) {
 func TestPlacesInShadow(t *testing.T) {
 	t.Parallel()
 	release := make(chan struct{})
-	policy := limited("1000/hour", "resources: {default: {mode: shadow, max_in_flight: 1}}")
+	policy := limited("1000/hour", "resources: {default: {mode: shadow, max_in_flight: 1, queue: {wait: 0s}}}")
 	g := start(t, setup{policy: policy, upstream: holding(release)})
 	first := g.getLater("/held")
 	testenv.Eventually(t, "the place to be taken", func() bool { return len(g.arrivals()) == 1 })

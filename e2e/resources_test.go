@@ -148,7 +148,7 @@ func TestDeadUpstreamOpensABreaker(t *testing.T) {
 func TestMaxInFlightCountsStreams(t *testing.T) {
 	t.Parallel()
 	g := start(t, setup{
-		policy: limited("9/hour", "resources: {default: {max_in_flight: 1}}"),
+		policy: limited("9/hour", "resources: {default: {max_in_flight: 1, queue: {wait: 0s}}}"),
 		upstream: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/stream" {
 				w.(http.Flusher).Flush()

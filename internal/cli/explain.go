@@ -144,6 +144,9 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 		row("limits", cmp.Or(joinLimits(e.Limits), "unlimited"))
 		row("trial", joinLimits(e.Trial))
 		row("cost", fmt.Sprint(e.Cost))
+		if category.Wait > 0 {
+			row("wait", "up to "+category.Wait.String())
+		}
 		row("mode", string(e.Mode))
 		row("algorithm", string(e.Algorithm))
 	}
@@ -168,6 +171,12 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 	}
 	if guards.MaxInFlight > 0 {
 		row("in flight", fmt.Sprint("at most ", guards.MaxInFlight))
+	}
+	if guards.AutoInFlight {
+		row("in flight", "as many as it is found to take")
+	}
+	if guards.Queue.Wait > 0 {
+		row("queue", guards.Queue.String())
 	}
 	row("edge", edge)
 	if e.Ambiguous {

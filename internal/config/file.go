@@ -8,20 +8,24 @@ import (
 	"net/netip"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config/envoyconf"
 	"github.com/weir/weir/internal/config/yamldoc"
+	"github.com/weir/weir/internal/engine/plan"
 )
 
 // A File is a checked policy file. The gateway's sections have their defaults
 // filled in. It holds the names of secrets, never their values.
 type File struct {
-	Policy          weir.Policy
-	Identity        []Source
-	Resources       map[string]Resource
+	Policy    weir.Policy
+	Identity  []Source
+	Resources map[string]Resource
+	// QueueKeyers are those of the resources whose queues have a Per.
+	QueueKeyers     map[string]*plan.Keyer
 	Verification    *Verification
 	CheckFrom       []netip.Prefix
 	ForwardIdentity ForwardIdentity
@@ -39,10 +43,11 @@ type File struct {
 // compile checks the policy, and lists its budgets.
 func (f *File) compile() error {
 	l, err := weir.New(weir.Options{Policy: f.Policy, MaxPrincipals: 1})
-	if err == nil {
-		f.Budgets = l.Budgets()
+	if err != nil {
+		return err
 	}
-	return err
+	f.Budgets = l.Budgets()
+	return f.compileQueues()
 }
 
 // Shown returns the policy's budgets, and then Envoy's domains and rules.
@@ -80,10 +85,13 @@ func (f *File) IdentityRequired(category string) (required, said bool) {
 	return setting != nil && *setting, setting != nil
 }
 
-// Tiers returns those that any budget or trial lists, in order.
+// Tiers returns those that any budget, trial or queue lists, in order.
 func (f *File) Tiers() (all []string) {
 	for _, b := range f.Budgets {
 		all = slices.AppendSeq(slices.AppendSeq(all, maps.Keys(b.Tiers)), maps.Keys(b.Trial.Tiers))
+	}
+	for _, r := range f.Resources {
+		all = slices.AppendSeq(all, maps.Keys(r.Queue.Weights))
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
@@ -96,13 +104,7 @@ func (f *File) ValueNames() (all []string) {
 			all = append(all, name)
 		}
 	}
-	for _, b := range f.Budgets {
-		for _, part := range b.Per {
-			if name, isValue := strings.CutPrefix(part, "value."); isValue {
-				all = append(all, name)
-			}
-		}
-	}
+	all = append(all, f.ValuesInKeys()...)
 	for _, o := range f.Policy.Overrides {
 		for name := range o.Values.All() {
 			all = append(all, name)
@@ -110,6 +112,23 @@ func (f *File) ValueNames() (all []string) {
 	}
 	slices.Sort(all)
 	return slices.Compact(all)
+}
+
+// ValuesInKeys returns the names of the values that budgets and queues are counted per.
+func (f *File) ValuesInKeys() (names []string) {
+	var parts []string
+	for _, b := range f.Budgets {
+		parts = append(parts, b.Per...)
+	}
+	for _, r := range f.Resources {
+		parts = append(parts, r.Queue.Per...)
+	}
+	for _, part := range parts {
+		if name, isValue := strings.CutPrefix(part, "value."); isValue {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // FieldOf returns the path to a budget's part of the file.
@@ -127,8 +146,8 @@ func FieldOf(b *weir.BudgetInfo) []string {
 // Equal reports whether two files say the same, however they are laid out.
 func (f *File) Equal(other *File) bool {
 	a, b := *f, *other
-	a.source, a.outline, a.Budgets = nil, nil, nil
-	b.source, b.outline, b.Budgets = nil, nil, nil
+	a.source, a.outline, a.Budgets, a.QueueKeyers = nil, nil, nil, nil
+	b.source, b.outline, b.Budgets, b.QueueKeyers = nil, nil, nil, nil
 	return reflect.DeepEqual(a, b)
 }
 
@@ -235,8 +254,11 @@ type ForwardIdentity struct{ Application, Person string }
 type Resource struct {
 	Timeout     time.Duration // zero for none
 	Breaker     *Breaker
-	MaxInFlight int      // zero for no cap
-	Upstream    Upstream // zero for the gateway's own
+	MaxInFlight int // zero for no cap, or if it is auto
+	// AutoInFlight has the gateway find the cap.
+	AutoInFlight bool
+	Queue        Queue
+	Upstream     Upstream // zero for the gateway's own
 	// UpstreamHost sends the upstream its own Host, in place of the caller's.
 	UpstreamHost bool
 	// HeadersEnv names the variable that has each header to send it, such as a credential.
@@ -247,7 +269,33 @@ type Resource struct {
 }
 
 // HasGuards reports whether r can refuse a request, or cut one off.
-func (r Resource) HasGuards() bool { return r.Timeout > 0 || r.Breaker != nil || r.MaxInFlight > 0 }
+func (r Resource) HasGuards() bool { return r.Timeout > 0 || r.Breaker != nil || r.LimitsInFlight() }
+
+// LimitsInFlight reports whether r has a max_in_flight.
+func (r Resource) LimitsInFlight() bool { return r.MaxInFlight > 0 || r.AutoInFlight }
+
+// A Queue says how requests wait for a resource's places. It is zero for one that has no max_in_flight.
+type Queue struct {
+	Wait    time.Duration
+	Per     []string       // nil for the principal
+	Weights map[string]int // by tier
+}
+
+// String writes q as a policy would.
+func (q Queue) String() string {
+	text := "{wait: " + q.Wait.String()
+	if q.Per != nil {
+		text += ", per: [" + strings.Join(q.Per, ", ") + "]"
+	}
+	var weights []string
+	for _, tier := range slices.Sorted(maps.Keys(q.Weights)) {
+		weights = append(weights, tier+": "+strconv.Itoa(q.Weights[tier]))
+	}
+	if weights != nil {
+		text += ", weights: {" + strings.Join(weights, ", ") + "}"
+	}
+	return text + "}"
+}
 
 // A Breaker says when to stop sending requests to a resource, and for how long.
 type Breaker struct {

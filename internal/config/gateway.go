@@ -1,7 +1,6 @@
 package config
 
 import (
-	"cmp"
 	"net/http"
 	"net/netip"
 	"path/filepath"
@@ -161,75 +160,6 @@ func (d *decoder) forwardIdentity(v *yamldoc.Value) (f ForwardIdentity) {
 
 // framingHeaders are those that a transport sets or removes by itself.
 var framingHeaders = []string{"Host", "Connection", "Keep-Alive", "Content-Length", "Transfer-Encoding", "Te", "Trailer", "Upgrade", "Expect"}
-
-func (d *decoder) resource(v *yamldoc.Value) (r Resource) {
-	d.Section(v, "timeout: 10s", yamldoc.Fields{
-		"mode":          yamldoc.Into(&r.Shadow, d.isShadow),
-		"timeout":       yamldoc.Into(&r.Timeout, d.DurationOrZero),
-		"breaker":       yamldoc.Into(&r.Breaker, d.breaker),
-		"max_in_flight": yamldoc.Into(&r.MaxInFlight, d.Positive),
-		"upstream":      yamldoc.Into(&r.Upstream, d.upstream),
-		"host":          yamldoc.Into(&r.UpstreamHost, d.upstreamHost),
-		"headers_env":   yamldoc.Into(&r.HeadersEnv, d.headersEnv),
-	})
-	// A server that has many sites would give the credential to whichever the caller names.
-	r.UpstreamHost = r.UpstreamHost || r.HeadersEnv != nil && !v.Has("host")
-	return r
-}
-
-func (d *decoder) headersEnv(v *yamldoc.Value) map[string]string {
-	variables := map[string]string{}
-	for written, variable := range yamldoc.Named(d.Decoder, "Authorization: PROVIDER_AUTH", d.variable)(v) {
-		name := http.CanonicalHeaderKey(written)
-		switch _, repeated := variables[name]; {
-		case !IsHeaderName(name) || slices.Contains(framingHeaders, name):
-			d.Failf(v.At(written), "is not a header that can be set: name one such as Authorization")
-		case repeated:
-			d.Failf(v, "has %s twice: keep one", name)
-		}
-		variables[name] = variable
-	}
-	return variables
-}
-
-// checkCredentials keeps an upstream's credential from being lent to strangers by an oversight.
-func (d *decoder) checkCredentials(root *yamldoc.Value, f *File) {
-	routes := f.Policy.Routes
-	if !slices.ContainsFunc(routes, func(r weir.Route) bool { return strings.TrimSpace(r.Match) == "/**" }) {
-		routes = append(slices.Clip(routes), weir.Route{})
-	}
-	failed := map[string]bool{}
-	for _, r := range routes {
-		resource, category := cmp.Or(r.Resource, "default"), cmp.Or(r.Category, "default")
-		if r.Exempt {
-			category = ""
-		}
-		if _, said := f.IdentityRequired(category); f.Resources[resource].HeadersEnv == nil || said || failed[resource] {
-			continue
-		}
-		failed[resource] = true
-		which := "the route " + yamldoc.Quote(r.Match)
-		if r.Match == "" {
-			which = "a request that matches no route"
-		}
-		d.Failf(root.At("resources", resource, "headers_env"), `would go with %s, whoever sends it: add "identity_required: true" to the policy, or false if that is meant`, which)
-	}
-}
-
-// isShadow reads a resource's mode.
-func (d *decoder) isShadow(v *yamldoc.Value) bool {
-	return yamldoc.OneOf(d.Decoder, []weir.Mode{weir.Enforce, weir.Shadow})(v) == weir.Shadow
-}
-
-func (d *decoder) breaker(v *yamldoc.Value) *Breaker {
-	b := &Breaker{Failures: 5, Cooldown: 30 * time.Second, MinPrincipals: 3}
-	d.Section(v, "failures: 5, cooldown: 30s", yamldoc.Fields{
-		"failures":       yamldoc.Into(&b.Failures, d.Positive),
-		"cooldown":       yamldoc.Into(&b.Cooldown, d.Duration),
-		"min_principals": yamldoc.Into(&b.MinPrincipals, d.Positive),
-	})
-	return b
-}
 
 func (d *decoder) verification(v *yamldoc.Value) *Verification {
 	ver := new(Verification)

@@ -121,7 +121,10 @@ func TestEveryField(t *testing.T) {
 		{APIKey: &config.APIKey{"X-Key"}},
 	}
 	resources := map[string]config.Resource{
-		"db":    {90 * time.Second, &config.Breaker{2, 5 * time.Second, 3}, 8, config.Upstream{Scheme: "http", Host: "db.example.com"}, false, nil, false},
+		"db": {
+			Timeout: 90 * time.Second, Breaker: &config.Breaker{2, 5 * time.Second, 3}, MaxInFlight: 8, Queue: config.Queue{Wait: 2 * time.Second},
+			Upstream: config.Upstream{Scheme: "http", Host: "db.example.com"},
+		},
 		"cache": {Breaker: &config.Breaker{5, 30 * time.Second, 3}, Shadow: true},
 	}
 

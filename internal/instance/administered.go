@@ -1,6 +1,8 @@
 package instance
 
 import (
+	"time"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/admin"
@@ -33,7 +35,14 @@ func (in administered) Status() admin.Status {
 		s.ReloadError = err.Error()
 	}
 	for _, r := range in.server.Resources() {
-		s.Resources = append(s.Resources, admin.Resource{Name: r.Name, Breaker: string(r.Breaker), InFlight: r.InFlight, Shadow: r.Settings.Shadow})
+		shown := admin.Resource{
+			Name: r.Name, Breaker: string(r.Breaker), InFlight: r.InFlight, Shadow: r.Settings.Shadow,
+			Places: r.Queue.Places, Auto: r.Settings.AutoInFlight, Queued: r.Queue.Waiting, Keys: r.Queue.Keys, Busiest: []admin.ResourceUse{},
+		}
+		for _, use := range r.Queue.Busiest {
+			shown.Busiest = append(shown.Busiest, admin.ResourceUse{Key: use.Key, InFlight: use.Running, Queued: use.Waiting, Waited: use.Waited.Round(time.Millisecond).Seconds()})
+		}
+		s.Resources = append(s.Resources, shown)
 	}
 	return s
 }

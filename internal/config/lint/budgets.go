@@ -140,9 +140,9 @@ func (w *warner) boundsInFlight(category string) bool {
 	})
 }
 
-// chosenPart returns a part of b's key that callers choose, or "".
-func chosenPart(b *weir.BudgetInfo) string {
-	for _, text := range b.Per {
+// chosenPart returns a part of a key that callers choose, or "".
+func chosenPart(per []string) string {
+	for _, text := range per {
 		if part, _ := keypart.Parse(text); part.ChosenByCaller() {
 			return text
 		}
@@ -154,11 +154,11 @@ func chosenPart(b *weir.BudgetInfo) string {
 func (w *warner) key(b *weir.BudgetInfo) {
 	v := w.root.At("budgets", b.Name, "per")
 	for _, category := range append(slices.Sorted(maps.Keys(w.file.Policy.Categories)), "default") {
-		if chosenPart(b) != "" && b.Mode != weir.Off && meets(b, category) && !slices.ContainsFunc(w.file.Budgets, func(other weir.BudgetInfo) bool {
-			return (other.Kind == weir.EdgeBudget || meets(&other, category)) && len(other.Limits[""]) > 0 && chosenPart(&other) == "" &&
+		if chosenPart(b.Per) != "" && b.Mode != weir.Off && meets(b, category) && !slices.ContainsFunc(w.file.Budgets, func(other weir.BudgetInfo) bool {
+			return (other.Kind == weir.EdgeBudget || meets(&other, category)) && len(other.Limits[""]) > 0 && chosenPart(other.Per) == "" &&
 				(other.Mode == weir.Enforce || other.Mode == b.Mode)
 		}) {
-			w.warnf(v, "callers choose %s, and get a fresh budget with each new one, and nothing else limits the requests of %s: give that category a limit too", chosenPart(b), yamldoc.Quote(category))
+			w.warnf(v, "callers choose %s, and get a fresh budget with each new one, and nothing else limits the requests of %s: give that category a limit too", chosenPart(b.Per), yamldoc.Quote(category))
 			break
 		}
 	}

@@ -51,6 +51,7 @@ func Warnings(f *config.File) []Warning {
 	w.misspeltRoutes()
 	w.unusedResources()
 	w.gateway()
+	w.queues()
 	w.identityRequired()
 
 	slices.SortStableFunc(w.warnings, func(a, b Warning) int { return cmp.Compare(a.Line, b.Line) })
@@ -120,6 +121,17 @@ func (w *warner) gateway() {
 	}
 	if edge := w.file.Edge(); edge != nil && len(edge.Limits[""]) > 0 && w.file.BehindGateway() {
 		w.warnf(w.root.At("edge"), "the gateway that sets the identity header is not in trusted_proxies, so the edge takes all the callers that it relays for one: list it there")
+	}
+}
+
+func (w *warner) queues() {
+	for name, r := range w.file.Resources {
+		if r.AutoInFlight && r.Shadow {
+			w.warnf(w.root.At("resources", name, "max_in_flight"), "auto finds the number by holding requests back, so in shadow it does nothing: try a number, or enforce it")
+		}
+		if part := chosenPart(r.Queue.Per); part != "" {
+			w.warnf(w.root.At("resources", name, "queue", "per"), "callers choose %s, so one who varies it gets a share for each value: use a part that an identity source verifies", part)
+		}
 	}
 }
 

@@ -345,7 +345,14 @@ components:
         413 too large, 429 too many wrong tokens, 501 --database off, 503 the database or Redis is unavailable
       content:
         application/problem+json:
-          schema: {type: object, properties: {type: {type: string}, title: {type: string}, status: {type: integer}, detail: {type: string}}}
+          schema:
+            type: object
+            properties:
+              type: {type: string}
+              title: {type: string}
+              status: {type: integer}
+              detail: {type: string}
+              error: {type: object, properties: {type: {type: string}, code: {type: string}, message: {type: string}}}
   schemas:
     Next: {type: string, description: Absent on the last page}
     Time: {type: string, format: date-time}
@@ -501,4 +508,24 @@ components:
         reload_error: {type: string}
         resources:
           type: array
-          items: {type: object, properties: {name: {type: string}, breaker: {type: string, enum: [closed, open, half_open]}, in_flight: {type: integer}, shadow: {type: boolean}}}
+          items:
+            type: object
+            properties:
+              name: {type: string}
+              breaker: {type: string, enum: [closed, open, half_open]}
+              in_flight: {type: integer}
+              shadow: {type: boolean}
+              places: {type: integer, description: "Its max_in_flight, or what auto has found. 0 for no limit"}
+              auto: {type: boolean}
+              queued: {type: integer}
+              keys: {type: integer, description: How many have a request in it or in its queue}
+              busiest:
+                type: array
+                description: The five of those that have the most
+                items:
+                  type: object
+                  properties:
+                    key: {type: object}
+                    in_flight: {type: integer}
+                    queued: {type: integer}
+                    waited: {type: number, description: Seconds for which the oldest has been queued}

@@ -1,6 +1,10 @@
 package admin
 
-import "time"
+import (
+	"time"
+
+	"github.com/weir/weir"
+)
 
 // Status is the health of one node.
 type Status struct {
@@ -38,4 +42,20 @@ type Resource struct {
 	InFlight int    `json:"in_flight"`
 	// Shadow says that the guards refuse nothing, even with the breaker open.
 	Shadow bool `json:"shadow,omitempty"`
+	// Places is its max_in_flight, or with Auto what has been found. It is 0 for no limit.
+	Places int  `json:"places"`
+	Auto   bool `json:"auto"`
+	Queued int  `json:"queued"`
+	// Busiest are the keys with the most requests, of so many Keys.
+	Keys    int           `json:"keys"`
+	Busiest []ResourceUse `json:"busiest"`
+}
+
+// A ResourceUse is one key's requests to a resource.
+type ResourceUse struct {
+	Key      weir.Key `json:"key"`
+	InFlight int      `json:"in_flight"`
+	Queued   int      `json:"queued"`
+	// Waited is the seconds for which the oldest of those has.
+	Waited float64 `json:"waited"`
 }

@@ -190,7 +190,11 @@ func (tx *Tx) Insert(ctx context.Context, into string, rows [][]any, onConflict 
 			var marks []string
 			for _, value := range row {
 				args = append(args, value)
-				marks = append(marks, "$"+strconv.Itoa(len(args)))
+				if tx.postgres {
+					marks = append(marks, "$"+strconv.Itoa(len(args)))
+				} else {
+					marks = append(marks, "?") // SQLite takes quadratic time over numbered ones
+				}
 			}
 			tuples = append(tuples, "("+strings.Join(marks, ", ")+")")
 		}

@@ -34,6 +34,12 @@ func describeGuards(r config.Resource) string {
 	if r.MaxInFlight > 0 {
 		guards = append(guards, fmt.Sprint("max_in_flight: ", r.MaxInFlight))
 	}
+	if r.AutoInFlight {
+		guards = append(guards, "max_in_flight: auto")
+	}
+	if r.Queue.Wait > 0 {
+		guards = append(guards, "queue: "+r.Queue.String())
+	}
 	return strings.Join(guards, ", ")
 }
 

@@ -63,7 +63,7 @@ type Owners interface {
 // New returns a Gateway to target, which may be zero, and adds its metrics to
 // n's. A node has at most one Gateway.
 func New(n *node.Node, target config.Upstream, log *slog.Logger) *Gateway {
-	g := &Gateway{node: n, target: target, upstream: &upstream{failures: newFailures(n.Metrics(), log)}, resources: &resources{node: n, log: log}}
+	g := &Gateway{node: n, target: target, upstream: &upstream{failures: newFailures(n.Metrics(), log)}, resources: newResources(n, log)}
 	g.stallTimeout, g.CutOff = stallTimeout, context.Background()
 	g.metrics = newMetrics(n.Metrics())
 	n.Metrics().MustRegister(g.resources)
@@ -81,6 +81,7 @@ type exchange struct {
 	snapshot   *node.Snapshot
 	peer       netip.Addr
 	path       string // as sent: what was matched, and what the upstream gets
+	request    weir.Request
 	decision   weir.Decision
 	pending    *weir.Pending // nil if there is nothing to finish
 	status     int           // of the answer, once there is one
@@ -109,7 +110,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x.memory.all = &g.heldBytes
 	defer x.memory.release()
 	defer x.endUpload() // last, as it may wait for the caller
-	req := inbound.Request(r, g.node.ClientAddress(x.snapshot, x.peer, r.Header))
+	x.request = inbound.Request(r, g.node.ClientAddress(x.snapshot, x.peer, r.Header))
+	req := &x.request
 	x.path = cmp.Or(req.Path, "/")
 	switch {
 	case g.Owners != nil && x.snapshot.File.Verification != nil && g.Owners.Matches(x.path):
@@ -117,18 +119,18 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case usage.Matches(x.snapshot.Limiter, x.path):
 		req.Category = plan.UsageCategory
 	}
-	g.node.Serve(r.Context(), x.snapshot, req, x.peer, r.Header, func(d weir.Decision, pending *weir.Pending) int {
+	g.node.Serve(r.Context(), x.snapshot, *req, x.peer, r.Header, func(d weir.Decision, pending *weir.Pending) int {
 		x.decision, x.pending = d, pending
 		defer x.finish() // with its status and its cost, even if the answer is cut off
-		g.answer(x, &req)
+		g.answer(x)
 		return x.status
 	})
 	x.whole = x.status != http.StatusSwitchingProtocols
 }
 
 // answer refuses a request that has been decided, serves it, or forwards it.
-func (g *Gateway) answer(x *exchange, req *weir.Request) {
-	w, r := x.w, x.r
+func (g *Gateway) answer(x *exchange) {
+	w, r, req := x.w, x.r, &x.request
 	switch {
 	case !x.decision.Allowed:
 		x.abandonBody()

@@ -17,14 +17,10 @@ import (
 // request be (Allowed), or have refused it or cut it off (WouldRefuse). It must not block.
 type ShadowObserver func(resource string, guards config.Resource, who weir.Principal, outcome weir.Outcome)
 
-// refusals has, for each of the guards' causes, the guard's name and what the caller is told.
-var refusals = map[guard.Cause]struct {
-	by     guardName
-	detail string
-}{
-	guard.OpenForAll:       {byBreaker, "The resource is failing, and is being left to recover."},
-	guard.OpenForPrincipal: {byBreaker, "Your requests to the resource keep failing, so it is being spared them for a while."},
-	guard.Full:             {byMaxInFlight, "The resource has as many requests as it can take."},
+// openBreakers has what the caller is told for each of the breaker's causes.
+var openBreakers = map[guard.Cause]string{
+	guard.OpenForAll:       "The resource is failing, and is being left to recover.",
+	guard.OpenForPrincipal: "Your requests to the resource keep failing, so it is being spared them for a while.",
 }
 
 // A passage is one request's way through a resource's guards. Its methods are called
@@ -39,8 +35,10 @@ type passage struct {
 	who      weir.Principal
 	observe  ShadowObserver // nil unless it is in shadow, and has yet to be counted
 
-	pass               guard.Pass
-	reported, released bool
+	place    place
+	leave    func() // gives that up; nil if there is none to give
+	pass     guard.Pass
+	reported bool
 	// ifAbandoned is the result should the caller hang up.
 	ifAbandoned guard.Result
 }
@@ -60,7 +58,7 @@ func (g *Gateway) guarded(x *exchange) {
 		x.problem(http.StatusNotImplemented, "TRACE is not supported.") // its answer would have the credential
 		return
 	}
-	if x.pending.AwaitsEnd() || settings.MaxInFlight > 0 {
+	if x.pending.AwaitsEnd() || settings.LimitsInFlight() {
 		x.lifeline = g.newLifeline(x.r.Context())
 		defer x.lifeline.end()
 	}
@@ -74,18 +72,20 @@ func (g *Gateway) guarded(x *exchange) {
 	if settings.Shadow && settings.HasGuards() {
 		p.observe = g.OnShadow
 	}
-	var refusal guard.Refusal
-	p.pass, refusal = r.guard.Admit(&settings, p.who, time.Now())
-	switch {
-	case refusal == guard.Refusal{}:
+	defer p.end()
+	switch by, refusal := p.admit(x); {
+	case by == byNone:
 		x.passage = p
-		defer p.end()
 	case settings.Shadow:
-		p.wouldRefuse(refusals[refusal.Cause].by)
+		p.wouldRefuse(by)
+		p.end()
+	case x.r.Context().Err() != nil:
+		x.unserved = true
+		panic(http.ErrAbortHandler) // returning would send a 200
 	default:
-		r.refused[refusals[refusal.Cause].by].Add(1)
+		r.noteRefused(by, p.who)
 		x.w.Header().Set("Retry-After", strconv.Itoa(int((refusal.RetryAfter+time.Second-1)/time.Second)))
-		x.problem(http.StatusServiceUnavailable, refusals[refusal.Cause].detail)
+		x.problem(http.StatusServiceUnavailable, cmp.Or(openBreakers[refusal.Cause], "The resource has as many requests as it can take."))
 		return
 	}
 
@@ -93,6 +93,32 @@ func (g *Gateway) guarded(x *exchange) {
 	r.inFlight.Add(1)
 	defer r.inFlight.Add(-1)
 	g.upstream.forward(x)
+}
+
+// admit takes the request through the queue and the breaker, and returns the guard that refuses it, if any.
+// Nobody queues for a breaker that is open, and one can open while they queue.
+func (p *passage) admit(x *exchange) (guardName, guard.Refusal) {
+	p.reported = true // until there is a pass
+	refusal := p.resource.guard.Peek(&p.settings, p.who, time.Now())
+	if refusal != (guard.Refusal{}) {
+		return byBreaker, refusal
+	}
+	if !p.queue(x) {
+		return byMaxInFlight, guard.Refusal{RetryAfter: time.Second}
+	}
+	if p.pass, refusal = p.resource.guard.Admit(&p.settings, p.who, time.Now()); refusal != (guard.Refusal{}) {
+		return byBreaker, refusal
+	}
+	p.reported = false
+	return byNone, refusal
+}
+
+// noteAnswer says that the upstream has begun to answer. Under auto that frees the place:
+// a stream can stay open for hours, and its length says nothing of how full the resource is.
+func (p *passage) noteAnswer() {
+	if p != nil && p.settings.AutoInFlight {
+		p.place.leave()
+	}
 }
 
 // report tells the breaker how the upstream did. Only the first call counts.
@@ -134,9 +160,9 @@ func (p *passage) cutOff(cause error) {
 // end gives back the request's place, once.
 func (p *passage) end() {
 	p.report(p.ifAbandoned)
-	if !p.released {
-		p.released = true
-		p.pass.Release()
+	if p.leave != nil {
+		p.leave()
+		p.leave = nil
 	}
 }
 

@@ -36,6 +36,7 @@ func (x *exchange) answered(res *http.Response) {
 	if !x.lifeline.told() { // or the answer says only that the upstream has stopped
 		x.judge(res)
 	}
+	x.passage.noteAnswer()
 	x.setStatus(res.StatusCode)
 	if x.pending.AwaitsEnd() {
 		x.finishWith(res)

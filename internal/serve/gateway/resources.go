@@ -9,10 +9,12 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	"golang.org/x/time/rate"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/serve/fair"
 	"github.com/weir/weir/internal/serve/guard"
 	"github.com/weir/weir/internal/serve/node"
 )
@@ -25,6 +27,7 @@ const (
 	byBreaker
 	byMaxInFlight
 	guardCount
+	byNone
 )
 
 func (n guardName) String() string { return [...]string{"timeout", "breaker", "max_in_flight"}[n] }
@@ -35,18 +38,29 @@ const linesPerMinute = 60
 
 // resources holds each resource's state by name, which a reload keeps.
 type resources struct {
-	node   *node.Node
-	log    *slog.Logger
-	byName sync.Map // of *resource
+	node       *node.Node
+	log        *slog.Logger
+	byName     sync.Map // of *resource
+	timeQueued *prometheus.HistogramVec
+}
+
+func newResources(n *node.Node, log *slog.Logger) *resources {
+	return &resources{node: n, log: log, timeQueued: promauto.With(n.Metrics()).NewHistogramVec(prometheus.HistogramOpts{
+		Name:    "weir_resource_queue_seconds",
+		Help:    "Time in a resource's queue, of the requests that found no place free.",
+		Buckets: []float64{.005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30},
+	}, []string{"resource"})}
 }
 
 // A resource is its guards, and what is counted and logged of them.
 type resource struct {
 	name  string
 	guard guard.Guard
+	queue fair.Queue
 	log   *slog.Logger
 	lines *rate.Limiter
 
+	timeQueued           prometheus.Observer
 	inFlight             atomic.Int64
 	refused, wouldRefuse [guardCount]atomic.Int64
 }
@@ -55,9 +69,17 @@ func (rs *resources) get(name string) *resource {
 	r, ok := rs.byName.Load(name)
 	if !ok {
 		lines := rate.NewLimiter(rate.Every(time.Minute/linesPerMinute), linesPerMinute)
-		r, _ = rs.byName.LoadOrStore(name, &resource{name: name, log: rs.log, lines: lines})
+		r, _ = rs.byName.LoadOrStore(name, &resource{name: name, log: rs.log, lines: lines, timeQueued: rs.timeQueued.WithLabelValues(name)})
 	}
 	return r.(*resource)
+}
+
+// noteRefused names whom the queue has shed. A breaker has a line of its own as it opens.
+func (r *resource) noteRefused(by guardName, who weir.Principal) {
+	r.refused[by].Add(1)
+	if by == byMaxInFlight && r.lines.Allow() {
+		r.log.Info("request shed", "resource", r.name, "principal", who.String())
+	}
 }
 
 func (r *resource) noteWouldRefuse(by guardName, who weir.Principal) {
@@ -94,7 +116,11 @@ type ResourceStatus struct {
 	Settings config.Resource
 	InFlight int
 	guard.Status
+	Queue fair.Status
 }
+
+// busiestKeys is how many a ResourceStatus names.
+const busiestKeys = 5
 
 // Resources returns the status of the policy's resources, by name.
 func (g *Gateway) Resources() []ResourceStatus { return g.resources.statuses() }
@@ -102,14 +128,18 @@ func (g *Gateway) Resources() []ResourceStatus { return g.resources.statuses() }
 func (rs *resources) statuses() (all []ResourceStatus) {
 	settings := rs.node.Snapshot().File.Resources
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
-		r := rs.get(name)
-		all = append(all, ResourceStatus{name, settings[name], int(r.inFlight.Load()), r.guard.Status(new(settings[name]), time.Now())})
+		r, s, now := rs.get(name), settings[name], time.Now()
+		all = append(all, ResourceStatus{name, s, int(r.inFlight.Load()), r.guard.Status(&s, now), r.queue.Status(queueSettings(&s), busiestKeys, now)})
 	}
 	return all
 }
 
 var (
 	inFlightMetric    = prometheus.NewDesc("weir_resource_in_flight", "Requests that a resource is serving.", []string{"resource"}, nil)
+	placesMetric      = prometheus.NewDesc("weir_resource_places", "A resource's max_in_flight, or what auto has found. 0 for no limit.", []string{"resource"}, nil)
+	queuedMetric      = prometheus.NewDesc("weir_resource_queued", "Requests that wait for a place, or in shadow would.", []string{"resource"}, nil)
+	keysMetric        = prometheus.NewDesc("weir_resource_keys", "Keys that have a request in a resource, or in its queue.", []string{"resource"}, nil)
+	busiestMetric     = prometheus.NewDesc("weir_resource_busiest_key_requests", "Those requests of the key that has the most.", []string{"resource"}, nil)
 	timeoutsMetric    = prometheus.NewDesc("weir_resource_timeouts_total", "Requests answered with 504.", []string{"resource"}, nil)
 	refusedMetric     = prometheus.NewDesc("weir_resource_refused_total", "Requests answered with 503, by the guard that refused.", []string{"resource", "by"}, nil)
 	wouldRefuseMetric = prometheus.NewDesc("weir_resource_would_refuse_total", "Requests that a guard in shadow would have refused or cut off.", []string{"resource", "by"}, nil)
@@ -119,7 +149,10 @@ var (
 )
 
 func (rs *resources) Describe(ch chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{inFlightMetric, timeoutsMetric, refusedMetric, wouldRefuseMetric, openMetric, opensMetric, principalsMetric} {
+	for _, d := range []*prometheus.Desc{
+		inFlightMetric, placesMetric, queuedMetric, keysMetric, busiestMetric,
+		timeoutsMetric, refusedMetric, wouldRefuseMetric, openMetric, opensMetric, principalsMetric,
+	} {
 		ch <- d
 	}
 }
@@ -131,6 +164,14 @@ func (rs *resources) Collect(ch chan<- prometheus.Metric) {
 			ch <- prometheus.MustNewConstMetric(d, kind, float64(value), append([]string{s.Name}, by...)...)
 		}
 		put(inFlightMetric, prometheus.GaugeValue, int64(s.InFlight))
+		put(placesMetric, prometheus.GaugeValue, int64(s.Queue.Places))
+		put(queuedMetric, prometheus.GaugeValue, int64(s.Queue.Waiting))
+		var busiest int
+		if len(s.Queue.Busiest) > 0 {
+			busiest = s.Queue.Busiest[0].Running + s.Queue.Busiest[0].Waiting
+		}
+		put(keysMetric, prometheus.GaugeValue, int64(s.Queue.Keys))
+		put(busiestMetric, prometheus.GaugeValue, int64(busiest))
 		put(timeoutsMetric, prometheus.CounterValue, r.refused[byTimeout].Load())
 		for _, by := range []guardName{byBreaker, byMaxInFlight} {
 			put(refusedMetric, prometheus.CounterValue, r.refused[by].Load(), by.String())

@@ -1,5 +1,5 @@
-// Package guard protects a resource with a circuit breaker and a cap on
-// requests in flight. It reads no clock: callers pass the time in.
+// Package guard protects a resource with a circuit breaker.
+// It reads no clock: callers pass the time in.
 package guard
 
 import (
@@ -39,14 +39,13 @@ const (
 // A request has to pass two circuits: its principal's own, and the one that everybody
 // shares. With a MinPrincipals of 1 there is only the shared one.
 type Guard struct {
-	mu       sync.Mutex
-	inFlight int
-	shared   circuit
-	own      ownCircuits
-	opens    int64 // of the shared circuit
+	mu     sync.Mutex
+	shared circuit
+	own    ownCircuits
+	opens  int64 // of the shared circuit
 }
 
-// A Pass lets one request through. Call Report once, and then Release.
+// A Pass lets one request through. Call Report once.
 type Pass struct {
 	guard       *Guard
 	breaker     *config.Breaker
@@ -61,7 +60,6 @@ type Cause uint8
 const (
 	OpenForAll Cause = iota + 1
 	OpenForPrincipal
-	Full // of requests in flight
 )
 
 // A Refusal says why there is no Pass. The zero Refusal is none.
@@ -78,35 +76,43 @@ func forOne(b *config.Breaker) config.Breaker {
 	return config.Breaker{Failures: b.Failures, Cooldown: b.Cooldown, MinPrincipals: 1}
 }
 
+// Peek returns the Refusal that Admit would.
+func (g *Guard) Peek(r *config.Resource, who weir.Principal, now time.Time) Refusal {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.refusalLocked(r.Breaker, who, now)
+}
+
 // Admit returns a Pass for a request from who, or else a Refusal.
 func (g *Guard) Admit(r *config.Resource, who weir.Principal, now time.Time) (Pass, Refusal) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.dropUnusedLocked(r.Breaker)
-	from, own := callerOf(who), g.own.find(who)
-
-	var refusal Refusal
-	if r.Breaker != nil {
-		refusal = Refusal{OpenForAll, g.shared.wait(*r.Breaker, from, now)}
-	}
-	if own != nil {
-		if wait := own.wait(forOne(r.Breaker), from, now); wait > refusal.RetryAfter {
-			refusal = Refusal{OpenForPrincipal, wait}
-		}
-	}
-	if refusal.RetryAfter > 0 {
+	if refusal := g.refusalLocked(r.Breaker, who, now); refusal != (Refusal{}) {
 		return Pass{}, refusal
 	}
-	if r.MaxInFlight > 0 && g.inFlight >= r.MaxInFlight {
-		return Pass{}, Refusal{Full, soon}
-	}
-
-	g.inFlight++
+	from := callerOf(who)
 	pass := Pass{guard: g, breaker: r.Breaker, who: who, shared: g.shared.enter(from, now), own: visit{who: from}}
-	if own != nil {
+	if own := g.own.find(who); own != nil {
 		pass.own = own.enter(from, now)
 	}
 	return pass, Refusal{}
+}
+
+func (g *Guard) refusalLocked(b *config.Breaker, who weir.Principal, now time.Time) (refusal Refusal) {
+	g.dropUnusedLocked(b)
+	if b == nil {
+		return refusal
+	}
+	from := callerOf(who)
+	if wait := g.shared.wait(*b, from, now); wait > 0 {
+		refusal = Refusal{OpenForAll, wait}
+	}
+	if own := g.own.find(who); own != nil {
+		if wait := own.wait(forOne(b), from, now); wait > refusal.RetryAfter {
+			refusal = Refusal{OpenForPrincipal, wait}
+		}
+	}
+	return refusal
 }
 
 // dropUnusedLocked forgets the circuits that a reload has done away with.
@@ -156,13 +162,6 @@ func (p *Pass) reportToOwnLocked(result Result, now time.Time) State {
 		own = p.guard.own.add(p.who)
 	}
 	return own.report(forOne(p.breaker), p.own, result, now)
-}
-
-// Release ends the request's time in flight.
-func (p *Pass) Release() {
-	p.guard.mu.Lock()
-	defer p.guard.mu.Unlock()
-	p.guard.inFlight--
 }
 
 // A Status is a Guard's breaker at one moment.

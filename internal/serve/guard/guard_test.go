@@ -56,8 +56,6 @@ func TestTimelines(t *testing.T) {
 		"an application's people are several":     {two, "0 x/a fail, 0 x/b fail, 0 c 30s"},
 		"an IPv6 site is one":                     {two, "0 2001:db8:1:1:: fail, 0 2001:db8:1:2:: fail, 0 2001:db8:1:3:: fail, 0 2001:db8:2:: fail, 0 c 30s"},
 		"addresses are several":                   {two, "0 192.0.2.1 fail, 0 192.0.2.2 fail, 0 c 30s"},
-
-		"in flight": {config.Resource{MaxInFlight: 2}, "0 a start, 0 b start, 0 c 1s, 1 a end-fail, 1 c fail, 1 c ok"},
 	} {
 		var g Guard
 		running := map[string]Pass{}
@@ -79,7 +77,6 @@ func TestTimelines(t *testing.T) {
 			}
 			if result, ends := map[string]Result{"ok": Healthy, "fail": Failed, "501": Unsupported, "gone": Unknown}[action]; ends {
 				pass.Report(result, now)
-				pass.Release()
 			} else if action == "start" {
 				running[person] = pass
 			}
@@ -95,7 +92,6 @@ func TestAFloodOfPrincipalsIsBounded(t *testing.T) {
 		pass, refusal := g.Admit(r, weir.Principal{Person: person}, now)
 		if refusal == (Refusal{}) {
 			pass.Report(Unsupported, now)
-			pass.Release()
 		}
 		return refusal != Refusal{}
 	}

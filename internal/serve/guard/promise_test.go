@@ -62,7 +62,6 @@ func (w *world) call(who string, result Result) bool {
 	pass, ok := w.admit(principal(who))
 	if ok {
 		pass.Report(result, w.now)
-		pass.Release()
 	}
 	return ok
 }
@@ -82,7 +81,6 @@ func (w *world) attack(results ...Result) {
 		for len(w.running) > 0 && rapid.Bool().Draw(w.T, "ends") {
 			i := rapid.IntRange(0, len(w.running)-1).Draw(w.T, "which")
 			w.running[i].Report(rapid.SampledFrom(results).Draw(w.T, "result"), w.now)
-			w.running[i].Release()
 			w.running = slices.Delete(w.running, i, i+1)
 		}
 	}

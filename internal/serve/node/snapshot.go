@@ -110,12 +110,8 @@ func (s *Snapshot) ReadsTokens(category string) bool {
 
 func (s *Snapshot) valuesInUse() map[string]bool {
 	names := map[string]bool{}
-	for _, b := range s.File.Budgets {
-		for _, part := range b.Per {
-			if name, ok := strings.CutPrefix(part, "value."); ok {
-				names[name] = true
-			}
-		}
+	for _, name := range s.File.ValuesInKeys() {
+		names[name] = true
 	}
 	for _, o := range s.Limiter.Policy().Overrides {
 		for name := range o.Values.All() {
