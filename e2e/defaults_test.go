@@ -62,7 +62,7 @@ func TestCallerWithNoKeyMeetsTheTokenBudget(t *testing.T) {
 	t.Parallel()
 	g := start(t, setup{policy: edit(t, example(t, "llm-api.yaml"), "identity_required: true", ""), upstream: http.HandlerFunc(scripted)})
 	for i := range 40 {
-		g.get("/?as=json&tokens=90000", [][]string{nil, bearer("sk-of-another-kind")}[i%2]...)
+		g.post("/?as=json&tokens=90000", [][]string{nil, bearer("sk-of-another-kind")}[i%2]...)
 	}
 	if n := len(g.arrivals()); n != 2 {
 		t.Errorf("%d calls of 90,000 tokens passed a limit of 100,000", n)

@@ -87,7 +87,7 @@ func TestLanguageModelAPI(t *testing.T) {
 			key := bearer(f[0].app("key", "issue", id))
 			for _, g := range f {
 				testenv.Eventually(t, "the key to work", func() bool {
-					return g.get("/?status=500", key...).status == http.StatusInternalServerError && g.arrivals()[len(g.arrivals())-1].header.Get("X-Application") == id
+					return g.post("/?status=500", key...).status == http.StatusInternalServerError && g.arrivals()[len(g.arrivals())-1].header.Get("X-Application") == id
 				})
 			}
 			f[0].app("reset", "--application", id)
@@ -95,15 +95,15 @@ func TestLanguageModelAPI(t *testing.T) {
 		}
 		plain, verified := keyOf("plain", `{}`), keyOf("verified", `{"tier":"verified"}`)
 
-		wantStatus(t, f[0].get("/", "X-Application", "verified"), http.StatusUnauthorized)
-		f[0].get("/?status=500", append(plain, "X-Application", "verified", "X_Application", "verified")...)
+		wantStatus(t, f[0].post("/", "X-Application", "verified"), http.StatusUnauthorized)
+		f[0].post("/?status=500", append(plain, "X-Application", "verified", "X_Application", "verified")...)
 		if h := f[0].arrivals()[len(f[0].arrivals())-1].header; fmt.Sprint(h["X-Application"], h["X_application"]) != "[plain] []" {
 			t.Errorf("a caller named its own application: %v", h)
 		}
 		for want, key := range map[int][]string{3: plain, 30: verified} {
 			var hangUps [32]func()
 			if passed := atOnce(32, func(i int) (a answer) {
-				a.status, hangUps[i] = f[i%3].hold("/?hold", key...)
+				a.status, hangUps[i] = f[i%3].holdWith(http.MethodPost, "/?hold", key...)
 				return a
 			}); passed != want {
 				t.Errorf("%d streams are open, want %d", passed, want)
@@ -116,11 +116,11 @@ func TestLanguageModelAPI(t *testing.T) {
 			return strings.Contains(f[0].api("GET", "/v1/budgets?application=verified", "").body, `"capacity":30,"remaining":30`)
 		})
 		wantText(t, f[0].app("budgets", "--application", "verified"), "50000000/month 49985000")
-		wantStatus(t, f[0].get("/?as=events&tokens=250000", verified...), http.StatusOK)
-		wantRefused(t, f[1].get("/", verified...), 100_000)
+		wantStatus(t, f[0].post("/?as=events&tokens=250000", verified...), http.StatusOK)
+		wantRefused(t, f[1].post("/", verified...), 100_000)
 		wantText(t, f[2].app("budgets", "--application", "verified"), "600/minute", "50000000/month 49735000")
 
 		f[0].app("reset", "--application", "plain")
-		untilRefused(t, 60, func(i int) answer { return f[i%3].get("/?as=json&tokens=10", plain...) })
+		untilRefused(t, 60, func(i int) answer { return f[i%3].post("/?as=json&tokens=10", plain...) })
 	})
 }

@@ -177,6 +177,12 @@ func (g *gateway) get(path string, header ...string) answer {
 	return g.do(http.MethodGet, g.url, path, header...)
 }
 
+// post is get for a POST with no body.
+func (g *gateway) post(path string, header ...string) answer {
+	g.t.Helper()
+	return g.do(http.MethodPost, g.url, path, header...)
+}
+
 // do sends a request with path exactly as given, and a header line for each
 // name and value.
 func (g *gateway) do(method, base, path string, header ...string) answer {

@@ -68,6 +68,9 @@ func scripted(w http.ResponseWriter, r *http.Request) {
 	case "events":
 		w.Header().Set("Content-Type", "text/event-stream")
 		report = "data: {\"usage\":{\"total_tokens\":1}}\n\ndata: " + report + "\n\ndata: [DONE]\n\n"
+	case "unended":
+		w.Header().Set("Content-Type", "text/event-stream")
+		report = "data: " + report + "\n\n"
 	case "header":
 		w.Header().Set("X-Tokens", q.Get("tokens"))
 	case "broken":
@@ -87,8 +90,13 @@ func scripted(w http.ResponseWriter, r *http.Request) {
 // hold starts a request that lasts until it is hung up, and waits for its first line.
 func (g *gateway) hold(path string, header ...string) (status int, hangUp func()) {
 	g.t.Helper()
+	return g.holdWith(http.MethodGet, path, header...)
+}
+
+func (g *gateway) holdWith(method, path string, header ...string) (status int, hangUp func()) {
+	g.t.Helper()
 	ctx, hangUp := context.WithCancel(g.t.Context())
-	r, _ := http.NewRequestWithContext(ctx, http.MethodGet, g.url+path, nil)
+	r, _ := http.NewRequestWithContext(ctx, method, g.url+path, nil)
 	for pair := range slices.Chunk(header, 2) {
 		r.Header.Add(pair[0], pair[1])
 	}
@@ -265,7 +273,8 @@ func TestTheRealCostIsCharged(t *testing.T) {
 			left  int
 		}{
 			{"as=json&tokens=30", 970}, {"as=json&tokens=-5", 900}, {"as=json&tokens=0.5", 900}, {"as=json&tokens=1e30", 900}, {"as=json&tokens=null", 900},
-			{"status=500", 1000}, {"as=broken", 1000}, {"as=events&tokens=30&hold", 900}, {"as=events&tokens=300&hold", 700},
+			{"status=500", 1000}, {"as=broken", 1000}, {"as=events&tokens=30&hold", 970}, {"as=events&tokens=300&hold", 700},
+			{"as=unended&tokens=30&hold", 900}, {"as=unended&tokens=300&hold", 700},
 		} {
 			who := []string{"X-User", fmt.Sprint("u", i)}
 			if strings.HasSuffix(c.query, "hold") {
