@@ -69,7 +69,8 @@ func TestCallerWithNoKeyMeetsTheTokenBudget(t *testing.T) {
 	}
 	testenv.Eventually(t, "the totals", func() bool {
 		csv := g.app("usage", "--budget", "tokens", "--csv")
-		return strings.HasPrefix(csv, "budget,period,application,used,quota,principal") && strings.Contains(csv, ",180000,50000000,address=127.0.0.1")
+		return strings.HasPrefix(csv, "budget,period,application,used,quota,input,cached,output,estimated,principal") &&
+			strings.Contains(csv, ",180000,50000000,180000,0,0,0,address=127.0.0.1")
 	})
 }
 
