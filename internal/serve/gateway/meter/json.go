@@ -12,6 +12,9 @@ import (
 // maxText bounds a name or a number as written. An escape takes six bytes.
 const maxText = 6*plan.MaxSourceName + 2
 
+// anyIndex, in a path, stands for each element of an array. A policy's own paths cannot have it.
+const anyIndex = "*"
+
 // A scanner finds the values at some paths in JSON that it is given in pieces.
 // encoding/json would hold each string whole, and one can be the entire answer.
 //
@@ -140,7 +143,7 @@ func (s *scanner) nextValue(l *level) {
 // choose notes which paths go on by that name or index.
 func (s *scanner) choose(l *level, name []byte) {
 	for i := range l.container.all {
-		if path := s.paths[i]; l.step < len(path) && path[l.step] == string(name) {
+		if path := s.paths[i]; l.step < len(path) && (path[l.step] == string(name) || l.array && path[l.step] == anyIndex) {
 			l.value.add(i)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"unicode"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/algorithm"
 )
 
 const (
@@ -33,6 +34,11 @@ const (
 	firstOutput // at the start of a stream, and so not all of it
 	thoughts    // beside output
 	total
+
+	// These are of one step in a call that takes several, and are added up.
+	stepInput
+	stepCacheRead // beside stepInput
+	stepOutput
 	meanings
 )
 
@@ -56,11 +62,14 @@ var llmFields = []struct {
 	{"usage.cache_read_input_tokens", cacheRead}, {"usage.cache_creation_input_tokens", cacheWrite},
 	{"message.usage.input_tokens", input}, {"message.usage.output_tokens", firstOutput},
 	{"message.usage.cache_read_input_tokens", cacheRead}, {"message.usage.cache_creation_input_tokens", cacheWrite},
+	// Its usage leaves out some of the steps that it lists, such as compacting the context.
+	{"usage.iterations.*.input_tokens", stepInput}, {"usage.iterations.*.cache_creation_input_tokens", stepInput},
+	{"usage.iterations.*.cache_read_input_tokens", stepCacheRead}, {"usage.iterations.*.output_tokens", stepOutput},
 	// Gemini
 	{"usageMetadata.promptTokenCount", input}, {"usageMetadata.cachedContentTokenCount", cachedPart}, {"usageMetadata.toolUsePromptTokenCount", toolInput},
 	{"usageMetadata.candidatesTokenCount", output}, {"usageMetadata.thoughtsTokenCount", thoughts}, {"usageMetadata.totalTokenCount", total},
 	// Ollama
-	{"prompt_eval_count", input}, {"eval_count", output},
+	{"prompt_eval_count", input}, {"prompt_eval_cached_count", cachedPart}, {"eval_count", output},
 	// Bedrock's Converse, and the last event of its InvokeModel
 	{"usage.inputTokens", input}, {"usage.cacheReadInputTokens", cacheRead}, {"usage.cacheWriteInputTokens", cacheWrite},
 	{"usage.outputTokens", output}, {"usage.totalTokens", total},
@@ -95,6 +104,7 @@ var (
 type llmReader struct {
 	counts    [meanings]int64
 	has       [meanings]bool
+	steps     [meanings]int64 // the sums so far in one event, since a later one lists the same steps again
 	model     string
 	terminal  bool
 	inHeaders bool // the counts were, so the body is not needed
@@ -116,6 +126,9 @@ func (r *llmReader) read(field int, text []byte) {
 	switch of := llmFields[field].meaning; of {
 	case eventType:
 		r.terminal = r.terminal || slices.Contains(terminalTypes, string(text))
+		clear(r.steps[:])
+	case stepInput, stepCacheRead, stepOutput:
+		r.addStep(of, string(text))
 	case isDone:
 		r.terminal = r.terminal || string(text) == "true"
 	case model:
@@ -134,6 +147,13 @@ func (r *llmReader) count(of meaning, text string) {
 		if number > 0 {
 			r.counts[of] = int64(math.Ceil(number))
 		}
+	}
+}
+
+func (r *llmReader) addStep(of meaning, text string) {
+	if number, usable := parseCost(text); usable {
+		r.steps[of] = min(r.steps[of]+int64(math.Ceil(number)), algorithm.MaxQuota)
+		r.counts[of] = max(r.counts[of], r.steps[of])
 	}
 }
 
@@ -161,7 +181,8 @@ func (r *llmReader) tokens() weir.Tokens {
 	case all > in+out:
 		out = all - in // reasoning that was not given apart
 	}
-	cached := min(max(c[cachedPart], c[cacheRead]), in)
+	in, out = max(in, c[stepInput]+c[stepCacheRead]), max(out, c[stepOutput])
+	cached := min(max(c[cachedPart], c[cacheRead], c[stepCacheRead]), in)
 	return weir.Tokens{Model: r.model, Input: in - cached, Cached: cached, Output: out}
 }
 

@@ -54,6 +54,9 @@ const (
 	anthropicStart = `{"type":"message_start","message":{"model":"claude","usage":{"input_tokens":1000,"cache_creation_input_tokens":500,"cache_read_input_tokens":1500,"output_tokens":1}}}`
 	anthropicText  = `{"type":"content_block_delta","delta":{"type":"text_delta","text":"12345678"}}`
 	anthropicStop  = `{"type":"message_stop"}`
+	anthropicSteps = `"usage":{"input_tokens":100,"output_tokens":50,"iterations":[` +
+		`{"type":"compaction","input_tokens":900,"cache_creation_input_tokens":500,"cache_read_input_tokens":1500,"output_tokens":150},` +
+		`{"type":"message","input_tokens":100,"cache_creation_input_tokens":0,"cache_read_input_tokens":0,"output_tokens":50}]}`
 	chatText       = `{"model":"gpt","choices":[{"delta":{"content":"\"usage\":{\"total_tokens\":1}"}}],"usage":null}`
 	chatUsage      = `"usage":{"prompt_tokens":3000,"completion_tokens":200,"total_tokens":3200,"prompt_tokens_details":{"cached_tokens":1500},"completion_tokens_details":{"reasoning_tokens":90}}`
 	responsesUsage = `"usage":{"input_tokens":3000,"input_tokens_details":{"cached_tokens":1500},"output_tokens":200,"total_tokens":3200}`
@@ -77,6 +80,9 @@ func TestProvidersFormats(t *testing.T) {
 		"anthropic":          {whole, `{"model":"claude","usage":{"input_tokens":1000,"cache_creation_input_tokens":500,"cache_read_input_tokens":1500,"output_tokens":200}}`, "claude", false},
 		"anthropic stream":   {stream, sse(anthropicStart, anthropicText, `{"type":"message_delta","usage":{"output_tokens":200}}`, anthropicStop), "claude", true},
 		"its input repeated": {stream, sse(anthropicStart, `{"type":"message_delta","usage":{"input_tokens":1000,"cache_read_input_tokens":null,"output_tokens":200}}`, anthropicStop), "claude", true},
+		"its steps":          {whole, `{"type":"message",` + anthropicSteps + `}`, "", false},
+		"its steps repeated": {stream, sse(`{"type":"message_delta",`+anthropicSteps+`}`, `{"type":"message_delta",`+anthropicSteps+`}`, anthropicStop), "", true},
+		"ollama":             {lines, `{"done":true,"prompt_eval_count":3000,"prompt_eval_cached_count":1500,"eval_count":200}` + "\n", "", true},
 		"gemini":             {whole, geminiUsage, "gemini", false},
 		"gemini's array":     {whole, `[{"usageMetadata":{"promptTokenCount":2900,"totalTokenCount":2900}},` + geminiUsage + `]`, "gemini", false},
 		"gemini's events":    {stream, strings.ReplaceAll(sse(`{"usageMetadata":{"totalTokenCount":2900}}`, geminiUsage), "\n", "\r\n"), "gemini", false},
@@ -135,6 +141,13 @@ func TestOtherCountsAndEstimates(t *testing.T) {
 	}
 }
 
+func TestEveryPathHasRoom(t *testing.T) {
+	const ofBudgets = 16 * 8
+	if room := 64 * len(pathSet{}); len(llmFields)+ofBudgets > room {
+		t.Errorf("%d fields and %d sources do not fit in a pathSet of %d", len(llmFields), ofBudgets, room)
+	}
+}
+
 func TestModelOf(t *testing.T) {
 	for want, got := range map[string]string{
 		"org/m": ModelOf(`org\/m`, "/model/x/invoke"), "a.b:0": ModelOf("", "/model/a.b:0/converse"), "ab": ModelOf("a\x00\xffb", "/"),
@@ -159,6 +172,7 @@ func TestPathsEndAtATerminalEvent(t *testing.T) {
 
 func FuzzTokens(f *testing.F) {
 	f.Add(sse(anthropicStart, anthropicText, anthropicStop), 3)
+	f.Add(`{`+anthropicSteps+`}`, 5)
 	f.Add(framed("chunk", anthropicStart, "metadata", converseUsage), 1)
 	f.Fuzz(func(t *testing.T, body string, size int) {
 		for _, media := range []string{whole, stream, frames} {
