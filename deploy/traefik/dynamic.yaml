@@ -37,7 +37,7 @@ http:
         trustForwardHeader: true
         # weir gets these, Traefik's own X-Forwarded-* and no other header. The
         # last two are the credentials that the policy's identity sources verify.
-        authRequestHeaders: [Origin, Access-Control-Request-Method, Authorization, X-Api-Key]
+        authRequestHeaders: [Origin, Access-Control-Request-Method, X-Stainless-Lang, Authorization, X-Api-Key]
         maxResponseBodySize: 1048576
 
   services:
