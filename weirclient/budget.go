@@ -2,13 +2,14 @@ package weirclient
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
 const (
 	// A slow call holds up the next probe for this long, or until the Reset.
 	stallAfter = 2 * time.Second
-	// The rate that a refusal sets lasts this long after the latest one.
+	// The rate that a refusal sets lasts this long after the latest one, and so does a number of places.
 	rateLasts = 5 * time.Minute
 	// That rate is spread over this share of the time, in percent. At exactly the
 	// limit, any jitter in the network brings a refusal, which costs a second.
@@ -39,11 +40,27 @@ type budget struct {
 	rate      Pace
 	rateUntil time.Time
 	recent    []time.Time // the last rate.Limit sendings
+
+	// Under a limit in flight, at most places are out at once. After a refusal for want
+	// of one, and until its wait is over, a call only takes a place that another has freed.
+	places, freed          int
+	placesUntil, fullUntil time.Time
 }
 
 // next returns the earliest time to send. If it is not certain, an answer that
 // is on its way may bring it forward.
 func (b *budget) next(now time.Time) (at time.Time, certain bool) {
+	at, certain = b.nextByRate(now)
+	switch out := b.sent - b.done; {
+	case now.Before(b.placesUntil) && out >= b.places:
+		return latest(at, now.Add(time.Second)), false // nobody knows when a call will end
+	case b.freed == 0 && b.fullUntil.After(at):
+		return b.fullUntil, out == 0
+	}
+	return at, certain
+}
+
+func (b *budget) nextByRate(now time.Time) (at time.Time, certain bool) {
 	at = latest(now, b.refusedUntil)
 	if now.Before(b.rateUntil) {
 		// Spreading them out suits a sliding limit, which frees room bit by bit.
@@ -64,6 +81,7 @@ func (b *budget) next(now time.Time) (at time.Time, certain bool) {
 // send records a sending, and returns the mark to give to answer.
 func (b *budget) send(now time.Time) (mark int) {
 	b.sent, b.credit, b.lastSent = b.sent+1, max(b.credit-1, 0), now
+	b.freed = max(b.freed-1, 0)
 	if now.Before(b.rateUntil) {
 		b.recent = append(b.recent[max(len(b.recent)+1-b.rate.Limit, 0):], now)
 	}
@@ -84,7 +102,15 @@ func (b *budget) answer(mark int, r *reading, wait time.Duration, now time.Time)
 	case r.silent && !r.refused:
 		b.silent++
 	}
+	if r.places > 0 {
+		b.places, b.placesUntil = r.places, now.Add(rateLasts)
+	}
+	if r.full {
+		b.freed, b.fullUntil = min(b.freed, b.places), latest(b.fullUntil, now.Add(wait))
+		return
+	}
 	if !r.refused {
+		b.freed++
 		b.refusedUntil = latest(b.refusedUntil, now.Add(r.exhausted))
 		return
 	}
@@ -104,7 +130,7 @@ func (b *budget) closedUntil(now time.Time) time.Time {
 
 // forgettable reports whether an idle budget holds nothing back any more.
 func (b *budget) forgettable(now time.Time) bool {
-	return now.After(latest(latest(b.emptyUntil, b.refusedUntil), latest(b.rateUntil, b.resetAt)))
+	return !slices.ContainsFunc([]time.Time{b.emptyUntil, b.refusedUntil, b.rateUntil, b.resetAt, b.placesUntil, b.fullUntil}, func(t time.Time) bool { return !now.After(t) })
 }
 
 func latest(a, b time.Time) time.Time {

@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/http"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ type reading struct {
 	wait    time.Duration // 0 if it gives none
 	// exhausted is the wait for another allowance, such as tokens, that has run out.
 	exhausted time.Duration
+	places    int  // how many calls may be in flight at once, or 0 if it does not say
+	full      bool // it was refused only for want of a place
 	// shouldRetry is the server's own advice: "true", "false" or none.
 	shouldRetry string
 }
@@ -29,6 +32,8 @@ const (
 	// from the second bound milliseconds. No window is three years long.
 	epochSeconds      = 1e8
 	epochMilliseconds = 1e11
+	// The unit of a limit in flight, in X-RateLimit-Unit and in the IETF's qu.
+	concurrent = "concurrent-requests"
 	// GitHub asks for this wait after a refusal by a limit that its headers do not describe.
 	secondaryWait = time.Minute
 )
@@ -67,9 +72,14 @@ func read(status int, h http.Header, now time.Time) reading {
 	var resetIsTime bool
 	cached := number(h.Get("Age")) > 0 || h.Get("X-From-Cache") != ""
 	f := dialect(h)
-	if number(f.remaining) < 0 {
+	switch {
+	case number(f.remaining) < 0:
 		r.silent = status < http.StatusInternalServerError
-	} else if !cached {
+	case cached:
+	case h.Get("X-Ratelimit-Unit") == concurrent && number(f.limit) >= 1:
+		r.Limit = whole(number(f.limit))
+		r.places, r.full = r.Limit, number(f.remaining) == 0
+	default:
 		r.paced, r.closed = true, number(f.limit) == 0
 		r.Limit, r.Remaining = whole(number(f.limit)), whole(number(f.remaining))
 		r.Reset, resetIsTime = reset(f.reset, now)
@@ -77,6 +87,9 @@ func read(status int, h http.Header, now time.Time) reading {
 
 	if !cached {
 		r.exhausted = exhausted(h, now)
+		if r.places == 0 {
+			r.places, r.full = listedPlaces(h)
+		}
 	}
 	r.shouldRetry = strings.ToLower(cmp.Or(h.Get("Stripe-Should-Retry"), h.Get("X-Should-Retry")))
 
@@ -86,6 +99,7 @@ func read(status int, h http.Header, now time.Time) reading {
 	// 403 with nothing remaining is a forbidden request that spent the last of the budget.
 	spent := r.paced && r.Remaining == 0
 	r.refused = status == http.StatusTooManyRequests || status == http.StatusForbidden && (told || spent && resetIsTime)
+	r.full = r.full && r.refused && r.places > 0 && !spent && r.exhausted == 0
 	switch {
 	case !r.refused || told:
 	case spent:
@@ -114,11 +128,22 @@ func exhausted(h http.Header, now time.Time) (longest time.Duration) {
 	}
 	for _, it := range items(h) {
 		// Places in flight come back when a call ends, and not at a time.
-		if it.unit != "concurrent-requests" && number(it.remaining) == 0 {
+		if it.unit != concurrent && number(it.remaining) == 0 {
 			note(it.reset)
 		}
 	}
 	return longest
+}
+
+// listedPlaces returns the lowest limit in flight in RateLimit-Policy, and whether RateLimit says that one is reached.
+func listedPlaces(h http.Header) (places int, full bool) {
+	for _, m := range itemSyntax.FindAllStringSubmatch(list(h, "Ratelimit-Policy"), -1) {
+		unit, n := unitSyntax.FindStringSubmatch(m[3]), whole(number(parameters(m[3])["q"]))
+		if unit != nil && unit[1] == concurrent && n > 0 {
+			places = min(cmp.Or(places, n), n)
+		}
+	}
+	return places, slices.ContainsFunc(items(h), func(it item) bool { return it.unit == concurrent && number(it.remaining) == 0 })
 }
 
 // dialect returns the fields of the first dialect that h has.

@@ -131,6 +131,28 @@ func TestPacedBatchKeepsUpWithTheLimit(t *testing.T) {
 	})
 }
 
+func TestPacedBatchFillsThePlacesInFlight(t *testing.T) {
+	for _, limit := range []string{"3 in flight", "600/minute;3 in flight"} {
+		for _, latency := range []int{0, 2, 20} {
+			t.Run(fmt.Sprint(limit, "/", latency), func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) {
+					l, err := weir.New(weir.Options{Limit: limit})
+					if err != nil {
+						t.Fatal(err)
+					}
+					slow := http.HandlerFunc(func(http.ResponseWriter, *http.Request) { time.Sleep(ms(50)) })
+					api := &limitedAPI{handler: weirhttp.New(l, weirhttp.Options{})(slow), random: rand.New(rand.NewPCG(1, 2)), latency: ms(latency)}
+					// One goes alone, and the rest in threes. Only the first rush cannot know of the limit.
+					took, bound := batch(t, api, 100, 100), 35*ms(50+2*latency)
+					if n := api.refused.Load(); n > 96 || took > bound {
+						t.Errorf("took %v with %d refusals; want at most %v and 96", took, n, bound)
+					}
+				})
+			})
+		}
+	}
+}
+
 func TestPacedCrowdGetsPastAnEdge(t *testing.T) {
 	eachScene(t, func(t *testing.T, s scene) {
 		api := s.start(t, "600/minute", "20/second")

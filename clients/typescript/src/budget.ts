@@ -2,7 +2,7 @@ import type { Reading } from "./headers.js";
 
 // A slow call holds up the next probe for this long, or until the Reset.
 const stallAfter = 2000;
-// The rate that a refusal sets lasts this long after the latest one.
+// The rate that a refusal sets lasts this long after the latest one, and so does a number of places.
 const rateLasts = 300_000;
 // That rate is spread over this share of the time, in percent. At exactly the
 // limit, any jitter in the network brings a refusal, which costs a second.
@@ -37,8 +37,23 @@ export class Budget {
   // that allowed answers never mention.
   #rate = { limit: 0, reset: 0, until: -Infinity, recent: [] as number[] };
 
+  // Under a limit in flight, at most limit are out at once. After a refusal for want of a
+  // place, and until its wait is over, a call only takes a place that another has freed.
+  #places = { limit: 0, until: -Infinity };
+  #freed = 0;
+  #fullUntil = -Infinity;
+
   /** The earliest time to send. If it is not certain, an answer that is on its way may bring it forward. */
   next(now: number): { at: number; certain: boolean } {
+    const next = this.#nextByRate(now);
+    const out = this.#sent - this.#done;
+    // Nobody knows when a call will end.
+    if (now < this.#places.until && out >= this.#places.limit) return { at: Math.max(next.at, now + 1000), certain: false };
+    if (this.#freed === 0 && this.#fullUntil > next.at) return { at: this.#fullUntil, certain: out === 0 };
+    return next;
+  }
+
+  #nextByRate(now: number): { at: number; certain: boolean } {
     let at = Math.max(now, this.#refusedUntil);
     const { limit, reset, until, recent } = this.#rate;
     if (now < until) {
@@ -57,6 +72,7 @@ export class Budget {
   send(now: number): number {
     this.#sent++;
     this.#credit = Math.max(this.#credit - 1, 0);
+    this.#freed = Math.max(this.#freed - 1, 0);
     this.#lastSent = now;
     const { limit, until, recent } = this.#rate;
     if (now < until && recent.push(now) > limit) recent.shift();
@@ -77,7 +93,14 @@ export class Budget {
     } else if (r.silent && !r.refused) {
       this.#silent++;
     }
+    if (r.places > 0) this.#places = { limit: r.places, until: now + rateLasts };
+    if (r.full) {
+      this.#freed = Math.min(this.#freed, r.places);
+      this.#fullUntil = Math.max(this.#fullUntil, now + wait);
+      return;
+    }
     if (!r.refused) {
+      this.#freed++;
       this.#refusedUntil = Math.max(this.#refusedUntil, now + r.exhausted);
       return;
     }
@@ -94,6 +117,6 @@ export class Budget {
 
   /** Whether an idle budget holds nothing back any more. */
   forgettable(now: number): boolean {
-    return now > Math.max(this.#emptyUntil, this.#refusedUntil, this.#rate.until, this.#resetAt);
+    return now > Math.max(this.#emptyUntil, this.#refusedUntil, this.#rate.until, this.#resetAt, this.#places.until, this.#fullUntil);
   }
 }

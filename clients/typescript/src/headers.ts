@@ -14,17 +14,24 @@ export interface Reading {
   wait: number;
   /** The wait for another allowance, such as tokens, that has run out. */
   exhausted: number;
+  /** How many calls may be in flight at once, or 0 if it does not say. */
+  places: number;
+  /** It was refused only for want of a place. */
+  full: boolean;
   /** The server's own advice: "true", "false" or none. */
   shouldRetry: string;
 }
 
 export const noAnswer: Readonly<Reading> = {
-  limit: 0, remaining: 0, reset: 0, silent: false, paced: false, refused: false, closed: false, wait: 0, exhausted: 0, shouldRetry: "",
+  limit: 0, remaining: 0, reset: 0, silent: false, paced: false, refused: false, closed: false, wait: 0, exhausted: 0,
+  places: 0, full: false, shouldRetry: "",
 };
 
 // A Reset from here up is a time and not a wait. No window is three years long.
 const epochSeconds = 1e8;
 const epochMilliseconds = 1e11;
+// The unit of a limit in flight, in X-RateLimit-Unit and in the IETF's qu.
+const concurrent = "concurrent-requests";
 // GitHub asks for this wait after a refusal by a limit that its headers do not describe.
 const secondaryWait = 60_000;
 
@@ -76,6 +83,9 @@ export function read(status: number, headers: Headers, ourNow: number): Reading 
   const f = dialect(headers);
   if (number(f.remaining) < 0) {
     r.silent = status < 500;
+  } else if (!cached && headers.get("X-RateLimit-Unit") === concurrent && number(f.limit) >= 1) {
+    r.limit = r.places = whole(number(f.limit));
+    r.full = number(f.remaining) === 0;
   } else if (!cached) {
     r.paced = true;
     r.closed = number(f.limit) === 0;
@@ -85,6 +95,7 @@ export function read(status: number, headers: Headers, ourNow: number): Reading 
   }
 
   if (!cached) r.exhausted = exhausted(headers, now);
+  if (!cached && r.places === 0) [r.places, r.full] = listedPlaces(headers);
   r.shouldRetry = (headers.get("Stripe-Should-Retry") ?? headers.get("X-Should-Retry") ?? "").toLowerCase();
 
   const told = retryAfter(headers, now);
@@ -92,6 +103,7 @@ export function read(status: number, headers: Headers, ourNow: number): Reading 
   // 403 with nothing remaining is a forbidden request that spent the last of the budget.
   const spent = r.paced && r.remaining === 0;
   r.refused = status === 429 || (status === 403 && (told !== undefined || (spent && resetIsTime)));
+  r.full &&= r.refused && r.places > 0 && !spent && r.exhausted === 0;
   if (!r.refused || told !== undefined) r.wait = told ?? 0;
   else if (spent) r.wait = Math.max(r.reset, r.exhausted);
   else if (r.exhausted > 0) r.wait = r.exhausted;
@@ -102,12 +114,22 @@ export function read(status: number, headers: Headers, ourNow: number): Reading 
 /** The longest Reset of the named allowances with nothing remaining. */
 function exhausted(headers: Headers, now: number): number {
   // Places in flight come back when a call ends, and not at a time.
-  const resets = items(headers).filter((item) => item.unit !== "concurrent-requests" && number(item.remaining) === 0).map((item) => item.reset);
+  const resets = items(headers).filter((item) => item.unit !== concurrent && number(item.remaining) === 0).map((item) => item.reset);
   headers.forEach((value, name) => {
     const m = number(value) === 0 && allowanceSyntax.exec(name);
     if (m) resets.push(headers.get(`${m[1] ?? ""}${m[3] ?? ""}reset${m[2] ?? ""}`));
   });
   return Math.max(0, ...resets.map((text) => reset(text, now)[0]));
+}
+
+/** The lowest limit in flight in RateLimit-Policy, and whether RateLimit says that one is reached. */
+function listedPlaces(headers: Headers): [places: number, full: boolean] {
+  const limits = entries(headers, "RateLimit-Policy")
+    .filter(([, policy]) => unitSyntax.exec(policy)?.[1] === concurrent)
+    .map(([, policy]) => whole(number(parameters(policy).get("q"))))
+    .filter((limit) => limit > 0);
+  const full = items(headers).some((item) => item.unit === concurrent && number(item.remaining) === 0);
+  return [limits.length > 0 ? Math.min(...limits) : 0, full];
 }
 
 /** The fields of the first dialect that the headers have. */
@@ -144,14 +166,17 @@ function ietf(headers: Headers): Fields {
 
 /** The entries of the RateLimit list, each with its policy's quota and unit. */
 function items(headers: Headers): (Fields & { unit: string })[] {
-  const entries = (name: string): [Text, string][] => [...list(headers, name).matchAll(itemSyntax)].map((m) => [m[1] ?? m[2], m[3] ?? ""]);
-  const policies = new Map(entries("RateLimit-Policy"));
-  return entries("RateLimit").map(([name, state]) => {
+  const policies = new Map(entries(headers, "RateLimit-Policy"));
+  return entries(headers, "RateLimit").map(([name, state]) => {
     const p = parameters(state);
     const policy = policies.get(name) ?? "";
     const unit = unitSyntax.exec(policy)?.[1] ?? "requests";
     return { limit: parameters(policy).get("q"), remaining: p.get("r") ?? p.get("a"), reset: p.get("t") ?? p.get("w"), unit };
   });
+}
+
+function entries(headers: Headers, field: string): [name: Text, parameters: string][] {
+  return [...list(headers, field).matchAll(itemSyntax)].map((m) => [m[1] ?? m[2], m[3] ?? ""]);
 }
 
 function list(headers: Headers, name: string): string {

@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/answer"
 	"github.com/weir/weir/internal/wire/grpcstatus"
+	"github.com/weir/weir/policy"
 )
 
 // AllowOrigin lets a page at origin read an answer of weir's own, if the policy
@@ -45,7 +46,17 @@ func Preflight(w http.ResponseWriter, r *http.Request, rules weir.CORS, methods 
 // Refuse writes the whole answer to a request that is not allowed.
 func Refuse(w http.ResponseWriter, r *http.Request, rules weir.CORS, d *weir.Decision) {
 	d.SetHeaders(w.Header())
+	setUnit(w.Header(), d)
 	send(w, r, rules, d.Status(), d.Body())
+}
+
+// setUnit marks a refusal by a limit in flight. Its other headers are those of as many
+// a second, and a client that took them so would slow down to that.
+func setUnit(h http.Header, d *weir.Decision) {
+	if d.Limit.Kind == policy.InFlight && d.Status() == http.StatusTooManyRequests && h["X-Ratelimit-Limit"] != nil {
+		h.Set("X-Ratelimit-Unit", "concurrent-requests")
+		h.Set(answer.ExposeHeaders, answer.Expose(h[answer.ExposeHeaders], "X-RateLimit-Unit"))
+	}
 }
 
 // RefuseCaller is Refuse for the caller itself, who may speak gRPC. A proxy that
@@ -113,6 +124,7 @@ func Relayed(d *weir.Decision, rules weir.CORS, origin string, asked http.Header
 		h := http.Header{}
 		if d.SetHeaders(h); !d.Allowed {
 			AllowOrigin(h, rules, origin)
+			setUnit(h, d)
 			stopRetries(h, d.Status(), asked)
 		}
 		for name, values := range h {
@@ -125,5 +137,5 @@ func Relayed(d *weir.Decision, rules weir.CORS, origin string, asked http.Header
 
 var spellings = map[string]string{
 	"X-Ratelimit-Limit": "X-RateLimit-Limit", "X-Ratelimit-Remaining": "X-RateLimit-Remaining", "X-Ratelimit-Reset": "X-RateLimit-Reset",
-	"Ratelimit": "RateLimit", "Ratelimit-Policy": "RateLimit-Policy",
+	"X-Ratelimit-Unit": "X-RateLimit-Unit", "Ratelimit": "RateLimit", "Ratelimit-Policy": "RateLimit-Policy",
 }

@@ -9,7 +9,7 @@ from weir._client.headers import Reading
 _STALL_AFTER = 2 * SECOND
 # This many answers in a row without headers mean that the limit is gone.
 _SILENT_ANSWERS = 3
-# The rate that a refusal sets lasts this long after the latest one.
+# The rate that a refusal sets lasts this long after the latest one, and so does a number of places.
 _RATE_LASTS = 300 * SECOND
 # That rate is spread over this share of the time, in percent. At exactly the limit, any jitter in the network brings
 # a refusal, which costs a second.
@@ -57,9 +57,24 @@ class Budget:
         self._empty_until = _LONG_AGO  # from an answer with nothing remaining
         self._refused_until = _LONG_AGO  # from a refusal, or an allowance that has run out
         self._rate = _Rate(0, 0, until=_LONG_AGO)
+        # Under a limit in flight, at most _places are out at once. After a refusal for want of one, and until its wait
+        # is over, a call only takes a place that another has freed.
+        self._places = 0
+        self._places_until = _LONG_AGO
+        self._freed = 0
+        self._full_until = _LONG_AGO
 
     def next(self, now: int) -> tuple[int, bool]:
         """Returns the earliest time to send, and whether it is certain. If not, an answer may bring it forward."""
+        at, certain = self._next_by_rate(now)
+        out = self._sent - self._done
+        if now < self._places_until and out >= self._places:
+            return max(at, now + SECOND), False  # nobody knows when a call will end
+        if self._freed == 0 and self._full_until > at:
+            return self._full_until, out == 0
+        return at, certain
+
+    def _next_by_rate(self, now: int) -> tuple[int, bool]:
         at = max(now, self._refused_until)
         if now < self._rate.until:
             at = max(at, self._rate.next(self._last_sent))
@@ -80,6 +95,7 @@ class Budget:
         """Records a sending, and returns the mark to give to `answer`."""
         self._sent += 1
         self._credit = max(self._credit - 1, 0)
+        self._freed = max(self._freed - 1, 0)
         self._last_sent = now
         if now < self._rate.until:
             self._rate.recent.append(now)
@@ -97,15 +113,25 @@ class Budget:
             self._reset_at = now + reading.reset
             if reading.remaining == 0 and not reading.refused:
                 self._empty_until = max(self._empty_until, now + (reading.reset or SECOND))
-        elif reading.silent:
+        elif reading.silent and not reading.refused:
             self._silent += 1
+
+        if reading.places:
+            self._places, self._places_until = reading.places, now + _RATE_LASTS
+        if reading.full:
+            self._freed = min(self._freed, self._places)
+            self._full_until = max(self._full_until, now + wait)
+            return
 
         self._refused_until = max(self._refused_until, now + (wait if reading.refused else reading.exhausted))
         if reading.refused:
             self._credit = self._silent = 0
             if reading.limit > 0:
                 self._rate = _Rate(reading.limit, reading.reset or wait, until=self._refused_until + _RATE_LASTS)
+        else:
+            self._freed += 1
 
     def forgettable(self, now: int) -> bool:
         """Whether an idle budget holds nothing back any more."""
-        return now > max(self._empty_until, self._refused_until, self._rate.until, self._reset_at)
+        by_rate = max(self._empty_until, self._refused_until, self._rate.until, self._reset_at)
+        return now > max(by_rate, self._places_until, self._full_until)

@@ -20,6 +20,8 @@ _SECONDARY_WAIT = 60 * SECOND
 _LONGEST_NAME = 1024
 _LONGEST_VALUE = 4096
 _LARGEST_COUNT = 2**31 - 1
+# The unit of a limit in flight, in X-RateLimit-Unit and in the IETF's qu.
+_CONCURRENT = "concurrent-requests"
 
 # The name of an allowance's Remaining, as in OpenAI's X-RateLimit-Remaining-Tokens and Anthropic's
 # Anthropic-RateLimit-Tokens-Remaining.
@@ -34,7 +36,7 @@ class Reading:
     """What one answer says of its limit. The defaults describe an attempt that had no answer."""
 
     paced: bool = False
-    """It says what remains, and is not from a cache. Otherwise the next three are 0."""
+    """It says what remains, and is not from a cache. Otherwise remaining and reset are 0."""
     limit: int = 0
     remaining: int = 0
     reset: int = 0
@@ -47,6 +49,10 @@ class Reading:
     """How long it says to wait before a retry, or 0 if it does not say."""
     exhausted: int = 0
     """The wait for another allowance, such as tokens, that has run out."""
+    places: int = 0
+    """How many calls may be in flight at once, or 0 if it does not say."""
+    full: bool = False
+    """It was refused only for want of a place."""
     should_retry: bool | None = None
     """The server's own advice."""
 
@@ -73,6 +79,9 @@ def read(status: int, headers: Mapping[str, str], now: float) -> Reading:
     reset_is_time = reset_is_missing = False
     if allowance is None:
         reading.silent = status < 500
+    elif not cached and fields["x-ratelimit-unit"] == _CONCURRENT and (allowance.limit or 0) >= 1:
+        reading.limit = reading.places = _count(allowance.limit or 0)
+        reading.full = allowance.remaining == 0
     elif not cached:
         reading.paced = True
         reading.closed = allowance.limit == 0
@@ -82,12 +91,15 @@ def read(status: int, headers: Mapping[str, str], now: float) -> Reading:
         reset_is_missing = not allowance.reset
     if not cached:
         reading.exhausted = max((_reset(text, now)[0] for text in _exhausted_resets(fields)), default=0)
+        if not reading.places:
+            reading.places, reading.full = _listed_places(fields)
 
     retry_after = _retry_after(fields, now)
     spent = reading.paced and reading.remaining == 0
     # GitHub refuses with 403, and gives its Reset as a time. Without that sign, a 403 with nothing remaining is a
     # forbidden request that spent the last of the budget.
     reading.refused = status == 429 or (status == 403 and (retry_after is not None or (spent and reset_is_time)))
+    reading.full = reading.full and reading.refused and reading.places > 0 and not spent and not reading.exhausted
 
     if retry_after is not None or not reading.refused:
         reading.wait = retry_after or 0
@@ -134,6 +146,14 @@ def _listed_allowances(fields: _Headers) -> Iterator[_Allowance]:
             yield _Allowance(number(policy.get("q", "")), remaining, reset, policy.get("qu", "requests"))
 
 
+def _listed_places(fields: _Headers) -> tuple[int, bool]:
+    """Returns the lowest limit in flight in RateLimit-Policy, and whether RateLimit says that one is reached."""
+    policies = (policy for _, policy in syntax.items(fields["ratelimit-policy"]) if policy.get("qu") == _CONCURRENT)
+    limits = (_count(number(policy.get("q", "")) or 0) for policy in policies)
+    full = any(each.unit == _CONCURRENT and each.remaining == 0 for each in _listed_allowances(fields))
+    return min(filter(None, limits), default=0), full
+
+
 def _exhausted_resets(fields: _Headers) -> Iterator[str]:
     """Yields the Reset of each named allowance that has nothing remaining."""
     for name, value in fields.items():
@@ -142,7 +162,7 @@ def _exhausted_resets(fields: _Headers) -> Iterator[str]:
             yield fields.get(f"{prefix}{before}reset{after}", "")
     for allowance in _listed_allowances(fields):
         # Places in flight come back when a call ends, and not at a time.
-        if allowance.remaining == 0 and allowance.unit != "concurrent-requests":
+        if allowance.remaining == 0 and allowance.unit != _CONCURRENT:
             yield allowance.reset
 
 
