@@ -33,6 +33,8 @@ func serveBare(kind, addr, other string) {
 		check(s.Serve(must(net.Listen("tcp", addr))))
 	case "429":
 		h = http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTooManyRequests) })
+	case "chat":
+		h = http.HandlerFunc(streamChat)
 	case "copy":
 		h = copyOfRefusal(other)
 	case "proxy":

@@ -1,9 +1,12 @@
 package main
 
 import (
+	"bufio"
+	"bytes"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -74,8 +77,7 @@ func settleSuite() (contests []contest) {
 	upstream := startNginx(`location / { default_type application/json; return 200 '{"text":"`+strings.Repeat("synthetic ", 30)+`","usage":{"total_tokens":9}}'; }`, "")
 	for _, store := range [][]string{{"in memory"}, {"on Redis", "--redis", "redis://" + startRedis()}} {
 		gateway := func(name, budget string) entrant {
-			policy := "categories: {default: {limit: 100000000/minute}}\nbudgets: {b: {per: address, " + budget + "}}\n"
-			return wrk(name, startWeir("--listen", policy, slices.Concat(store[1:], []string{"--upstream", "http://" + upstream})...), http.StatusOK)
+			return wrk(name, startWithBudget(budget, upstream, store[1:]...), http.StatusOK)
 		}
 		contests = append(contests, contest{
 			title: "Gateway with two budgets " + store[0] + ", wrk -c64", unit: "requests a second",
@@ -87,6 +89,92 @@ func settleSuite() (contests []contest) {
 		})
 	}
 	return contests
+}
+
+const (
+	chatPath  = "/v1/chat/completions"
+	chatChunk = `{"id":"c1","object":"chat.completion.chunk","model":"synthetic","choices":[{"index":0,"delta":{"content":"synthetic"}}],"usage":null}`
+	chatUsage = `"usage":{"prompt_tokens":6,"prompt_tokens_details":{"cached_tokens":0},"completion_tokens":3,"total_tokens":9}`
+	// Both gateways of a contest have a budget with this limit, and one settles it.
+	chatLimit  = "limit: 900000000/minute"
+	chatSettle = ", settle: {reserve: 5, from: llm}"
+)
+
+func chatPrompt(stream bool) string {
+	return fmt.Sprintf(`{"model":"synthetic","stream":%t,"messages":[{"role":"user","content":"%s"}]}`, stream, strings.Repeat("synthetic ", 30))
+}
+
+func startWithBudget(budget, upstream string, args ...string) string {
+	policy := "categories: {default: {limit: 100000000/minute}}\nbudgets: {b: {per: address, " + budget + "}}\n"
+	return startWeir("--listen", policy, slices.Concat(args, []string{"--upstream", "http://" + upstream})...)
+}
+
+// llmSuite has the gateway read the requests and the answers of chat completions for their tokens.
+func llmSuite() (contests []contest) {
+	answer := `{"id":"c1","object":"chat.completion","model":"synthetic","choices":[{"index":0,"message":{"role":"assistant","content":"` +
+		strings.Repeat("synthetic ", 30) + `"},"finish_reason":"stop"}],` + chatUsage + `}`
+	whole := startNginx(`location / { default_type application/json; return 200 '`+answer+`'; }`, "")
+	streaming := startBare("chat", "")
+	_, script := configured("chat.lua", fmt.Sprintf(`wrk.method, wrk.path, wrk.body = "POST", %q, %q`, chatPath, chatPrompt(false)))
+	for _, store := range [][]string{{"in memory"}, {"on Redis", "--redis", "redis://" + startRedis()}} {
+		args := store[1:]
+		contests = append(contests, contest{
+			title: "Chat completions " + store[0] + ", wrk -c64", unit: "requests a second",
+			ours:  []entrant{wrk("from: llm", startWithBudget(chatLimit+chatSettle, whole, args...), http.StatusOK, "-s", script)},
+			peers: []entrant{wrk("unsettled", startWithBudget(chatLimit, whole, args...), http.StatusOK, "-s", script)},
+		})
+
+		var settled, unsettled []float64
+		contests = append(contests, contest{
+			title: "A stream's first event " + store[0] + ", one at a time", unit: "µs",
+			ours:  []entrant{firstEvent("from: llm", startWithBudget(chatLimit+chatSettle, streaming, args...), &settled)},
+			peers: []entrant{firstEvent("unsettled", startWithBudget(chatLimit, streaming, args...), &unsettled)},
+			note: func() string {
+				return fmt.Sprintf("from: llm adds %.0f µs to the median, and %.0f µs to the 99th percentile.",
+					median(settled)-median(unsettled), percentile99(settled)-percentile99(unsettled))
+			},
+		})
+	}
+	return contests
+}
+
+func percentile99(values []float64) float64 {
+	return slices.Sorted(slices.Values(values))[len(values)*99/100]
+}
+
+// firstEvent measures the median time from sending a request to having its first event, and adds each time to all.
+func firstEvent(name, addr string, all *[]float64) entrant {
+	client, prompt := &http.Client{Transport: new(http.Transport)}, chatPrompt(true)
+	return entrant{name, func() float64 {
+		var times []float64
+		for end := time.Now().Add(*loadTime); time.Now().Before(end); {
+			sent := time.Now()
+			res := must(client.Post("http://"+addr+chatPath, "application/json", strings.NewReader(prompt)))
+			events := bufio.NewReader(res.Body)
+			first := must(events.ReadString('\n'))
+			times = append(times, float64(time.Since(sent).Microseconds()))
+			rest := must(io.ReadAll(events))
+			check(res.Body.Close())
+			if !strings.Contains(first, chatChunk) || bytes.Contains(rest, []byte(chatUsage)) {
+				panic(name + " did not pass on the stream that was asked for:\n" + first + string(rest))
+			}
+		}
+		*all = append(*all, times...)
+		return median(times)
+	}}
+}
+
+// streamChat pauses after its first event, so that a gateway which held that back would be seen to.
+func streamChat(w http.ResponseWriter, r *http.Request) {
+	prompt := must(io.ReadAll(r.Body))
+	w.Header().Set("Content-Type", "text/event-stream")
+	fmt.Fprint(w, "data: "+chatChunk+"\n\n")
+	check(http.NewResponseController(w).Flush())
+	time.Sleep(2 * time.Millisecond)
+	if bytes.Contains(prompt, []byte("include_usage")) {
+		fmt.Fprint(w, `data: {"choices":[],`+chatUsage+"}\n\n")
+	}
+	fmt.Fprint(w, "data: [DONE]\n\n")
 }
 
 func floodSuite() []contest {

@@ -29,6 +29,7 @@ var suites = map[string]func() []contest{
 	"gateway":    gatewaySuite,
 	"huge-logs":  hugeLogsSuite,
 	"ledger":     ledgerSuite,
+	"llm":        llmSuite,
 	"metered":    meteredSuite,
 	"middleware": middlewareSuite,
 	"registry":   registrySuite,
