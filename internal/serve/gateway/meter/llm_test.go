@@ -223,6 +223,9 @@ func TestAskForUsage(t *testing.T) {
 func FuzzAskForUsage(f *testing.F) {
 	f.Add(` {"stream":true,"a":[1],"stream_options":{"b":2}}`)
 	f.Fuzz(func(t *testing.T, body string) {
+		if isValidJSON([]byte(body)) != json.Valid([]byte(body)) {
+			t.Fatalf("the two checks differ on %q", body)
+		}
 		edited, _, err := AskForUsage([]byte(body))
 		var before, after map[string]any
 		if err != nil || json.Unmarshal([]byte(body), &before) != nil {
@@ -267,6 +270,30 @@ func FuzzHideUsage(f *testing.F) {
 		got := hidden(body, iotest.HalfReader)
 		if len(got) > len(body) || !strings.ContainsAny(body, `u\`) && got != body {
 			t.Fatalf("%q became %q", body, got)
+		}
+	})
+}
+
+// BenchmarkChat is for profiling.
+func BenchmarkChat(b *testing.B) {
+	text := strings.Repeat("synthetic ", 30)
+	prompt := []byte(`{"model":"gpt","stream":false,"messages":[{"role":"user","content":"` + text + `"}]}`)
+	answer := []byte(`{"id":"c1","object":"chat.completion","model":"gpt","choices":[{"index":0,"message":{"role":"assistant","content":"` + text + `"},"finish_reason":"stop"}],` + chatUsage + `}`)
+	res, sources := &http.Response{Header: http.Header{"Content-Type": {whole}}}, []plan.Source{{LLM: true}}
+	b.Run("request", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			_, _, _ = AskForUsage(prompt)
+		}
+	})
+	b.Run("answer", func(b *testing.B) {
+		b.ReportAllocs()
+		for b.Loop() {
+			m := New(res, sources)
+			m.Write(answer)
+			m.End()
+			m.Close()
+			m.Tokens(400, 50)
 		}
 	})
 }

@@ -18,8 +18,8 @@ import (
 // It rejects one that a server could read in another way than weir does, with an error that
 // follows the words "the body".
 func AskForUsage(body []byte) (_ []byte, changed bool, err error) {
-	// gjson checks nothing, and finds where each value is.
-	if !json.Valid(body) || !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
+	// gjson's parser checks nothing, and finds where each value is.
+	if !isValidJSON(body) || !bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) {
 		return nil, false, errors.New("is not a JSON object")
 	}
 	root := gjson.ParseBytes(body)
@@ -59,6 +59,18 @@ func AskForUsage(body []byte) (_ []byte, changed bool, err error) {
 	default:
 		return replace(options.Index+1, 0, asking+",")
 	}
+}
+
+// maxDepth is the nesting that encoding/json allows.
+const maxDepth = 10_000
+
+// isValidJSON is json.Valid, several times faster on a prompt. gjson's check recurses
+// without a bound, so it gets only what has too few brackets to be deep.
+func isValidJSON(body []byte) bool {
+	if bytes.Count(body, []byte("["))+bytes.Count(body, []byte("{")) > maxDepth {
+		return json.Valid(body)
+	}
+	return gjson.ValidBytes(body)
 }
 
 // member returns the one of an object's that has a name. Servers differ on which of two
