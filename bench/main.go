@@ -32,9 +32,11 @@ var suites = map[string]func() []contest{
 	"llm":        llmSuite,
 	"metered":    meteredSuite,
 	"middleware": middlewareSuite,
+	"queue":      queueSuite,
 	"registry":   registrySuite,
 	"routes":     routesSuite,
 	"settle":     settleSuite,
+	"sharing":    sharingSuite,
 	"redis":      redisSuite,
 	"memory":     memorySuite,
 }
