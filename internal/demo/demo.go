@@ -1,5 +1,6 @@
 // Package demo runs a sample API behind the real gateway, and shows it
-// refusing a caller. It also offers a synthetic week of traffic to calibrate.
+// refusing a caller and taming a noisy neighbour.
+// It also offers a synthetic week of traffic to calibrate.
 package demo
 
 import (
@@ -9,8 +10,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"net"
-	"net/http"
 	"sync"
 	"time"
 
@@ -36,15 +35,11 @@ type Options struct {
 
 // Run starts the demo, writes a tour of it to out, and serves until ctx ends.
 func Run(ctx context.Context, out io.Writer, opts Options) (err error) {
-	socket, err := net.Listen("tcp", freePort)
+	api, stopAPI, err := serveLocally(sampleAPI())
 	if err != nil {
 		return err
 	}
-	api := &http.Server{Handler: sampleAPI(), ReadHeaderTimeout: 10 * time.Second}
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = api.Serve(socket) }) // if it fails, the tour shows 502s
-	defer serving.Wait()
-	defer api.Close()
+	defer stopAPI()
 
 	file, err := config.Parse("policy.yaml", []byte(policy))
 	if err != nil {
@@ -62,17 +57,23 @@ func Run(ctx context.Context, out io.Writer, opts Options) (err error) {
 	if err := errors.Join(register(ctx, in.Registry), pastHour(ctx, in.History, file.Policy)); err != nil {
 		return err
 	}
-	server, err := listen(in, "http://"+socket.Addr().String(), opts)
+	server, err := listen(in, api, opts)
 	if err != nil {
 		return err
 	}
 
+	var sending sync.WaitGroup
+	defer sending.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	served := make(chan error, 1)
 	go func() { served <- server.Serve(ctx) }()
-	serving.Go(func() { liveTraffic(ctx, "http://"+server.Addr()) })
-	if err := tour(ctx, out, "http://"+server.Addr(), admin.SignInLink(server.AdminAddr(), token)); err != nil && ctx.Err() == nil {
+	gateway := "http://" + server.Addr()
+	sending.Go(func() { liveTraffic(ctx, gateway) })
+	noisy, quiet := startFlood(ctx, gateway, batch, batchAtATime), startFlood(ctx, gateway, ordinary, 1)
+	defer noisy.stop()
+	defer quiet.stop()
+	if err := tour(ctx, out, noisy, gateway, admin.SignInLink(server.AdminAddr(), token)); err != nil && ctx.Err() == nil {
 		stop()
 		return errors.Join(err, <-served)
 	}

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/cookiejar"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -50,10 +51,19 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 		t.Errorf("want the loop refused, and the paced client never, in\n%s", page)
 	}
 
+	var direct, throughWeir int
+	if m := regexp.MustCompile(`to the API: .* got (\d+) answers\n  through weir: .* got (\d+) answers`).FindStringSubmatch(page); m != nil {
+		direct, _ = strconv.Atoi(m[1])
+		throughWeir, _ = strconv.Atoi(m[2])
+	}
+	if throughWeir >= direct {
+		t.Errorf("want fewer of the batch ahead through weir, in\n%s", page)
+	}
+
 	// Each curl line does what the page says.
 	curls := regexp.MustCompile(`curl .*(http://\S+)`).FindAllStringSubmatch(page, -1)
-	if len(curls) != 2 {
-		t.Fatalf("want two curl lines in\n%s", page)
+	if len(curls) != 3 {
+		t.Fatalf("want three curl lines in\n%s", page)
 	}
 	for i, step := range []struct {
 		times, status int
@@ -61,6 +71,7 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 	}{
 		{6, 429, "Too Many Requests"},
 		{3, 200, "peak_m"},
+		{1, 200, "tomorrow_m"},
 	} {
 		var status int
 		var body []byte
@@ -83,7 +94,7 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 	// The link opens onto an hour of traffic and a pending request.
 	link := regexp.MustCompile(`http://\S+/sign-in\S+`).FindString(page)
 	jar, _ := cookiejar.New(nil)
-	for next, want := range map[string]string{"/": `class="refused" d="M`, "/verification": "Flood Watch", "/shadow": "would refuse callers"} {
+	for next, want := range map[string]string{"/": `class="refused" d="M`, "/?hours=1": "<bdi>nightly-export</bdi></td>", "/verification": "Flood Watch", "/shadow": "would refuse callers"} {
 		res, err := (&http.Client{Jar: jar}).Get(link + "&next=" + next)
 		if err != nil {
 			t.Fatal(err)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -67,17 +66,13 @@ func (r *racer) run(ctx context.Context) error {
 			r.refused.Add(1)
 		}
 	}})
-	socket, err := net.Listen("tcp", freePort)
+	api, stop, err := serveLocally(limit(sampleAPI()))
 	if err != nil {
 		return err
 	}
-	api := &http.Server{Handler: limit(sampleAPI()), ReadHeaderTimeout: 10 * time.Second}
-	var serving sync.WaitGroup
-	serving.Go(func() { _ = api.Serve(socket) }) // if it fails, so do the calls
-	defer serving.Wait()
-	defer api.Close()
+	defer stop()
 
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+socket.Addr().String()+"/v1/gauges", nil)
+	req, err := http.NewRequestWithContext(ctx, http.MethodGet, api+"/v1/gauges", nil)
 	if err != nil {
 		return err
 	}

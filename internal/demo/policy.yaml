@@ -5,6 +5,10 @@ identity:
 categories:
   default: {limit: 5/minute, tiers: {verified: 50/minute}}
   reports: {limit: 2/minute, mode: shadow}
+  forecasts: {limit: 1000/minute}
+resources:
+  forecaster: {max_in_flight: 4, queue: {wait: 10s}}
 routes:
+  - {match: /v1/forecast, category: forecasts, resource: forecaster}
   - {match: /v1/reports/**, category: reports}
 verification: {tier: verified}

@@ -9,8 +9,8 @@ import (
 )
 
 // tour calls the gateway until it is refused, and prints what came back, how
-// a paced client fares, and what to try next.
-func tour(ctx context.Context, out io.Writer, api, dashboard string) error {
+// a paced client and a noisy caller's neighbour fare, and what to try next.
+func tour(ctx context.Context, out io.Writer, noisy *flood, api, dashboard string) error {
 	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	var b strings.Builder
 	fmt.Fprintf(&b, "A sample API is running behind weir at %s, with this policy:\n\n", api)
@@ -37,7 +37,14 @@ func tour(ctx context.Context, out io.Writer, api, dashboard string) error {
 		return err
 	}
 
-	_, err := fmt.Fprintf(out, `
+	fmt.Fprintf(out, "\nThe API has %d workers for forecasts, which take %v each. A batch asks for %d at a time,\nwithin its limit. user-3 asks for one, and gets it in:\n\n",
+		forecastWorkers, forecastTime, batchAtATime)
+	compared, err := compareNeighbours(ctx, noisy, "user-3")
+	if err != nil {
+		return err
+	}
+
+	_, err = fmt.Fprintf(out, `%[3]s
 Try it from another terminal. The sixth call in a minute is refused:
 
   curl -i -H 'X-User: me' %[1]s/v1/gauges
@@ -46,6 +53,10 @@ Reports are in shadow. The third call passes, and is counted as would_refuse:
 
   curl -i -H 'X-User: me' %[1]s/v1/reports/daily
 
+The batch is still running. You go ahead of it, and the Overview shows it queueing:
+
+  curl -i -H 'X-User: me' %[1]s/v1/forecast
+
 The dashboard has synthetic traffic, live and for the past hour, and a request to verify:
 
   %[2]s
@@ -53,7 +64,7 @@ The dashboard has synthetic traffic, live and for the past hour, and a request t
 To see limits calibrated from a synthetic week of traffic: weir demo --week weir-week
 For your own API: weir serve --limit 60/minute --upstream http://127.0.0.1:3000
 Press Ctrl-C to stop.
-`, api, dashboard)
+`, api, dashboard, compared)
 	return err
 }
 

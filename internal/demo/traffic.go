@@ -62,6 +62,9 @@ func pastHour(ctx context.Context, h *history.History, p weir.Policy) error {
 		for _, r := range second(at) {
 			_, _ = limiter.Decide(ctx, r) // every route has a category
 		}
+		for range forecastWorkers * time.Second / forecastTime { // the batch has kept the workers busy
+			_, _ = limiter.Decide(ctx, weir.Request{Method: http.MethodGet, Path: forecastPath, Application: batch})
+		}
 		h.Collect(at)
 	}
 	return h.Write(ctx)
