@@ -14,14 +14,16 @@ import (
 type checkCmd struct {
 	Policy      string `arg:"" optional:"" help:"The policy file."`
 	EnvoyConfig string `placeholder:"PATH" help:"A file or a folder of envoyproxy/ratelimit's."`
+	Strict      bool   `help:"Fail on warnings too."`
 }
 
 func (checkCmd) Help() string {
-	return `Errors give exit status 1. Warnings, about a policy that loads but is unlikely to do what was meant, leave it at 0. No secret is read and no server is contacted.
+	return `Errors give exit status 1. Warnings, about a policy that loads but is unlikely to do what was meant, leave it at 0, unless you give --strict. No secret is read and no server is contacted.
 
 Examples:
 
   weir check policy.yaml
+  weir check --strict policy.yaml
   weir check --envoy-config config`
 }
 
@@ -50,6 +52,9 @@ func (c *checkCmd) checkEnvoy(env *Env) error {
 	for _, w := range rules.Warnings {
 		fmt.Fprintln(env.Stderr, "warning:", w)
 	}
+	if err := c.failOn(len(rules.Warnings), c.EnvoyConfig); err != nil {
+		return err
+	}
 	_, err = fmt.Fprintf(env.Stdout, "%s: ok (%s, %s)\n", c.EnvoyConfig, count(len(rules.Domains), "domain", "domains"), count(len(rules.Rules), "rule", "rules"))
 	return err
 }
@@ -62,6 +67,9 @@ func (c *checkCmd) checkPolicy(env *Env) error {
 	warnings := lint.Warnings(file)
 	for _, w := range warnings {
 		fmt.Fprintln(env.Stderr, "warning:", w)
+	}
+	if err := c.failOn(len(warnings), c.Policy); err != nil {
+		return err
 	}
 	summary := count(len(file.Policy.Categories), "category", "categories") + ", " +
 		count(len(file.Policy.Routes), "route", "routes")
@@ -79,6 +87,13 @@ func (c *checkCmd) checkPolicy(env *Env) error {
 	}
 	_, err = fmt.Fprintf(env.Stdout, "%s: ok (%s)\n", c.Policy, summary)
 	return err
+}
+
+func (c *checkCmd) failOn(warnings int, path string) error {
+	if !c.Strict || warnings == 0 {
+		return nil
+	}
+	return fmt.Errorf("%s: %s, and --strict allows none", path, count(warnings, "warning", "warnings"))
 }
 
 func count(n int, one, many string) string {

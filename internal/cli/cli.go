@@ -29,7 +29,9 @@ type commands struct {
 	Serve     serveCmd     `cmd:"" help:"Limit an API, as its gateway or behind its proxy."`
 	Init      initCmd      `cmd:"" help:"Write a commented starter policy."`
 	Check     checkCmd     `cmd:"" help:"Check a policy for errors and likely mistakes."`
+	Test      testCmd      `cmd:"" help:"Run tests of a policy, on a simulated clock."`
 	Explain   explainCmd   `cmd:"" help:"Show the route, category, limits and resource of a request."`
+	Describe  describeCmd  `cmd:"" help:"Print a Markdown page of the limits, for the API's callers."`
 	Calibrate calibrateCmd `cmd:"" help:"Recommend limits from access logs."`
 	Replay    replayCmd    `cmd:"" help:"Show whom a policy would have refused, from access logs."`
 	App       appCmd       `cmd:"" help:"Manage applications, verification, API keys and moderators."`

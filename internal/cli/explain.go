@@ -23,6 +23,7 @@ type explainCmd struct {
 	Policy string `required:"" env:"WEIR_POLICY" placeholder:"FILE" help:"The policy file."`
 	Host   string `placeholder:"HOST" help:"The request's host, unless the path is a full URL."`
 	Tier   string `placeholder:"TIER" help:"The tier that the identity names."`
+	JSON   bool   `name:"json" help:"Print JSON."`
 	callerFlags
 
 	Method string `arg:"" help:"The request's method."`
@@ -95,6 +96,9 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 	e, err := limiter.Explain(request)
 	if err != nil {
 		return err
+	}
+	if c.JSON {
+		return printJSON(env.Stdout, newExplained(file, &e, own))
 	}
 
 	table := tabwriter.NewWriter(env.Stdout, 0, 0, 2, ' ', 0)
@@ -221,10 +225,12 @@ func describeBudget(b *weir.BudgetExplanation, info *weir.BudgetInfo) string {
 	return text + ", for " + b.Key.String()
 }
 
-func joinLimits(limits []weir.Limit) string {
+func joinLimits(limits []weir.Limit) string { return strings.Join(limitTexts(limits), ";") }
+
+func limitTexts(limits []weir.Limit) []string {
 	texts := make([]string, len(limits))
 	for i, l := range limits {
 		texts[i] = l.String()
 	}
-	return strings.Join(texts, ";")
+	return texts
 }

@@ -55,6 +55,10 @@ func TestManualsPoliciesLoad(t *testing.T) {
 		if strings.HasPrefix(snippet, "domain:") {
 			return // a file of envoyproxy/ratelimit's, which its recipe loads
 		}
+		if strings.HasPrefix(snippet, "policy:") {
+			checkManualsTests(t, snippet)
+			return
+		}
 		whole := strings.HasPrefix(snippet, "version:")
 		if !whole {
 			snippet = "version: 1\n" + snippet
@@ -65,6 +69,19 @@ func TestManualsPoliciesLoad(t *testing.T) {
 			t.Errorf("%s: %v", page, warnings)
 		}
 	})
+}
+
+// checkManualsTests runs a test file on the policy of the README's first command.
+func checkManualsTests(t *testing.T, tests string) {
+	dir := t.TempDir()
+	for name, text := range map[string]string{"policy.yaml": "version: 1\ncategories: {default: {limit: 60/minute}}", "policy.test.yml": tests} {
+		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if err := runTests(t.Context(), &Env{Stdout: t.Output()}, filepath.Join(dir, "policy.test.yml")); err != nil {
+		t.Error(err)
+	}
 }
 
 func TestManualListsEveryLogFormat(t *testing.T) {

@@ -119,7 +119,7 @@ imports:
 var layers = [][]string{
 	{"cmd", "e2e", "internal/repotest", "internal/promisetest"},
 	{"internal/cli"},
-	{"internal/demo"},
+	{"internal/demo", "internal/policytest", "internal/describe"},
 	{"internal/instance"},
 	{"internal/testenv/dbtest"},
 	{"internal/serve", "internal/control", "internal/traffic"},

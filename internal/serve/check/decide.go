@@ -24,8 +24,8 @@ const (
 	maxName = 1024     // bytes of a person, application or tier
 )
 
-// A question is the body of POST /v1/decide.
-type question struct {
+// A Question is the body of POST /v1/decide.
+type Question struct {
 	Person      string            `json:"person"`
 	Application string            `json:"application"`
 	Tier        string            `json:"tier"`
@@ -61,13 +61,13 @@ type reply struct {
 
 func (c call) decide(w http.ResponseWriter, r *http.Request) {
 	var (
-		q      question
+		q      Question
 		req    weir.Request
 		policy = &c.snapshot.File.Policy
 	)
 	status, err := jsonbody.Read(w, r, maxBody, &q)
 	if err == nil {
-		req, err = q.request(policy)
+		req, err = q.Request(policy)
 	}
 	if err != nil {
 		fail(w, r, status, "Nothing was decided: "+err.Error()+".")
@@ -103,7 +103,8 @@ func (c call) ticket(ctx context.Context, pending *weir.Pending) string {
 	return ticket
 }
 
-func (q *question) request(p *weir.Policy) (weir.Request, error) {
+// Request checks q against a policy. Its errors say what to send instead.
+func (q *Question) Request(p *weir.Policy) (weir.Request, error) {
 	req := weir.Request{
 		Person: q.Person, Application: q.Application, Tier: q.Tier, Category: q.Category,
 		Method: strings.ToUpper(q.Method), Host: q.Host, Path: inbound.PathOf(q.Path), Query: inbound.QueryOf(q.Path), Preflight: q.Preflight, Wait: q.Wait,
