@@ -54,3 +54,13 @@ func TestAPromptThatCouldHideItsCostIsRejected(t *testing.T) {
 		t.Errorf("%v are left", got)
 	}
 }
+
+func TestAWebSocketCannotGetRoundTheCountOfTokens(t *testing.T) {
+	t.Parallel()
+	f := start(t, settledWithAPlace, func(http.ResponseWriter, *http.Request) {})
+	for offer, want := range map[string]int{"websocket": http.StatusNotImplemented, "h2c": http.StatusOK} {
+		if a := f.do(t, "GET /v1/realtime", "Connection: Upgrade", "Upgrade: "+offer); a.StatusCode != want {
+			t.Errorf("an offer of %s got %d, want %d", offer, a.StatusCode, want)
+		}
+	}
+}

@@ -57,6 +57,9 @@ func (g *Gateway) guarded(x *exchange) {
 	case x.upstreamHeaders != nil && (strings.EqualFold(x.r.Method, http.MethodTrace) || strings.EqualFold(x.r.Method, "TRACK")):
 		x.problem(http.StatusNotImplemented, "TRACE is not supported.") // its answer would have the credential
 		return
+	case x.offeredUpgrade() != "" && x.snapshot.ReadsTokens(x.decision.Category):
+		x.problem(http.StatusNotImplemented, "A WebSocket is not supported here, since its tokens could not be counted.")
+		return
 	}
 	if x.pending.AwaitsEnd() || settings.LimitsInFlight() {
 		x.lifeline = g.newLifeline(x.r.Context())

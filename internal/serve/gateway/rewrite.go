@@ -33,8 +33,7 @@ func (x *exchange) outgoing() *http.Request {
 	if httpguts.HeaderValuesContainsToken(x.r.Header["Te"], "trailers") { // which gRPC needs
 		out.Header["Te"] = []string{"trailers"}
 	}
-	// HTTP/2 has no upgrades, and a server is free to ignore an offer.
-	if offer := upgradeOf(x.r.Header); offer != "" && !x.target.H2C && !carriesHTTP(offer) {
+	if offer := x.offeredUpgrade(); offer != "" {
 		out.Header["Connection"], out.Header["Upgrade"] = []string{"Upgrade"}, []string{offer}
 	}
 
@@ -181,4 +180,13 @@ func carriesHTTP(upgrade string) bool {
 		}
 	}
 	return false
+}
+
+// offeredUpgrade returns the protocol that the upstream is to be offered, if any. HTTP/2
+// has no upgrades, and a server is free to ignore an offer.
+func (x *exchange) offeredUpgrade() string {
+	if offer := upgradeOf(x.r.Header); offer != "" && !x.target.H2C && !carriesHTTP(offer) {
+		return offer
+	}
+	return ""
 }
