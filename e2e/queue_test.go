@@ -72,7 +72,7 @@ func TestWhatLeavesAQueueCostsNothing(t *testing.T) {
 
 	ctx, hangUp := context.WithCancel(t.Context())
 	r, _ := http.NewRequestWithContext(ctx, http.MethodPost, g.url+"/left", strings.NewReader("a body"))
-	go g.client.Do(r) //nolint:errcheck,bodyclose // It gets no answer.
+	go g.client.Do(r) //nolint:errcheck // It gets no answer.
 	testenv.Eventually(t, "it to be queued", func() bool { return g.metric("weir_resource_queued") == 1 })
 	hangUp()
 	testenv.Eventually(t, "it to leave", func() bool { return g.metric("weir_resource_queued") == 0 })

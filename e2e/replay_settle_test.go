@@ -64,22 +64,30 @@ func replayFinishedRun(t *testing.T, nodes int, args ...string) {
 		g.envoy().ask(250, entries("person", "u0", "category", "model", "settle", "1"))
 	}
 	var wg sync.WaitGroup
+	// A login would wait for another of its person's, and replay only models when a wait ends.
+	var loggingIn [3]sync.Mutex
 	for caller := range callers {
 		wg.Go(func() {
 			rng := rand.New(rand.NewPCG(uint64(caller), 0))
 			for i := range each {
-				n, id, who := rng.IntN(nodes), fmt.Sprintf("%d-%d", caller, i), fmt.Sprint("u", rng.IntN(3))
+				n, person, kind := rng.IntN(nodes), rng.IntN(3), []string{"any", "metered", "login", "model"}[rng.IntN(4)]
+				who, path := fmt.Sprint("u", person), fmt.Sprintf("/%s/%d-%d", kind, caller, i)
 				status, tokens := []int{200, 200, 401, 500}[rng.IntN(4)], rng.IntN(300)
-				path := fmt.Sprintf("/%s/%s", []string{"any", "metered", "login", "model"}[rng.IntN(4)], id)
-				if rng.IntN(4) > 0 {
-					wantStatus(t, gateways[n].get(fmt.Sprintf("%s?as=json&status=%d&tokens=%d", path, status, tokens), "X-Person", who), status)
-					continue
-				}
-				reply := decoded[struct{ Ticket string }](t, gateways[n].decide(fmt.Sprintf(`{"person":%q,"method":"GET","path":%q,"begin":%t}`, who, path, i%4 > 0)))
-				if other := gateways[(n+1)%nodes]; reply.Ticket != "" {
-					body := fmt.Sprintf(`{"ticket":%q,"status":%d,"cost":%d}`, reply.Ticket, status, tokens)
-					wantStatus(t, other.send("POST", "http://"+other.listener("check")+"/v1/finish", body), http.StatusNoContent)
-				}
+				func() {
+					if kind == "login" {
+						loggingIn[person].Lock()
+						defer loggingIn[person].Unlock()
+					}
+					if rng.IntN(4) > 0 {
+						wantStatus(t, gateways[n].get(fmt.Sprintf("%s?as=json&status=%d&tokens=%d", path, status, tokens), "X-Person", who), status)
+						return
+					}
+					reply := decoded[struct{ Ticket string }](t, gateways[n].decide(fmt.Sprintf(`{"person":%q,"method":"GET","path":%q,"begin":%t}`, who, path, i%4 > 0)))
+					if other := gateways[(n+1)%nodes]; reply.Ticket != "" {
+						body := fmt.Sprintf(`{"ticket":%q,"status":%d,"cost":%d}`, reply.Ticket, status, tokens)
+						wantStatus(t, other.send("POST", "http://"+other.listener("check")+"/v1/finish", body), http.StatusNoContent)
+					}
+				}()
 			}
 		})
 	}
