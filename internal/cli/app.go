@@ -85,17 +85,22 @@ func (c *appCmd) ProvideSession(ctx context.Context, env *Env, command *kong.Con
 			return nil, usageError(fmt.Errorf("%.100q is not UTF-8", arg))
 		}
 	}
-	s := &session{client.Client{URL: c.Admin, Token: strings.TrimSpace(os.Getenv(adminTokenVariable))}, ctx, env, c.JSON}
-	if !strings.Contains(s.URL, "://") {
-		s.URL = "http://" + s.URL
+	admin, err := adminClient(c.Admin)
+	return &session{admin, ctx, env, c.JSON}, err
+}
+
+func adminClient(address string) (client.Client, error) {
+	c := client.Client{URL: address, Token: strings.TrimSpace(os.Getenv(adminTokenVariable))}
+	if !strings.Contains(c.URL, "://") {
+		c.URL = "http://" + c.URL
 	}
 	switch {
-	case strings.Contains(s.URL, "?") || strings.HasSuffix(strings.TrimSuffix(s.URL, "/"), "/v1"):
-		return nil, usageError(errors.New("--admin (WEIR_ADMIN_URL) is the listener's address alone, such as http://127.0.0.1:9090"))
-	case s.Token == "" || strings.Contains(s.Token, "/sign-in?token="):
-		return nil, usageError(errors.New("set " + adminTokenVariable + " to the admin's token, or a moderator's; in a sign-in link, it is what follows token="))
+	case strings.Contains(c.URL, "?") || strings.HasSuffix(strings.TrimSuffix(c.URL, "/"), "/v1"):
+		return c, usageError(errors.New("--admin (WEIR_ADMIN_URL) is the listener's address alone, such as http://127.0.0.1:9090"))
+	case c.Token == "" || strings.Contains(c.Token, "/sign-in?token="):
+		return c, usageError(errors.New("set " + adminTokenVariable + " to the admin's token, or a moderator's; in a sign-in link, it is what follows token="))
 	}
-	return s, nil
+	return c, nil
 }
 
 func (s *session) do(method, path string, body, result any) error {

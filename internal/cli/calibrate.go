@@ -7,10 +7,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
+	"reflect"
 	"slices"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/control/client"
+	"github.com/weir/weir/internal/control/learning"
 	"github.com/weir/weir/internal/traffic/calibrate"
 	"github.com/weir/weir/internal/traffic/report"
 	"github.com/weir/weir/internal/traffic/trace"
@@ -24,6 +28,8 @@ const (
 type calibrateCmd struct {
 	Policy   string  `placeholder:"FILE" help:"The policy whose categories, budgets and routes to calibrate. Without one, reads and writes are told apart by method."`
 	Discover bool    `help:"With no policy, propose categories and routes from the endpoints in the logs."`
+	Live     bool    `help:"In place of logs, use the demand that a running weir has measured, and its policy. The token is WEIR_ADMIN_TOKEN."`
+	Admin    string  `env:"WEIR_ADMIN_URL" default:"http://127.0.0.1:9090" help:"That weir's admin listener."`
 	JSON     bool    `name:"json" help:"Print the whole result as JSON instead of the summary."`
 	Out      string  `placeholder:"FILE" help:"Write a policy that runs the recommended limits in shadow."`
 	Report   string  `placeholder:"FILE.html" help:"Write a report with charts, as one self-contained file."`
@@ -42,12 +48,16 @@ Examples:
   weir calibrate access.log
   weir calibrate --policy policy.yaml --out shadow.yaml --report report.html logs/
   weir calibrate --discover --out policy.yaml --exclude 'path=*.css|*.js' logs/
+  weir calibrate --live --out policy.yaml
   weir calibrate --json --field person=usr.id export.csv`
 }
 
 func (c *calibrateCmd) Run(ctx context.Context, env *Env) error {
 	if !(c.Headroom >= 1 && c.Headroom <= maxHeadroom) { // or NaN
 		return usageError(fmt.Errorf("--headroom %v: want a factor from 1 to %d, such as %v", c.Headroom, maxHeadroom, defaultHeadroom))
+	}
+	if c.Live && (c.Policy != "" || c.Discover || c.Sampled || !reflect.ValueOf(c.logFlags).IsZero()) {
+		return usageError(errors.New("--live reads a running weir's demand under its own policy, so give it no logs, no flags for them, and no --policy"))
 	}
 	if c.Discover && c.Policy != "" {
 		return usageError(errors.New("--discover proposes a policy's routes, so give it no --policy. Every --report and --json has the endpoints"))
@@ -64,14 +74,18 @@ func (c *calibrateCmd) Run(ctx context.Context, env *Env) error {
 
 // present calibrates, writes the files and prints the result.
 func (c *calibrateCmd) present(ctx context.Context, env *Env) error {
-	result, source, err := c.calibrate(ctx, env)
+	find := c.fromLogs
+	if c.Live {
+		find = c.fromDemand
+	}
+	result, policy, err := find(ctx, env)
 	if err != nil {
 		return err
 	}
 
 	// Files come first, so that a closed pipe does not lose them, and one that
 	// fails does not lose the result.
-	failed := c.writeOutputs(source, result)
+	failed := c.writeOutputs(policy, result)
 	if c.JSON {
 		encoder := json.NewEncoder(env.Stdout)
 		encoder.SetIndent("", "  ")
@@ -82,8 +96,28 @@ func (c *calibrateCmd) present(ctx context.Context, env *Env) error {
 	return errors.Join(failed, err)
 }
 
-// calibrate also returns the text of the policy, if there is one.
-func (c *calibrateCmd) calibrate(ctx context.Context, env *Env) (result *calibrate.Result, source []byte, err error) {
+// A policyWriter returns the text for --out.
+type policyWriter func() ([]byte, error)
+
+func (c *calibrateCmd) fromDemand(ctx context.Context, _ *Env) (*calibrate.Result, policyWriter, error) {
+	admin, err := adminClient(c.Admin)
+	if err != nil {
+		return nil, nil, err
+	}
+	var found learning.Calibration
+	if err := admin.Do(ctx, http.MethodGet, fmt.Sprint(client.Path("calibration"), "?headroom=", c.Headroom), nil, &found); err != nil {
+		return nil, nil, err
+	}
+	return found.Result, func() ([]byte, error) {
+		if found.Policy == "" {
+			return nil, errors.New("--out: the policy cannot be rewritten; the result's warnings say why")
+		}
+		return []byte(found.Policy), nil
+	}, nil
+}
+
+func (c *calibrateCmd) fromLogs(ctx context.Context, env *Env) (result *calibrate.Result, _ policyWriter, err error) {
+	var source []byte
 	opts := calibrate.Options{Headroom: c.Headroom, Sampled: c.Sampled, Discover: c.Discover}
 	policy, byIdentity := calibrate.DefaultPolicy(nil), false
 	if c.Policy != "" {
@@ -114,10 +148,10 @@ func (c *calibrateCmd) calibrate(ctx context.Context, env *Env) (result *calibra
 		warning := fmt.Sprintf("The logs name their callers, but %s has no identity section. Add one, or weir serve counts by address.", c.Out)
 		result.Warnings = slices.Insert(result.Warnings, 0, warning)
 	}
-	return result, source, nil
+	return result, func() ([]byte, error) { return report.Policy(source, c.Policy, result) }, nil
 }
 
-func (c *calibrateCmd) writeOutputs(source []byte, result *calibrate.Result) error {
+func (c *calibrateCmd) writeOutputs(text policyWriter, result *calibrate.Result) error {
 	var page bytes.Buffer
 	var pageErr, policyErr error
 	if c.Report != "" {
@@ -127,7 +161,7 @@ func (c *calibrateCmd) writeOutputs(source []byte, result *calibrate.Result) err
 	}
 	if c.Out != "" {
 		var policy []byte
-		if policy, policyErr = report.Policy(source, c.Policy, result); policyErr == nil {
+		if policy, policyErr = text(); policyErr == nil {
 			policyErr = c.policyOutput().write(policy)
 		}
 	}

@@ -62,9 +62,9 @@ func discoverWeek(ctx context.Context, env *Env, week demo.Week) error {
 	discover := calibrateCmd{Discover: true, Out: week.Discovered, Headroom: defaultHeadroom}
 	discover.ownLogs = true
 	discover.Logs = []string{week.Log}
-	result, _, err := discover.calibrate(ctx, env)
+	result, policy, err := discover.fromLogs(ctx, env)
 	if err == nil {
-		err = discover.writeOutputs(nil, result)
+		err = discover.writeOutputs(policy, result)
 	}
 	if err != nil {
 		return err

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strings"
@@ -16,7 +17,7 @@ import (
 
 // logFlags say which logs to read and how. Commands embed them.
 type logFlags struct {
-	Logs []string `arg:"" name:"log" help:"Log files or folders, plain, gzip or zstd, in any order; - is standard input."`
+	Logs []string `arg:"" optional:"" name:"log" help:"Log files or folders, plain, gzip or zstd, in any order; - is standard input."`
 
 	Format    string   `group:"Reading logs" placeholder:"NAME" help:"The logs' format, if it is not recognised: ${formats}."`
 	LogFormat string   `group:"Reading logs" placeholder:"LAYOUT" help:"The layout of a line, as nginx's log_format string."`
@@ -37,6 +38,9 @@ type logFlags struct {
 // they were understood, and of broken lines and the readers' notes. The trace's
 // warnings are the caller's.
 func (f *logFlags) load(ctx context.Context, env *Env, opts trace.Options) (*trace.Trace, error) {
+	if len(f.Logs) == 0 {
+		return nil, usageError(errors.New("name the logs to read: files, folders, or - for standard input"))
+	}
 	var err error
 	if opts.Logs, err = f.options(); err != nil {
 		return nil, usageError(err)

@@ -29,11 +29,13 @@ import (
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/envoy"
 	"github.com/weir/weir/internal/serve/node"
+	"github.com/weir/weir/internal/traffic/calibrate"
 )
 
 type serveCmd struct {
 	Policy        string        `group:"Limits" env:"WEIR_POLICY" placeholder:"FILE" help:"The policy. It is reloaded when it changes."`
 	Limit         string        `group:"Limits" env:"WEIR_LIMIT" placeholder:"60/minute" help:"One limit per address, in place of a policy."`
+	Learn         bool          `group:"Limits" env:"WEIR_LEARN" help:"Limit nothing, and measure reads and writes, for the Limits page to propose a policy."`
 	Algorithm     string        `group:"Limits" env:"WEIR_ALGORITHM" placeholder:"NAME" help:"How --limit counts: sliding-window (default), sliding-window-counter, fixed-window, sliding-log or token-bucket."`
 	Wait          time.Duration `group:"Limits" env:"WEIR_WAIT" placeholder:"5s" help:"Hold a request that --limit would refuse, if it can pass within this time."`
 	MaxPrincipals int           `group:"Limits" env:"WEIR_MAX_PRINCIPALS" default:"1000000" help:"How many principals to keep in memory."`
@@ -82,6 +84,7 @@ SIGHUP reloads the policy and the certificate, and reopens the decision log. SIG
 Examples:
 
   weir serve --limit 60/minute --upstream http://127.0.0.1:3000
+  weir serve --learn --upstream http://127.0.0.1:3000
   weir serve --policy policy.yaml --upstream http://127.0.0.1:3000 --decision-log decisions.jsonl
   weir serve --policy policy.yaml --check-listen 127.0.0.1:8081
   weir serve --envoy-config config --grpc-listen :8081 --check-from 10.0.0.0/8
@@ -224,8 +227,12 @@ func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 		err = errors.New("--envoy-all-or-nothing, --envoy-shadow, --envoy-headers and --envoy-header-names go with --envoy-config")
 	case c.EnvoyConfig != "" && c.GRPCListen+c.CheckListen == "":
 		err = errors.New("--envoy-config needs --grpc-listen, or --check-listen for /json")
-	case c.Policy == "" && c.Limit == "" && (c.EnvoyConfig == "" || c.Upstream != ""):
-		err = errors.New("give --policy FILE, or one limit such as --limit 60/minute")
+	case c.Learn && c.Policy+c.Limit != "":
+		err = errors.New("--learn is for an API with no limits yet; with --policy or --limit, weir measures the demand anyway")
+	case c.Learn && c.Database == "off":
+		err = errors.New("--learn keeps what it measures in the database, so it cannot go with --database off")
+	case !c.Learn && c.Policy == "" && c.Limit == "" && (c.EnvoyConfig == "" || c.Upstream != ""):
+		err = errors.New("give --policy FILE, one limit such as --limit 60/minute, or --learn to find out what the limits should be")
 	case c.Policy != "" && c.Limit != "":
 		err = errors.New("give either --policy (WEIR_POLICY) or --limit (WEIR_LIMIT), not both")
 	case c.Policy != "" && c.Algorithm != "":
@@ -240,6 +247,8 @@ func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 		err = errors.New("--database (WEIR_DATABASE) is empty: give a file's name, a postgres:// URL or off")
 	case c.Database != "off" && slices.Contains(meansOff, strings.ToLower(c.Database)):
 		err = fmt.Errorf("--database %s: write off for no database, or ./%[1]s for a file of that name", c.Database)
+	case c.Learn:
+		o.Policy, err = config.ForLearning(calibrate.DefaultPolicy(nil))
 	case c.Limit != "":
 		o.Policy, err = config.FromLimit(c.Limit, weir.Algorithm(c.Algorithm), c.Wait)
 	}

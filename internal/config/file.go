@@ -34,6 +34,9 @@ type File struct {
 	// Budgets are the policy's, with their defaults worked out.
 	Budgets []weir.BudgetInfo
 
+	// Learns is set for the policy of "weir serve --learn", which only parts reads from writes.
+	Learns bool
+
 	path            string
 	source          []byte
 	outline         *yamldoc.Value // the document, for the lines of its fields
@@ -154,6 +157,22 @@ func (f *File) Equal(other *File) bool {
 // Source returns the text that was parsed, or nil for a policy that has no file.
 // Do not modify it.
 func (f *File) Source() []byte { return f.source }
+
+// AsText is Source, with a file written out for a policy that is one limit.
+func (f *File) AsText() []byte {
+	if f.source != nil || f.Learns {
+		return f.source
+	}
+	only, text := f.Policy.Categories["default"], "version: 1\n"
+	if f.Policy.Algorithm != "" {
+		text += "algorithm: " + string(f.Policy.Algorithm) + "\n"
+	}
+	text += "categories:\n  default:\n    limit: " + strconv.Quote(only.Limit) + "\n"
+	if only.Wait > 0 {
+		text += "    wait: " + only.Wait.String() + "\n"
+	}
+	return []byte(text)
+}
 
 // Outline returns the document, which is empty for a policy that has no file.
 func (f *File) Outline() *yamldoc.Value { return cmp.Or(f.outline, new(yamldoc.Value)) }

@@ -92,6 +92,14 @@ func Parse(path string, data []byte) (*File, error) {
 // Empty returns the policy that limits nothing.
 func Empty() *File { return &File{CheckFrom: loopback()} }
 
+// ForLearning returns the File of a policy that only measures.
+func ForLearning(p weir.Policy) (*File, error) {
+	f := Empty()
+	f.Policy, f.Learns = p, true
+	f.Policy.Mode = weir.Shadow
+	return f, f.compile()
+}
+
 // FromLimit returns the policy that enforces limit on every request, by
 // address. An empty algorithm means the default.
 func FromLimit(limit string, algorithm weir.Algorithm, wait time.Duration) (*File, error) {

@@ -14,6 +14,7 @@ import (
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/learning"
 	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/owner"
 	"github.com/weir/weir/internal/control/registry"
@@ -39,10 +40,11 @@ type Options struct {
 
 // An Instance is one weir. Call Listen, then its Server's Serve, and then Close.
 type Instance struct {
-	// Registry, History and Ledger are nil without a database.
+	// These are nil without a database.
 	Registry *registry.Registry
 	History  *history.History
 	Ledger   *ledger.Ledger
+	Learner  *learning.Learner
 
 	opts   Options
 	db     *database.DB
@@ -66,6 +68,8 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 		in.Registry, in.History = registry.New(ctx, in.db, opts.Logger), history.New(in.db, opts.History, opts.Logger)
 		in.Ledger = ledger.New(ledger.Options{DB: in.db, Folder: opts.LedgerFolder, KeepHours: opts.History, Logger: opts.Logger})
 		opts.Node.Registry, opts.Node.Observer, opts.Node.Ledger = in.Registry, in.History.Observer, in.Ledger.Record
+		in.Learner = learning.New(in.db, opts.Logger)
+		opts.Node.Demand = in.Learner.Recorder
 	} else if opts.Node.Store != nil {
 		absence = new(ledger.Absence)
 		opts.Node.Ledger = absence.Record
@@ -88,6 +92,7 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 		in.Registry.FollowOverrides(in.node.SetOverrides)
 		in.background.Go(func() { in.Registry.Follow(ctx) })
 		in.background.Go(func() { in.History.Run(ctx) })
+		in.background.Go(func() { in.Learner.Run(ctx) })
 		in.node.WatchDatabase(in.databaseStats)
 		in.Ledger.Start(in.node)
 	}
@@ -109,7 +114,8 @@ func (in *Instance) databaseStats() node.DatabaseStats {
 func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 	opts.Logger = in.opts.Logger
 	handler, err := admin.New(admin.Options{
-		Token: in.opts.AdminToken, Node: administered{in}, Registry: in.Registry, History: in.History, Ledger: in.Ledger, Logger: opts.Logger,
+		Token: in.opts.AdminToken, Node: administered{in}, Registry: in.Registry, History: in.History, Ledger: in.Ledger,
+		Learner: in.Learner, Logger: opts.Logger,
 	})
 	if err != nil {
 		return nil, err

@@ -15,6 +15,7 @@ import (
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/access"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/learning"
 	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/wire/clientaddr"
@@ -39,10 +40,11 @@ type Options struct {
 	// Token is the admin's.
 	Token string
 	Node  Node
-	// Registry and History are both nil without a database.
+	// These four are nil without a database.
 	Registry *registry.Registry
 	History  *history.History
 	Ledger   *ledger.Ledger
+	Learner  *learning.Learner
 	Logger   *slog.Logger
 }
 

@@ -84,6 +84,7 @@ var apiRoutes = []apiRoute{
 		all, err := c.reviews()
 		return registry.Page[review]{Items: all}, err
 	}},
+	{"GET /v1/calibration", needsDatabase, func(c *call) (any, error) { return c.calibration() }},
 	{"GET /v1/status", 0, func(c *call) (any, error) { return c.Node.Status(), nil }},
 	{"GET /v1/openapi.yaml", 0, func(*call) (any, error) { return document(openAPI), nil }},
 }

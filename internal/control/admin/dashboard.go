@@ -49,6 +49,7 @@ type pageRoute struct {
 var pageRoutes = []pageRoute{
 	{"/", 0, (*call).overviewPage},
 	{"/status", 0, func(*call) (view, error) { return view{Page: "status", Title: "This node"}, nil }},
+	{"/limits", needsDatabase, (*call).limitsPage},
 	{"/shadow", needsDatabase, (*call).shadowPage},
 	{"/principal", 0, (*call).principalPage},
 	{"/usage", needsDatabase, (*call).usagePage},

@@ -305,6 +305,19 @@ paths:
             application/json:
               schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Review"}}}}
         default: {$ref: "#/components/responses/Problem"}
+  /v1/calibration:
+    get:
+      summary: Calibrate the limits from the fleet's demand
+      description: It is 409 until a request has come.
+      parameters:
+        - {name: headroom, in: query, schema: {type: number, default: 1.4, minimum: 1, maximum: 100}}
+      responses:
+        "200":
+          description: What `weir calibrate --json` prints, and the policy with the recommendations in shadow
+          content:
+            application/json:
+              schema: {type: object, additionalProperties: true, properties: {policy: {type: string}}}
+        default: {$ref: "#/components/responses/Problem"}
   /v1/status:
     get:
       summary: Get this node's health

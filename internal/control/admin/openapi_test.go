@@ -53,7 +53,9 @@ func (s spec) match(where string, schema object, v any) {
 		}
 		for name, value := range v {
 			inner := s.at(properties, name)
-			if inner == nil {
+			if inner == nil && schema["additionalProperties"] == true {
+				continue
+			} else if inner == nil {
 				inner = s.at(schema, "additionalProperties")
 			}
 			s.match(where+"."+name, inner, value)

@@ -50,12 +50,14 @@ var samples = map[string]sample{
 	"GET /v1/usage":                                   {status: 200, query: "?budget=reports&limit=1"},
 	"GET /v1/history":                                 {status: 200},
 	"GET /v1/shadow":                                  {status: 200},
+	"GET /v1/calibration":                             {status: 200},
 	"GET /v1/status":                                  {status: 200, withoutDatabase: true},
 	"GET /v1/openapi.yaml":                            {status: 200, withoutDatabase: true},
 
 	"GET /":             {status: 200, withoutDatabase: true},
 	"GET /status":       {status: 200, withoutDatabase: true},
 	"GET /usage":        {status: 200},
+	"GET /limits":       {status: 200},
 	"GET /shadow":       {status: 200},
 	"GET /principal":    {status: 200, query: "?application=acme", withoutDatabase: true},
 	"GET /overrides":    {status: 200, withoutDatabase: true},
@@ -147,6 +149,7 @@ func TestWhoMayUseEachRoute(t *testing.T) {
 	w.pending("keyed", "", "u1", "")
 	key, err := w.Registry.IssueKey(t.Context(), setup, "keyed", "")
 	w.check(err)
+	w.traffic(1, "/")
 
 	for i, pattern := range allRoutes() {
 		s, isPage, reads := samples[pattern], !strings.Contains(pattern, " /v1/"), strings.HasPrefix(pattern, "GET ")

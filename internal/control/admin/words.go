@@ -21,6 +21,7 @@ var templateFuncs = template.FuncMap{
 	"chart":     newChart,
 	"number":    number,
 	"count":     count,
+	"int64":     func(n int) int64 { return int64(n) },
 	"share":     share,
 	"length":    length,
 	"when":      when,

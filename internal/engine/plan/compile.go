@@ -52,6 +52,9 @@ func (c *compiler) fail(f field, format string, args ...any) {
 	c.faults = append(c.faults, &policy.Error{Field: f, Err: fmt.Errorf(format, args...)})
 }
 
+// DefaultIPv6Prefix is the network that one subscriber is usually given.
+const DefaultIPv6Prefix = 64
+
 // Compile returns the Plan of a policy, or every fault in it as a [*policy.Error].
 func Compile(p policy.Policy) (*Plan, error) {
 	c := &compiler{Plan: &Plan{Policy: clone(p), byName: map[string]*Budget{}}}
@@ -157,7 +160,7 @@ func (c *compiler) settings() {
 	if !headerSyntax.MatchString(p.ClientAddressHeader) {
 		c.fail(field{"client_address_header"}, "%q is not a header's name: write one such as X-Real-IP", p.ClientAddressHeader)
 	}
-	if p.IPv6Prefix = cmp.Or(p.IPv6Prefix, 64); p.IPv6Prefix < 1 || p.IPv6Prefix > 128 {
+	if p.IPv6Prefix = cmp.Or(p.IPv6Prefix, DefaultIPv6Prefix); p.IPv6Prefix < 1 || p.IPv6Prefix > 128 {
 		c.fail(field{"ipv6_prefix"}, "%d is not a prefix length: use 1 to 128, usually 64 or 56", p.IPv6Prefix)
 	}
 

@@ -49,7 +49,11 @@ func (n *Node) Serve(ctx context.Context, s *Snapshot, req weir.Request, peer ne
 	began := time.Now()
 	_ = s.Limiter.Serve(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h), func(d weir.Decision, pending *weir.Pending) int {
 		n.decided(&req, &d, began)
-		return serve(d, pending)
+		status := serve(d, pending)
+		if n.opts.Demand != nil && status != 0 {
+			n.opts.Demand.Answered(d.Principal, req.Method, req.Path, status)
+		}
+		return status
 	}) // the decision says all that the error does
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/weir/weir/internal/config/lint"
 	"github.com/weir/weir/internal/engine/stores"
 	"github.com/weir/weir/internal/serve/identity"
+	"github.com/weir/weir/internal/traffic/demand"
 	"github.com/weir/weir/internal/wire/reporter"
 	"github.com/weir/weir/redisstore"
 )
@@ -57,6 +58,8 @@ type Options struct {
 	Observer func([]weir.BudgetInfo) func(*weir.Record)
 	// Ledger, if set, reads every record, and must not block.
 	Ledger func(*weir.Record)
+	// Demand, if set, is told of each request to the API.
+	Demand *demand.Recorder
 
 	// LogLinesDropped, if set, counts the lines that Logger has lost.
 	LogLinesDropped func() int64

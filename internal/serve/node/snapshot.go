@@ -139,6 +139,9 @@ func (s *Snapshot) Record(r *weir.Record) {
 		r = new(*r)
 		r.Decision.Category = ""
 	}
+	if s.node.opts.Demand != nil && r.Kind != weir.EnvoyCall {
+		s.node.opts.Demand.Record(r, cmp.Or(s.File.Policy.IPv6Prefix, plan.DefaultIPv6Prefix))
+	}
 	s.counters.count(r)
 	if s.observe != nil {
 		s.observe(r)

@@ -7,6 +7,8 @@
 //  4. Set aside the outliers, in every subject at once (episodes.go).
 //  5. Recommend, prove and price the limits (recommend.go, prover.go), and test them (holdout.go).
 //  6. Read the requests again for evidence about those who are named (evidence.go).
+//
+// The requests come from logs, or from the demand that running nodes have kept (live.go).
 package calibrate
 
 import (
@@ -68,7 +70,7 @@ type run struct {
 	patterns *endpoints.Patterns
 	router   *router
 	judge    *judge
-	evidence *evidence
+	evidence *evidence // nil for live demand
 	steps    steps
 	sampled  bool
 	zone     *time.Location // the policy's
@@ -80,18 +82,13 @@ type run struct {
 // Run calibrates every category, named budget and tier of the policy, and the edge.
 // The trace must have been loaded with Describe.
 func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
-	headroom := cmp.Or(opts.Headroom, DefaultHeadroom)
-	if !(headroom >= 1 && headroom <= 100) {
-		return nil, fmt.Errorf("the headroom is from 1 to 100, not %v", headroom)
+	r, err := newRun(ctx, t, opts)
+	if err != nil {
+		return nil, err
 	}
-	r := &run{
-		Result: &Result{
-			Skipped: t.Summary.Skipped, Excluded: t.Excluded, From: utc(t.From), To: utc(t.To), Headroom: headroom,
-			Warnings: t.Warnings(), Categories: map[string]*Category{}, Budgets: map[string]*Category{}, Published: published(),
-		},
-		ctx: ctx, trace: t, patterns: t.Shapes.Group(), steps: newSteps(t.From, t.To), sampled: opts.Sampled || t.Sampled(),
-	}
+	r.Skipped, r.Excluded, r.Warnings, r.patterns = t.Summary.Skipped, t.Excluded, t.Warnings(), t.Shapes.Group()
 	r.evidence = &evidence{run: r, byName: map[uint32]*record{}}
+	r.setTimes()
 	if opts.Sampled && !t.Sampled() {
 		r.warn("The logs are sampled: real peaks and refusals may be far higher.")
 	}
@@ -101,7 +98,39 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 	if err := r.route(opts); err != nil {
 		return nil, err
 	}
+	r.calibrate(opts)
+	r.evidence.gather()
+	if err := t.Err(ctx); err != nil {
+		return nil, err // the work stopped short
+	}
+	return r.Result, nil
+}
 
+func newRun(ctx context.Context, t *trace.Trace, opts Options) (*run, error) {
+	headroom := cmp.Or(opts.Headroom, DefaultHeadroom)
+	if !(headroom >= 1 && headroom <= 100) {
+		return nil, fmt.Errorf("the headroom is from 1 to 100, not %v", headroom)
+	}
+	return &run{
+		Result: &Result{Headroom: headroom, Warnings: []string{}, Categories: map[string]*Category{}, Budgets: map[string]*Category{}, Published: published()},
+		ctx:    ctx, trace: t, sampled: opts.Sampled || t.Sampled(),
+	}, nil
+}
+
+func (r *run) setTimes() {
+	r.From, r.To, r.steps = utc(r.trace.From), utc(r.trace.To), newSteps(r.trace.From, r.trace.To)
+}
+
+func (r *run) setJudge(all *profiles) {
+	r.judge = all.judge()
+	r.Principals, r.Days = r.judge.principals, len(r.judge.days)
+}
+
+// lacksPeaksOf reports whether only some requests were kept, and too few to tell the peaks in a period.
+func (r *run) lacksPeaksOf(p *period) bool { return r.Thinned && p.length > time.Minute }
+
+// calibrate takes steps 3 to 5, once the subjects have their requests.
+func (r *run) calibrate(opts Options) {
 	subjects := r.subjects()
 	inParallel(subjects, (*subject).gather)
 	for _, s := range subjects {
@@ -117,11 +146,6 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 		r.addFinding(s, opts.Policy != nil)
 	}
 	r.nameCallers(subjects)
-	r.evidence.gather()
-	if err := t.Err(ctx); err != nil {
-		return nil, err // the work stopped short
-	}
-	return r.Result, nil
 }
 
 func (r *run) warn(format string, args ...any) {
@@ -145,7 +169,9 @@ func (r *run) route(opts Options) (err error) {
 	if r.router, err = newRouter(r.trace, r.trace.Fit(*cmp.Or(opts.Policy, new(DefaultPolicy(r.Discovered)))), opts.Discover); err != nil {
 		return err
 	}
-	r.makeSubjects(opts)
+	// An edge that the policy has is always judged, and one is added only on good evidence.
+	doubtful := opts.BehindGateway || r.trace.BehindProxy() || opts.Policy != nil && r.sampled
+	r.makeSubjects(opts, r.trace.HasAddresses() && (r.router.policy.Edge.Limit != "" || !doubtful))
 	profiles := newProfiles(r.trace, r.patterns)
 	unrouted, overridden := 0, 0
 	for e := range r.trace.Events(r.ctx) {
@@ -169,23 +195,20 @@ func (r *run) route(opts Options) (err error) {
 	if 2*overridden > r.Requests {
 		r.warn("Requests that an override exempts or blocks, and that so set no limit: %d.", overridden)
 	}
-	r.judge = profiles.judge()
-	r.Principals, r.Days = r.judge.principals, len(r.judge.days)
+	r.setJudge(profiles)
 	return r.trace.Err(r.ctx)
 }
 
-func (r *run) makeSubjects(opts Options) {
-	policy, t := r.router.policy, r.trace
+func (r *run) makeSubjects(opts Options, withEdge bool) {
+	policy := r.router.policy
 	r.zone, _ = time.LoadLocation(policy.Timezone) // a Limiter has accepted it
 	budgets := r.router.limiter.Budgets()
-	// The edge goes last, so that it knows the others' outliers. One that the policy
-	// has is always judged, and one is added only on good evidence.
+	// The edge goes last, so that it knows the others' outliers.
 	edge := weir.BudgetInfo{Name: "edge", Kind: weir.EdgeBudget, Budget: weir.Budget{Algorithm: cmp.Or(policy.Edge.Algorithm, policy.Algorithm)}}
 	if len(budgets) > 0 && budgets[0].Kind == weir.EdgeBudget {
 		edge.Budget, budgets = budgets[0].Budget, budgets[1:]
 	}
-	doubtful := opts.BehindGateway || t.BehindProxy() || opts.Policy != nil && r.sampled
-	if edge.Limit = policy.Edge.Limit; t.HasAddresses() && (edge.Limit != "" || !doubtful) {
+	if edge.Limit = policy.Edge.Limit; withEdge {
 		budgets = append(budgets, edge)
 	}
 	for i := range budgets {

@@ -49,6 +49,9 @@ func (r *run) caller(name uint32) Caller {
 // withEvidence returns a Caller whose Evidence will be filled in by gather.
 func (r *run) withEvidence(name uint32) Caller {
 	ev, c := r.evidence, r.caller(name)
+	if ev == nil {
+		return c
+	}
 	ev.mu.Lock()
 	defer ev.mu.Unlock()
 	if ev.byName[name] == nil {
@@ -93,7 +96,7 @@ func (r *run) nameCallers(subjects []*subject) {
 	busiestFirst := func(a, b callerTotals) int { return r.thenByName(cmp.Compare(b.requests, a.requests), a.name, b.name) }
 	slices.SortFunc(j.failing, busiestFirst)
 	for i, f := range j.failing[:min(len(j.failing), maxNamed-len(aside.Callers))] {
-		c := AsideCaller{r.caller(f.name), "failing", fmt.Sprintf("%d%% of its requests were answered 4xx", 100*int64(f.failed)/int64(f.requests)), refused[f.name]}
+		c := AsideCaller{r.caller(f.name), "failing", fmt.Sprintf("%d%% of its requests were answered 4xx", 100*int64(f.failed)/int64(max(f.requests, f.failed))), refused[f.name]}
 		if i < maxEvidenced {
 			c.Caller = r.withEvidence(f.name)
 		}

@@ -53,7 +53,7 @@ type profile struct {
 
 const profileSize = 36
 
-func (p *profile) failedShare() float64 { return float64(p.failed) / float64(p.own) }
+func (p *profile) failedShare() float64 { return float64(p.failed) / float64(max(p.own, p.failed, 1)) }
 
 func (p *profile) probes() bool {
 	return bits.OnesCount32(p.deadEnds) >= leastDeadEnds && p.failedShare() > failingShare
@@ -80,13 +80,18 @@ func (all *profiles) grow() {
 	all.byName = append(make([]profile, 0, size), all.byName...)[:size]
 }
 
-func (all *profiles) add(e *trace.Event, to *routing) {
+// reach makes ready for a request at some time, and for the names that it has added.
+func (all *profiles) reach(at int64) {
 	if all.trace.Names() > len(all.byName) {
 		all.grow()
 	}
-	if day := dayOf(e.Time); len(all.days) == 0 || all.days[len(all.days)-1] != day {
+	if day := dayOf(at); len(all.days) == 0 || all.days[len(all.days)-1] != day {
 		all.days = append(all.days, day)
 	}
+}
+
+func (all *profiles) add(e *trace.Event, to *routing) {
+	all.reach(e.Time)
 	p := &all.byName[to.principal]
 	switch p.own++; {
 	case trace.Failed(e.Status):
@@ -100,13 +105,18 @@ func (all *profiles) add(e *trace.Event, to *routing) {
 		p.answered++
 	}
 	for name := range to.names {
-		p := &all.byName[name]
-		if today := uint16(len(all.days)); p.lastDay != today {
-			p.lastDay, p.days, p.today = today, p.days+1, 0
-		}
-		p.requests, p.today = p.requests+1, p.today+1
-		p.busiestDay = max(p.busiestDay, p.today)
+		all.count(name, 1)
 	}
+}
+
+// count adds requests of the latest day.
+func (all *profiles) count(name, requests uint32) {
+	p := &all.byName[name]
+	if today := uint16(len(all.days)); p.lastDay != today {
+		p.lastDay, p.days, p.today = today, p.days+1, 0
+	}
+	p.requests, p.today = p.requests+requests, p.today+requests
+	p.busiestDay = max(p.busiestDay, p.today)
 }
 
 // names yields the request's principal, and each of its other keys once.

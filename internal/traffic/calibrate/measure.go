@@ -74,7 +74,9 @@ func (s *subject) gather() {
 			rare[spent] = n
 		}
 	}
-	s.ActiveMinutes, s.busiest = rare.distribution(), busiest.items
+	if s.busiest = busiest.items; !r.Thinned {
+		s.ActiveMinutes = rare.distribution()
+	}
 	requests := 0
 	for i, k := range largest.items {
 		if requests += k.requests; 2*requests >= s.Requests && s.Principals >= leastCallers {

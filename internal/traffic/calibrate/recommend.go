@@ -75,7 +75,7 @@ func (s *subject) candidatePeriods() (all []*period) {
 	}
 	logged := s.run.trace.To - s.run.trace.From
 	for _, p := range slices.Concat([]*period{sustained, burst}, s.traffic.periods[2:]) {
-		if _, has := countIn(s.had, p); has && !slices.Contains(all, p) && (p.index < 2 || logged >= leastPeriods*p.length.Milliseconds()) {
+		if _, has := countIn(s.had, p); has && !slices.Contains(all, p) && !s.run.lacksPeaksOf(p) && (p.index < 2 || logged >= leastPeriods*p.length.Milliseconds()) {
 			all = append(all, p)
 		}
 	}
@@ -98,7 +98,13 @@ func (s *subject) find(base *baseLimits) {
 		s.holdOut()
 		s.offerTighter()
 	}
-	s.measureQuotas()
+	s.findStale()
+	if !s.run.Thinned {
+		s.measureQuotas()
+	}
+	if s.run.Live {
+		s.addDemand()
+	}
 }
 
 // countOrdinary takes the outliers' requests out of the count.
@@ -206,10 +212,12 @@ func (s *subject) explainKept() {
 		case slices.Contains(s.kept, l):
 			s.say("%v is kept: calibrating it takes durations, and times finer than a second.", l)
 		case slices.Contains(s.calibrated, p):
+		case s.run.lacksPeaksOf(p):
+			s.say("%v is kept: calibrating it takes every request, as logs have.", l)
 		case p.index < 2:
 			s.say("%v is kept: too few minutes are busy enough to judge it.", l)
 		default:
-			s.say("%v is kept: calibrating it takes logs of %d times its period.", l, leastPeriods)
+			s.say("%v is kept: calibrating it takes traffic of %d times its period.", l, leastPeriods)
 		}
 	}
 }

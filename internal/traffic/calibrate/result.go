@@ -2,6 +2,8 @@ package calibrate
 
 import (
 	"cmp"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -20,6 +22,9 @@ type Result struct {
 	// Days counts the UTC days that have a request.
 	Days     int     `json:"days"`
 	Headroom float64 `json:"headroom"`
+	// Live is set if it is from running nodes' demand, and Thinned if they could not keep all of that.
+	Live    bool `json:"live,omitempty"`
+	Thinned bool `json:"thinned,omitempty"`
 	// Warnings are sentences on how the data may mislead.
 	Warnings   []string             `json:"warnings"`
 	Categories map[string]*Category `json:"categories"`
@@ -40,6 +45,28 @@ type Result struct {
 
 	// Published are other APIs' limits, by rising count, for comparison.
 	Published []Published `json:"published"`
+}
+
+// A Titled finding is one of a Result's. Budget is "edge" for the edge.
+type Titled struct {
+	Budget, Tier string
+	*Finding
+}
+
+// Findings returns them all: the categories', the named budgets' and the edge's.
+func (r *Result) Findings() (all []Titled) {
+	for _, budgets := range []map[string]*Category{r.Categories, r.Budgets} {
+		for _, name := range slices.Sorted(maps.Keys(budgets)) {
+			all = append(all, Titled{name, "", &budgets[name].Finding})
+			for _, tier := range slices.Sorted(maps.Keys(budgets[name].Tiers)) {
+				all = append(all, Titled{name, tier, budgets[name].Tiers[tier]})
+			}
+		}
+	}
+	if r.Edge != nil {
+		all = append(all, Titled{"edge", "", r.Edge})
+	}
+	return all
 }
 
 // A Category is the finding for those who get a category's or a named budget's own
@@ -157,6 +184,9 @@ type Finding struct {
 	// Reasons are sentences that say how each number was reached.
 	Reasons []string `json:"reasons"`
 
+	// Stale is set if Current no longer fits.
+	Stale *Stale `json:"stale,omitempty"`
+
 	// SetBy has the highest ordinary peak for each count that was calibrated.
 	SetBy []Episode `json:"set_by"`
 
@@ -182,6 +212,30 @@ type Finding struct {
 	// at the edge).
 	Busiest  []PrincipalPeak `json:"busiest"`
 	Timeline Timeline        `json:"timeline"`
+	// Demand is set in a Result that is Live.
+	Demand *Demand `json:"demand,omitempty"`
+}
+
+// Stale says how a limit has come to misfit.
+type Stale struct {
+	Kind   string `json:"kind"`
+	Reason string `json:"reason"`
+}
+
+// The kinds of Stale.
+const (
+	Tight = "tight"
+	Loose = "loose"
+)
+
+// Demand is the most that any key spent in one Period, in each of the Timeline's steps.
+type Demand struct {
+	Period        string `json:"period"`
+	Peaks         []int  `json:"peaks"`
+	OrdinaryPeaks []int  `json:"ordinary_peaks"`
+	// Current and Recommended are those limits' counts in that period, or 0.
+	Current     int `json:"current,omitempty"`
+	Recommended int `json:"recommended,omitempty"`
 }
 
 // A Peak is the most spent in one true second and in one true minute.

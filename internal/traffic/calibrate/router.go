@@ -133,22 +133,28 @@ func (r *router) passesBy(overrides []int) bool {
 	return len(overrides) > 0 && (r.policy.Overrides[overrides[0]].Block || r.policy.Overrides[overrides[0]].Exempt)
 }
 
-// charge adds c under the caller's tier, unless an override gives them limits of their own.
 func (r *router) charge(who *callerEntry, c charge) {
+	if c.subject = r.subjectFor(c.subject, who.tier, who.overrides); c.subject != nil {
+		r.routing.charges = append(r.routing.charges, c)
+	}
+}
+
+// subjectFor returns a budget's for a caller's tier, or nil if an override gives them limits of their own.
+func (r *router) subjectFor(s *subject, tier string, overrides []int) *subject {
 	listed := false
-	for _, tier := range c.subject.tiers {
-		if tier.tier == who.tier {
-			c.subject, listed = tier, true
+	for _, own := range s.tiers {
+		if own.tier == tier {
+			s, listed = own, true
 		}
 	}
-	for _, i := range who.overrides {
-		if o := &r.policy.Overrides[i]; o.Limits[c.subject.budget.Name] != "" {
-			return
-		} else if listed && o.Tier == who.tier {
+	for _, i := range overrides {
+		if o := &r.policy.Overrides[i]; o.Limits[s.budget.Name] != "" {
+			return nil
+		} else if listed && o.Tier == tier {
 			break
 		}
 	}
-	r.routing.charges = append(r.routing.charges, c)
+	return s
 }
 
 func (r *router) caller(e *trace.Event) *callerEntry {

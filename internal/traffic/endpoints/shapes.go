@@ -3,6 +3,7 @@
 package endpoints
 
 import (
+	"hash/fnv"
 	"slices"
 	"strings"
 	"time"
@@ -92,6 +93,22 @@ func (s *Shapes) Add(method, path string, status int, failed bool, took time.Dur
 		at.time += float64(took.Microseconds())
 	}
 	return at.number
+}
+
+// Hash returns a number that all requests of one shape share, on every node.
+func Hash(method, path string) uint64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(method)) // it never fails
+	for depth, rest := 0, path; depth < maxDepth; depth++ {
+		if rest = strings.TrimLeft(rest, "/"); rest == "" {
+			break
+		}
+		var segment string
+		segment, rest = cutSegment(rest)
+		_, _ = hash.Write([]byte("/"))
+		_, _ = hash.Write([]byte(segment))
+	}
+	return hash.Sum64() * 0x9e3779b97f4a7c15 // which spreads the last bytes over the high bits
 }
 
 func (n *shape) find(segment string) *shape {

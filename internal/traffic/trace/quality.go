@@ -60,7 +60,10 @@ func (t *Trace) HasDurations() bool { return t.durations > 0 }
 // balancer, and not of the callers.
 func (t *Trace) BehindProxy() bool { return t.oneAddress() || t.behindProxies() }
 
-func (q *quality) oneAddress() bool { return q.addressed >= 20 && 10*q.busiestCount >= 9*q.addressed }
+func (q *quality) oneAddress() bool { return IsOneAddress(q.busiestCount, q.addressed) }
+
+// IsOneAddress reports whether the busiest address has sent so much of all that it is probably a proxy's.
+func IsOneAddress(busiest, all int) bool { return all >= 20 && 10*busiest >= 9*all }
 
 // Warnings returns a sentence for each way in which the Trace may mislead.
 func (t *Trace) Warnings() []string {

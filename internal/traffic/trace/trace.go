@@ -103,6 +103,10 @@ func FromRequests(requests iter.Seq[logs.Request], opts Options) (*Trace, error)
 	return b.finish(context.Background(), summary, b.err())
 }
 
+// OfNames returns a Trace with no events, for requests that are kept elsewhere. It
+// numbers their callers and has the Space to work on them. Its user sets From and To.
+func OfNames() *Trace { return newBuilder(Options{}).Trace }
+
 // Close removes the temporary file, if there is one.
 func (t *Trace) Close() { t.Space.Close() }
 

@@ -1,0 +1,96 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weir/weir/internal/chart"
+	"github.com/weir/weir/internal/control/learning"
+	"github.com/weir/weir/internal/traffic/calibrate"
+)
+
+func (c *call) calibration() (*learning.Calibration, error) {
+	headroom, err := strconv.ParseFloat(cmp.Or(c.query("headroom"), "1.4"), 64)
+	switch {
+	case err != nil || !(headroom >= 1 && headroom <= 100):
+		return nil, invalid("the headroom is a factor from 1 to 100, such as 1.4")
+	case !c.Node.HasPolicy():
+		return nil, refusal{http.StatusConflict, errors.New("this weir has only Envoy's files, whose rules it does not calibrate")}
+	}
+	found, err := c.Learner.Calibrate(c.ctx, c.file, c.limiter, headroom)
+	if errors.Is(err, calibrate.ErrNoDemand) {
+		err = refusal{http.StatusConflict, err}
+	}
+	return found, err
+}
+
+type limitsPage struct {
+	*learning.Calibration
+	// Absent says why there is no Calibration.
+	Absent  string
+	Cards   []limitCard
+	Changes bool
+}
+
+type limitCard struct {
+	calibrate.Titled
+	Chart chart.Chart
+	// Refused are the callers whom the recommendation would refuse, by their peaks.
+	Refused []calibrate.PrincipalPeak
+}
+
+func (c *call) limitsPage() (view, error) {
+	page := new(limitsPage)
+	v := view{Page: "limits", Title: "Limits", Data: page}
+	var err error
+	if page.Calibration, err = c.calibration(); errors.As(err, new(refusal)) {
+		_, page.Absent = c.explain(err)
+		return v, nil
+	} else if err != nil {
+		return v, err
+	}
+	for _, f := range page.Findings() {
+		card := limitCard{Titled: f, Chart: demandChart(f.Finding)}
+		for _, caller := range f.Busiest {
+			if len(card.Refused) < 6 && (f.Sustained > 0 && caller.Peak.Minute > f.Sustained || f.Burst > 0 && caller.Peak.Second > f.Burst) {
+				card.Refused = append(card.Refused, caller)
+			}
+		}
+		page.Cards, page.Changes = append(page.Cards, card), page.Changes || f.Changed
+	}
+	return v, nil
+}
+
+// demandChart draws the limits across the peaks. Those that were set aside may go off its top.
+func demandChart(f *calibrate.Finding) (c chart.Chart) {
+	d, step := f.Demand, time.Duration(f.Timeline.StepSeconds)*time.Second
+	width := 100 / float64(len(d.Peaks))
+	c.XTicks, c.ColumnWidth = chart.TimeTicks(f.Timeline.Start, step*time.Duration(len(d.Peaks)), 5), chart.Percent(width)
+	needed := max(slices.Max(d.OrdinaryPeaks), d.Recommended, d.Current)
+	y := c.ScaleY(max(needed, min(slices.Max(d.Peaks), 2*needed)), 4)
+	c.Shapes = []chart.Shape{{Class: "would"}, {Class: "allowed"}}
+	for i := range d.Peaks {
+		for j, peak := range []int{d.Peaks[i], d.OrdinaryPeaks[i]} {
+			if peak > 0 {
+				c.Shapes[j].Path += fmt.Sprintf("M%.2f %.2fh%.2fV100h-%.2[3]fz", width*(float64(i)+0.1), min(float64(y(min(peak, c.Top))), 100-leastHeight), width*0.8)
+			}
+		}
+		label := fmt.Sprintf("%s: the busiest ordinary caller reached %s", f.Timeline.Start.Add(time.Duration(i)*step).Format("2 Jan 15:04:05"), number(int64(d.OrdinaryPeaks[i])))
+		if d.Peaks[i] > d.OrdinaryPeaks[i] {
+			label += ", and one who is set aside " + number(int64(d.Peaks[i]))
+		}
+		c.Columns = append(c.Columns, chart.Tick{At: chart.Percent(width * float64(i)), Label: label})
+	}
+	if d.Current > 0 {
+		c.Limits = append(c.Limits, chart.Tick{At: y(d.Current), Label: "now " + number(int64(d.Current)), Class: "current"})
+	}
+	if d.Recommended > 0 && d.Recommended != d.Current {
+		c.Limits = append(c.Limits, chart.Tick{At: y(d.Recommended), Label: "recommended " + number(int64(d.Recommended)), Class: "recommended"})
+	}
+	return c
+}
