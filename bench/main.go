@@ -26,6 +26,7 @@ var suites = map[string]func() []contest{
 	"decide":     decideSuite,
 	"envoy":      envoySuite,
 	"flood":      floodSuite,
+	"frameworks": frameworksSuite,
 	"gateway":    gatewaySuite,
 	"huge-logs":  hugeLogsSuite,
 	"ledger":     ledgerSuite,

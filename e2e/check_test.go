@@ -4,12 +4,8 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
-
-	"github.com/weir/weir/internal/testenv"
 )
 
 // send sends a request with a body, which may be empty.
@@ -73,6 +69,8 @@ func TestDecide(t *testing.T) {
 		`{} {}`:                        "one JSON object",
 		`{"user":"u1"}`:                "unknown field",
 		`{"person":7}`:                 "person cannot be the JSON number",
+		`{"headers":{"a":7}}`:          "a string or a list of strings",
+		`{"identify":true}`:            "say whom",
 		`{"cost":0}`:                   "cost must be",
 		``:                             "say whom",
 		`{"cost":1.5}`:                 "cost cannot be",
@@ -104,17 +102,49 @@ func TestCheckListenerBelievesOnlyCheckFrom(t *testing.T) {
 	g.WaitFor("not in check_from", "127.0.0.1")
 }
 
-func TestWSGIExample(t *testing.T) {
+func TestDecideIdentifies(t *testing.T) {
 	t.Parallel()
-	python := testenv.Program(t, "python3")
-	g := start(t, setup{policy: limited("2/hour"), args: checkArgs})
-	app := testenv.Start(t, exec.Command(python, "-B", filepath.Join(testenv.Root(t), "examples/wsgi/app.py"), "http://"+g.listener("check"), "0"))
-	url := strings.TrimPrefix(app.WaitFor("listening on"), "listening on ")
+	g := start(t, setup{args: checkArgs, policy: limited("5/hour",
+		"trusted_proxies: [192.0.2.1]", "identity: [header: {person: X-User, from: [192.0.2.1]}]")})
+	for _, step := range []struct {
+		fields            string
+		status, remaining int
+	}{
+		{`"address":"198.51.100.7"`, 200, 4},
+		{`"address":"192.0.2.1","headers":{"x-forwarded-for":["203.0.113.9","198.51.100.7"]}`, 200, 3},
+		{`"address":"198.51.100.7","headers":{"X-Forwarded-For":"203.0.113.9","X-User":"u1"}`, 200, 2},
+		{`"address":"192.0.2.1","headers":{"X-User":["forged","u1"]}`, 200, 4},
+		{`"address":"192.0.2.1","headers":{"X-User":"u2"},"person":"u1"`, 200, 3},
+		{`"address":"unknown"`, 200, 4},
+		{`"address":"198.51.100.7","path":"/a#b"`, 400, 0},
+		{`"address":"198.51.100.7","path":"a"`, 400, 0},
+	} {
+		r := decoded[decideReply](t, g.decide(`{"identify":true,"method":"GET","path":"/",`+step.fields+`}`))
+		if r.Status != step.status || r.Allowed != (step.status == 200) || r.Remaining != step.remaining {
+			t.Errorf("%s: got %+v, want %d with %d remaining", step.fields, r, step.status, step.remaining)
+		}
+	}
+}
 
-	wantAllowed(t, g.do(http.MethodGet, url, "/", bearer("token-1")...), 2, 1)
-	wantAllowed(t, g.do(http.MethodGet, url, "/", bearer("token-1")...), 2, 0)
-	wantRefused(t, g.do(http.MethodGet, url, "/", bearer("token-1")...), 2)
-	wantAllowed(t, g.do(http.MethodGet, url, "/", bearer("token-2")...), 2, 1)
-	g.stop()
-	wantUntouched(t, g.do(http.MethodGet, url, "/", bearer("token-1")...))
+func TestDecideHasAHeartbeatWhileItWaits(t *testing.T) {
+	t.Parallel()
+	g := start(t, setup{args: checkArgs, policy: "version: 1\ncategories: {default: {limit: 1 in flight, wait: 5m}}\n"})
+	const question = `{"person":"u1","begin":true,"wait":true,"heartbeat":true}`
+	first := decoded[struct{ Ticket string }](t, g.decide(question))
+
+	// The headers come while the place is still held.
+	res, err := g.client.Post("http://"+g.listener("check")+"/v1/decide", "application/json", strings.NewReader(question))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer res.Body.Close()
+	beats := make([]byte, 2)
+	if _, err := io.ReadFull(res.Body, beats); err != nil || string(beats) != "  " {
+		t.Fatalf("got %q and %v, want two spaces", beats, err)
+	}
+	g.send(http.MethodPost, "http://"+g.listener("check")+"/v1/finish", `{"ticket":"`+first.Ticket+`"}`)
+	var second decideReply
+	if err := json.NewDecoder(res.Body).Decode(&second); err != nil || !second.Allowed {
+		t.Errorf("got %+v and %v, want it allowed", second, err)
+	}
 }

@@ -135,6 +135,23 @@ func (s sighting) check(t *testing.T, g *gateway) {
 	g.wantMetric(1, "weir_decisions_total", "outcome", "refused")
 }
 
+func TestServerPackageRunsItsReadme(t *testing.T) {
+	t.Parallel()
+	dir, source := installClient(t, "typed.mts"), filepath.Join(testenv.Root(t), "clients/typescript")
+	if err := os.Symlink(filepath.Join(source, "node_modules/express"), filepath.Join(dir, "node_modules/express")); err != nil {
+		t.Fatal(err)
+	}
+	g, port := start(t, setup{policy: limited("1/hour"), args: checkArgs}), unclaimedPort(t)
+	_, example, _ := strings.Cut(readPage(t, filepath.Join(source, "README.md")), "## In a server")
+	example = strings.NewReplacer(`127.0.0.1:8081"`, g.listener("check")+`", timeout: 60000`, "3000", port).Replace(fencedBlock.FindStringSubmatch(example)[3])
+	node := exec.Command(testenv.Program(t, "node"), "--input-type=module", "--eval", example)
+	node.Dir = dir
+	testenv.Start(t, node).WaitFor("listening")
+
+	wantAllowed(t, g.do(http.MethodGet, "http://127.0.0.1:"+port, "/search"), 1, 0)
+	wantRefused(t, g.do(http.MethodGet, "http://127.0.0.1:"+port, "/search"), 1)
+}
+
 func TestClientPackage(t *testing.T) {
 	t.Parallel()
 	dir := installClient(t, "typed.mts")

@@ -31,6 +31,9 @@ func TestRecipes(t *testing.T) {
 		t.Fatal("the README does not say what to do after a recipe")
 	}
 	for _, page := range pages {
+		if filepath.Base(page) == "from-flask-limiter.md" {
+			continue // it needs Python's packages, so clients/python/tests/test_recipe.py follows it
+		}
 		t.Run(strings.TrimSuffix(filepath.Base(page), ".md"), func(t *testing.T) {
 			t.Parallel()
 			text := readPage(t, page)

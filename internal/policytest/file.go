@@ -159,12 +159,13 @@ func (d *decoder) test(v *yamldoc.Value) Test {
 
 func (d *decoder) request(v *yamldoc.Value, t *Test) {
 	q := &t.question
+	oneLine := func(v *yamldoc.Value) check.HeaderLines { return check.HeaderLines{d.Text(v)} }
 	d.Section(v, "method: GET, path: /v1/titles, person: u1", yamldoc.Fields{
 		"person":      yamldoc.Into(&q.Person, d.Text),
 		"application": yamldoc.Into(&q.Application, d.Text),
 		"tier":        yamldoc.Into(&q.Tier, d.Text),
 		"values":      yamldoc.Into(&q.Values, yamldoc.Named(d.Decoder, "org: acme", d.Text)),
-		"headers":     yamldoc.Into(&q.Headers, yamldoc.Named(d.Decoder, "X-Project: maps", d.Text)),
+		"headers":     yamldoc.Into(&q.Headers, yamldoc.Named(d.Decoder, "X-Project: maps", oneLine)),
 		"address":     yamldoc.Into(&q.Address, d.Text),
 		"category":    yamldoc.Into(&q.Category, d.category),
 		"method":      yamldoc.Into(&q.Method, d.Text),

@@ -19,7 +19,11 @@ func TestARequestHasEveryFieldOfDecide(t *testing.T) {
 	_, listed, _ := strings.Cut(err.Error(), "the fields here are")
 	listed, _, _ = strings.Cut(listed, "\n")
 	for field := range reflect.TypeFor[check.Question]().Fields() {
-		if name := field.Tag.Get("json"); !strings.Contains(listed+",", " "+name+",") {
+		name := field.Tag.Get("json")
+		if name == "identify" || name == "heartbeat" {
+			continue // a test has no identity sources, and no connection
+		}
+		if !strings.Contains(listed+",", " "+name+",") {
 			t.Errorf("%s is not among%s", name, listed)
 		}
 	}

@@ -1,6 +1,7 @@
 """Servers on loopback, and each of the clients behind one blocking interface."""
 
 import os
+import subprocess
 import threading
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -11,6 +12,7 @@ import anyio.from_thread
 import httpx
 import pytest
 import requests
+from programs import ROOT
 
 import weir.httpx
 import weir.requests
@@ -21,6 +23,13 @@ def _no_proxy(monkeypatch):
     for name in list(os.environ):
         if name.lower() in ("http_proxy", "https_proxy", "all_proxy"):
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def binary():
+    path = ROOT / ".cache" / "python" / "weir"  # a fixed path, so that Go links it only after a change
+    subprocess.run(["go", "build", "-buildvcs=false", "-o", path, "./cmd/weir"], cwd=ROOT, check=True)
+    return path
 
 
 class Handler(BaseHTTPRequestHandler):

@@ -5,20 +5,10 @@ import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
 import weir
-
-ROOT = Path(__file__).parents[3]
-
-
-@pytest.fixture(scope="session")
-def binary():
-    path = ROOT / ".cache" / "python" / "weir"  # a fixed path, so that Go links it only after a change
-    subprocess.run(["go", "build", "-buildvcs=false", "-o", path, "./cmd/weir"], cwd=ROOT, check=True)
-    return path
 
 
 @pytest.fixture

@@ -8,9 +8,12 @@ import venv
 from pathlib import Path
 
 import pytest
+from programs import PATIENCE, Program, Weir, free_port, gunicorn, uvicorn
 
 PACKAGE = Path(__file__).parents[1]
 README_URL = "http://localhost:8080"
+README_WEIR = '"http://127.0.0.1:8081"'
+EXAMPLES = re.findall(r"```python\n(.*?)```", (PACKAGE / "README.md").read_text(), re.DOTALL)
 
 
 def run(*command, cwd):
@@ -37,7 +40,7 @@ def installed(request, tmp_path_factory):
     """The folder of a virtual environment that has the package. It borrows pip and the libraries from this one."""
     clone, home = tmp_path_factory.mktemp("clone"), tmp_path_factory.mktemp("environment")
     shutil.copytree(PACKAGE, clone / "clients/python", ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
-    requirement = f"weir[httpx,requests] @ {request.param(clone)}"
+    requirement = f"weir[django,fastapi,flask,httpx,requests] @ {request.param(clone)}"
     venv.create(home, system_site_packages=True, symlinks=True)
     offline = ["--no-index", "--no-build-isolation", "--no-cache-dir", "--disable-pip-version-check"]
     run(home / "bin/python", "-I", "-m", "pip", "install", *offline, requirement, cwd=home)
@@ -45,8 +48,28 @@ def installed(request, tmp_path_factory):
     return home
 
 
-def test_the_readmes_examples_run(installed, serve):
-    examples = re.findall(r"```python\n(.*?)```", (PACKAGE / "README.md").read_text(), re.DOTALL)
+def test_the_readmes_servers_run(installed, binary, tmp_path):
+    examples = [example for example in EXAMPLES if README_WEIR in example]
+    python, ports = installed / "bin/python", [free_port() for _ in examples]
+    commands = [
+        gunicorn("example_0:app", ports[0], python=python),
+        gunicorn("example_1:application", ports[1], python=python),
+        uvicorn("example_2:app", ports[2], python=python),
+    ]
+    (tmp_path / "settings.py").write_text('ROOT_URLCONF = "settings"\nALLOWED_HOSTS = ["*"]\nurlpatterns = []\n')
+    policy = "version: 1\ncategories: {default: {limit: 5/hour}, search: {limit: 9/hour}}"
+    answers = []
+    with Weir(binary, policy, tmp_path) as weir:
+        for n, (example, command, port) in enumerate(zip(examples, commands, ports, strict=True)):
+            (tmp_path / f"example_{n}.py").write_text(example.replace(README_WEIR, f'"{weir.url}", timeout={PATIENCE}'))
+            with Program(command, port, tmp_path, PYTHONPATH="", DJANGO_SETTINGS_MODULE="settings") as server:
+                response = server.get("/search")
+                answers.append((response.status, response.headers["X-RateLimit-Remaining"]))
+    assert answers == [(200, "8"), (404, "4"), (200, "3")]
+
+
+def test_the_readmes_clients_run(installed, serve):
+    examples = [example for example in EXAMPLES if README_WEIR not in example]
     assert len(examples) == 3
     assert all(README_URL in example for example in examples)
 
@@ -64,7 +87,13 @@ def test_the_readmes_examples_run(installed, serve):
 
 @pytest.mark.parametrize(
     ("module", "absent"),
-    [("weir", "httpx anyio requests urllib3"), ("weir.httpx", "requests urllib3"), ("weir.requests", "httpx anyio")],
+    [
+        ("weir", "aiohttp anyio flask httpx requests urllib3"),
+        ("weir.asgi", "flask httpx starlette urllib3"),
+        ("weir.httpx", "aiohttp requests urllib3"),
+        ("weir.requests", "aiohttp anyio httpx"),
+        ("weir.wsgi", "aiohttp flask httpx requests"),
+    ],
 )
 def test_a_module_needs_only_its_own_extra(installed, module, absent):
     # An entry of None in sys.modules makes the import of that name fail.

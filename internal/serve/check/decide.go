@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,22 +27,24 @@ const (
 
 // A Question is the body of POST /v1/decide.
 type Question struct {
-	Person      string            `json:"person"`
-	Application string            `json:"application"`
-	Tier        string            `json:"tier"`
-	Values      map[string]string `json:"values"`
-	Headers     map[string]string `json:"headers"` // for the budgets that are counted per one
-	Address     string            `json:"address"`
-	Category    string            `json:"category"`
-	Method      string            `json:"method"`
-	Host        string            `json:"host"`
-	Path        string            `json:"path"`
-	Cost        *int64            `json:"cost"`
-	Origin      string            `json:"origin"`
-	Preflight   bool              `json:"preflight"`
-	Begin       bool              `json:"begin"`
-	Wait        bool              `json:"wait"`
-	Peek        bool              `json:"peek"`
+	Person      string                 `json:"person"`
+	Application string                 `json:"application"`
+	Tier        string                 `json:"tier"`
+	Values      map[string]string      `json:"values"`
+	Headers     map[string]HeaderLines `json:"headers"`
+	Address     string                 `json:"address"`
+	Category    string                 `json:"category"`
+	Method      string                 `json:"method"`
+	Host        string                 `json:"host"`
+	Path        string                 `json:"path"`
+	Cost        *int64                 `json:"cost"`
+	Origin      string                 `json:"origin"`
+	Preflight   bool                   `json:"preflight"`
+	Begin       bool                   `json:"begin"`
+	Wait        bool                   `json:"wait"`
+	Peek        bool                   `json:"peek"`
+	Identify    bool                   `json:"identify"`
+	Heartbeat   bool                   `json:"heartbeat"`
 }
 
 // A reply is the decision, and the answer that the application should send.
@@ -75,20 +78,33 @@ func (c call) decide(w http.ResponseWriter, r *http.Request) {
 	}
 
 	// The call's own headers are the application's, and identify no client.
+	peer, credentials := c.peer, http.Header{}
+	if q.Identify {
+		peer, credentials = c.identify(&req, q.Address), req.Header
+		q.Origin = cmp.Or(q.Origin, req.Header.Get("Origin"))
+	}
+	beats := heartbeat{w: w}
+	if q.Heartbeat {
+		beats.start(c.snapshot)
+		defer beats.stop()
+	}
+
 	var out reply
-	switch ctx, none := r.Context(), (http.Header{}); {
+	switch ctx := r.Context(); {
+	case q.Identify && q.Path != "" && !routable(req.Path):
+		out = unroutableReply(policy.CORS, q.Origin)
 	case q.Peek:
-		out = newReply(c.node.Peek(ctx, c.snapshot, req, c.peer, none), policy.CORS, q.Origin, req.Header)
+		out = newReply(c.node.Peek(ctx, c.snapshot, req, peer, credentials), policy.CORS, q.Origin, req.Header)
 	case q.Begin:
-		c.node.Serve(ctx, c.snapshot, req, c.peer, none, func(d weir.Decision, pending *weir.Pending) int {
+		c.node.Serve(ctx, c.snapshot, req, peer, credentials, func(d weir.Decision, pending *weir.Pending) int {
 			out = newReply(d, policy.CORS, q.Origin, req.Header)
 			out.Ticket = c.ticket(ctx, pending)
 			return 0
 		})
 	default:
-		out = newReply(c.node.Decide(ctx, c.snapshot, req, c.peer, none), policy.CORS, q.Origin, req.Header)
+		out = newReply(c.node.Decide(ctx, c.snapshot, req, peer, credentials), policy.CORS, q.Origin, req.Header)
 	}
-	jsonbody.Write(w, http.StatusOK, out)
+	beats.answer(out)
 }
 
 // ticket hands a request over to the caller. Without one, it finishes here.
@@ -114,20 +130,21 @@ func (q *Question) Request(p *weir.Policy) (weir.Request, error) {
 	}
 	_, known := p.Categories[q.Category]
 	described := *q
-	switch described.Begin, described.Peek, described.Wait = false, false, false; {
+	described.Begin, described.Peek, described.Wait, described.Identify, described.Heartbeat = false, false, false, false, false
+	switch {
 	case q.Begin && q.Peek:
 		return req, errors.New("a peek begins nothing: give begin or peek")
 	case reflect.ValueOf(described).IsZero():
 		return req, errors.New("say whom the request is from, or what it is")
 	case max(len(q.Person), len(q.Application), len(q.Tier)) > maxName:
 		return req, fmt.Errorf("person, application and tier hold at most %d bytes each", maxName)
-	case q.Tier != "" && q.Person == "" && q.Application == "" && len(q.Values) == 0:
+	case q.Tier != "" && q.Person == "" && q.Application == "" && len(q.Values) == 0 && !q.Identify:
 		return req, errors.New("a tier needs a person or an application, or values")
 	case q.Category != "" && !known:
 		return req, fmt.Errorf("the policy has no category %.100q", q.Category)
 	case req.Category == "" && (q.Method == "" || q.Path == ""):
 		return req, errors.New("give a category, or a method and a path")
-	case req.Path != "" && req.Path != "*" && req.Path[0] != '/':
+	case !q.Identify && req.Path != "" && req.Path != "*" && req.Path[0] != '/':
 		return req, errors.New("path must start with a slash")
 	case q.Cost != nil && (*q.Cost < 1 || *q.Cost > math.MaxInt32):
 		return req, errors.New("cost must be a whole number from 1 to 2147483647")
@@ -138,13 +155,15 @@ func (q *Question) Request(p *weir.Policy) (weir.Request, error) {
 		return req, fmt.Errorf("values: %w", err)
 	}
 	req.Values, req.Header = weir.NewValues(values...), http.Header{}
-	for name, value := range q.Headers {
-		req.Header.Set(name, value)
+	for name, lines := range q.Headers {
+		for _, line := range lines {
+			req.Header.Add(name, line)
+		}
 	}
 	if q.Cost != nil {
 		req.Cost = int(*q.Cost)
 	}
-	if q.Address != "" {
+	if q.Address != "" && !q.Identify {
 		var ok bool
 		if req.Address, ok = clientaddr.Parse(q.Address); !ok {
 			return req, fmt.Errorf("address must be one IP address, not %.100q", q.Address)

@@ -15,9 +15,10 @@ const maxFinishBody = 2 << 20
 // finish serves POST /v1/finish.
 func (c call) finish(w http.ResponseWriter, r *http.Request) {
 	var body struct {
-		Ticket string `json:"ticket"`
-		Status int    `json:"status"`
-		Cost   *int   `json:"cost"`
+		Ticket   string `json:"ticket"`
+		Status   int    `json:"status"`
+		Cost     *int   `json:"cost"`
+		Unserved bool   `json:"unserved"`
 	}
 	refuse := func(status int, why string) { fail(w, r, status, "Nothing was finished: "+why+".") }
 	if status, err := jsonbody.Read(w, r, maxFinishBody, &body); err != nil {
@@ -39,7 +40,11 @@ func (c call) finish(w http.ResponseWriter, r *http.Request) {
 	default:
 		pending.SetCost(*body.Cost)
 	}
-	err = pending.Finish(r.Context(), body.Status)
+	if body.Unserved {
+		err = pending.FinishUnserved(r.Context(), body.Status)
+	} else {
+		err = pending.Finish(r.Context(), body.Status)
+	}
 	if errors.Is(err, weir.ErrTicketGone) {
 		refuse(http.StatusGone, "the cost was not charged, because the ticket is over 10 minutes old, has been finished already, or is from a node that shares no store with this one")
 		return
