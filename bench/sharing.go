@@ -164,7 +164,7 @@ func pageLoads(f front) func() string {
 		c.keepSending(100, steady(workTime), "busy")
 		var page answers
 		for range 6 {
-			time.Sleep(7 * time.Second) // so that they fall at different points between auto's trials
+			time.Sleep(3500 * time.Millisecond) // so that they fit in the first half, and fall at different points between auto's trials
 			var reads sync.WaitGroup
 			for range 100 {
 				reads.Go(func() { c.send("page", steady(workTime), &page) })

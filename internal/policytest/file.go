@@ -22,7 +22,7 @@ import (
 
 const (
 	maxSize   = 4 << 20
-	maxRepeat = 1_000_000 // a few seconds' work
+	maxRepeat = 1_000_000 // seconds of work, and enough to pass a large quota
 	// maxSpan keeps the simulated clock far from overflow.
 	maxSpan = 10 * 366 * 24 * time.Hour
 )
