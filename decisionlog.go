@@ -81,6 +81,7 @@ func (r *Record) LogLine() *LogLine {
 		Category: d.Category, Budget: d.Budget, Cost: d.Cost, Outcome: d.Outcome.String(), By: d.By.String(),
 		RetryAfter: answer.Seconds(d.RetryAfter.Milliseconds()), Trial: d.Checks.Trial.String(), EdgeTrial: d.Checks.EdgeTrial.String(),
 		Waited: float64(d.Waited.Milliseconds()) / 1000, Fallback: d.Fallback, Seq: d.seq, EdgeSeq: d.edgeSeq, Preflight: req.Preflight, BadKey: req.Credential >= UncheckedKey,
+		RequestID:     decisionlog.RequestID(req.Header),
 		CategoryGiven: req.Category != "", CostGiven: req.Cost != 0, TierAssigned: d.tierAssigned,
 		Begun: d.begun || r.Unserved, AddedCost: r.Kind == AddedCost, EnvoyRules: r.Kind == EnvoyCall, End: r.end,
 	}

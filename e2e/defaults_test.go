@@ -60,7 +60,8 @@ func TestCredentialThatCannotBeCheckedGets503(t *testing.T) {
 
 func TestCallerWithNoKeyMeetsTheTokenBudget(t *testing.T) {
 	t.Parallel()
-	g := start(t, setup{policy: edit(t, example(t, "llm-api.yaml"), "identity_required: true", ""), upstream: http.HandlerFunc(scripted)})
+	g := start(t, setup{policy: edit(t, example(t, "llm-api.yaml"), "identity_required: true", "identity_required: false"), upstream: http.HandlerFunc(scripted),
+		env: append(newReceiver(t).env(), "PROVIDER_AUTH=Bearer sk")})
 	for i := range 40 {
 		g.post("/?as=json&tokens=90000", [][]string{nil, bearer("sk-of-another-kind")}[i%2]...)
 	}
@@ -85,7 +86,7 @@ func TestExamplesHoldBackACallerWithNoCredential(t *testing.T) {
 	for name, policy := range policies {
 		policy = strings.Replace(policy, "\nmode: shadow", "\nmode: enforce", 1)
 		policy = strings.Replace(policy, "127.0.0.1:4445", testenv.FreeAddr(t), 1)
-		g := start(t, setup{policy: policy, env: []string{"JWT_SECRET=" + jwtSecret, "INTROSPECTION_SECRET=" + jwtSecret}})
+		g := start(t, setup{policy: policy, env: append(newReceiver(t).env(), "JWT_SECRET="+jwtSecret, "INTROSPECTION_SECRET="+jwtSecret, "PROVIDER_AUTH=Bearer sk")})
 		for _, credential := range [][]string{nil, bearer("a.b.c"), bearer("weir_key_0")} {
 			a := g.get("/v1/things", credential...)
 			if a.status != http.StatusUnauthorized && a.number("X-RateLimit-Limit") < 1 {

@@ -81,7 +81,9 @@ func TestSaaSAPI(t *testing.T) {
 }
 
 func TestLanguageModelAPI(t *testing.T) {
-	aloneAndTogether(t, setup{policy: example(t, "llm-api.yaml"), upstream: http.HandlerFunc(scripted)}, func(t *testing.T, f fleet) {
+	// Waiting has its own tests. Here each refusal would take its five seconds.
+	policy, env := edit(t, example(t, "llm-api.yaml"), "    wait: 5s\n", ""), append(newReceiver(t).env(), "PROVIDER_AUTH=Bearer sk")
+	aloneAndTogether(t, setup{policy: policy, env: env, upstream: http.HandlerFunc(scripted)}, func(t *testing.T, f fleet) {
 		keyOf := func(id, fields string) []string {
 			f[0].register(id, fields)
 			key := bearer(f[0].app("key", "issue", id))

@@ -27,6 +27,7 @@ type File struct {
 	// QueueKeyers are those of the resources whose queues have a Per.
 	QueueKeyers     map[string]*plan.Keyer
 	Verification    *Verification
+	Notify          []Notify
 	CheckFrom       []netip.Prefix
 	ForwardIdentity ForwardIdentity
 	// Envoy is what is served beside the policy, or nil. It comes from files of its own.

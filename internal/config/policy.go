@@ -71,10 +71,11 @@ func (d *decoder) file(root *yamldoc.Value) *File {
 		"resources":        yamldoc.Into(&f.Resources, yamldoc.Named(d.Decoder, "default: {timeout: 10s}", d.resource)),
 		"verification":     yamldoc.Into(&f.Verification, d.verification),
 		"forward_identity": yamldoc.Into(&f.ForwardIdentity, d.forwardIdentity),
+		"notify":           yamldoc.Into(&f.Notify, d.notify),
 		"check_from":       yamldoc.Into(&f.CheckFrom, d.peers),
 	})
 	d.Require(root, "version", `add "version: 1" at the top`)
-	for _, name := range []string{"identity", "resources", "verification", "forward_identity", "check_from"} {
+	for _, name := range []string{"identity", "resources", "verification", "forward_identity", "notify", "check_from"} {
 		if v := root.At(name); len(v.Children) > 0 || v.Text != "" {
 			f.gatewaySections = append(f.gatewaySections, name)
 		}

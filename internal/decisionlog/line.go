@@ -37,6 +37,7 @@ type Line struct {
 	EdgeTrial string `json:"edge_trial,omitempty"`
 	Fallback  bool   `json:"fallback,omitempty"`
 	Node      string `json:"node,omitempty"`
+	RequestID string `json:"request_id,omitempty"`
 
 	// The rest is for an exact replay. Lines are written in the order that
 	// requests finish deciding, which under load is not the order in which

@@ -6,6 +6,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/admin"
+	"github.com/weir/weir/internal/control/notice"
 )
 
 // administered is an Instance as an [admin.Node].
@@ -22,7 +23,7 @@ func (in administered) Status() admin.Status {
 	s := admin.Status{
 		Node: in.opts.Node.Name, Version: in.opts.Node.Version,
 		Store: admin.Health{Kind: "memory", Available: true}, Database: admin.Health{Kind: "off"},
-		PolicyLoadedAt: in.node.Snapshot().LoadedAt.UTC(), Resources: []admin.Resource{},
+		PolicyLoadedAt: in.node.Snapshot().LoadedAt.UTC(), Resources: []admin.Resource{}, FailingReceivers: []notice.Status{},
 	}
 	if stats, shared := in.node.StoreStats(); shared {
 		s.Store = admin.Health{Kind: "Redis", Available: stats.Available}
@@ -30,6 +31,7 @@ func (in administered) Status() admin.Status {
 	}
 	if in.db != nil {
 		s.Database = admin.Health{Kind: in.db.Kind(), Available: in.Registry.Available()}
+		s.FailingReceivers = in.outbox.Statuses()
 	}
 	if err := in.node.ReloadFault(); err != nil {
 		s.ReloadError = err.Error()

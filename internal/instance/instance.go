@@ -10,17 +10,20 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/learning"
 	"github.com/weir/weir/internal/control/ledger"
+	"github.com/weir/weir/internal/control/notice"
 	"github.com/weir/weir/internal/control/owner"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/control/saved"
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/node"
+	"github.com/weir/weir/internal/traffic/calibrate"
 )
 
 // Options configure an Instance.
@@ -48,6 +51,7 @@ type Instance struct {
 
 	opts   Options
 	db     *database.DB
+	outbox *notice.Outbox // nil without a database
 	node   *node.Node
 	server *serve.Server
 
@@ -66,8 +70,13 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 			return nil, fmt.Errorf("--database: %w", err)
 		}
 		in.Registry, in.History = registry.New(ctx, in.db, opts.Logger), history.New(in.db, opts.History, opts.Logger)
-		in.Ledger = ledger.New(ledger.Options{DB: in.db, Folder: opts.LedgerFolder, KeepHours: opts.History, Logger: opts.Logger})
-		opts.Node.Registry, opts.Node.Observer, opts.Node.Ledger = in.Registry, in.History.Observer, in.Ledger.Record
+		in.outbox = notice.New(in.db, opts.Logger)
+		in.Ledger = ledger.New(ledger.Options{DB: in.db, Folder: opts.LedgerFolder, KeepHours: opts.History, Logger: opts.Logger, OnQuota: in.outbox.Quota})
+		opts.Node.Registry, opts.Node.Observer, opts.Node.OnReceivers = in.Registry, in.History.Observer, in.outbox.SetReceivers
+		opts.Node.Ledger = func(r *weir.Record) {
+			in.Ledger.Record(r)
+			in.outbox.Record(r)
+		}
 		in.Learner = learning.New(in.db, opts.Logger)
 		opts.Node.Demand = in.Learner.Recorder
 	} else if opts.Node.Store != nil {
@@ -93,6 +102,9 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 		in.background.Go(func() { in.Registry.Follow(ctx) })
 		in.background.Go(func() { in.History.Run(ctx) })
 		in.background.Go(func() { in.Learner.Run(ctx) })
+		in.background.Go(func() { in.outbox.Run(ctx) })
+		in.background.Go(func() { in.outbox.WatchVerifications(ctx, in.Registry) })
+		in.background.Go(func() { in.outbox.WatchLimits(ctx, in.calibrate) })
 		in.node.WatchDatabase(in.databaseStats)
 		in.Ledger.Start(in.node)
 	}
@@ -100,6 +112,15 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 		in.background.Go(func() { absence.Run(ctx, in.node) })
 	}
 	return in, nil
+}
+
+func (in *Instance) calibrate(ctx context.Context) (*calibrate.Result, error) {
+	s := in.node.Snapshot()
+	found, err := in.Learner.Calibrate(ctx, s.File, s.Limiter, calibrate.DefaultHeadroom)
+	if err != nil {
+		return nil, err
+	}
+	return found.Result, nil
 }
 
 func (in *Instance) databaseStats() node.DatabaseStats {
@@ -123,7 +144,7 @@ func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 	opts.Admin = client.Marked(handler)
 	if in.db != nil {
 		opts.Owners, opts.Ready = owner.Routes{Registry: in.Registry, Log: opts.Logger}, in.ready
-		opts.OnShadow = in.History.CountGuarded
+		opts.OnShadow, opts.OnBreakerOpen = in.History.CountGuarded, in.outbox.BreakerOpened
 	}
 	// A start that fails here must not take over the budgets of the node that has the port.
 	if in.server, err = serve.Listen(in.node, opts); err == nil && in.saveBudgets != nil {

@@ -47,6 +47,7 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"google.golang.org", "internal/serve/envoy", "it is Envoy's service"},
 	{"google.golang.org", "weirgrpc", "only those who serve gRPC need link it"},
 	{"github.com/gofrs/flock", "internal/control/ledger", "it tells a running node's files from those of one that has ended"},
+	{"github.com/standard-webhooks", "internal/control/notice", "it signs notices as receivers' libraries expect"},
 	{"modernc.org/sqlite", "internal/control/database", "everything else sees one SQL"},
 	{"github.com/jackc/pgx", "internal/control/database", "everything else sees one SQL"},
 	{"golang.org/x/text", "internal/control/importer", "a list of applications is decoded as it is read"},

@@ -35,6 +35,8 @@ type Options struct {
 	Owners gateway.Owners
 	// OnShadow, if set, is told what the guards in shadow make of each request.
 	OnShadow gateway.ShadowObserver
+	// OnBreakerOpen, if set, is told when one opens for everybody.
+	OnBreakerOpen func(resource string, cooldown time.Duration)
 	// Ready, if set, says why /readyz should fail, or returns nil.
 	Ready func() error
 	// TLSCert and TLSKey are PEM files. With them the API listener speaks TLS.
@@ -97,7 +99,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 	if socket := sockets["api"]; socket != nil {
 		s.gateway = gateway.New(n, opts.Upstream, s.log)
 		s.gateway.Owners, s.gateway.UpstreamHost = opts.Owners, opts.UpstreamHost
-		s.gateway.OnShadow = opts.OnShadow
+		s.gateway.OnShadow, s.gateway.OnBreakerOpen = opts.OnShadow, opts.OnBreakerOpen
 		s.api = newListener("api", s.newConnections("api", socket, tlsConfig), s.gateway, opts)
 		s.gateway.CutOff = s.api.cutOff
 		s.api.server.DisableGeneralOptionsHandler = true // "OPTIONS *" is limited too

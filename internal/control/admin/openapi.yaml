@@ -519,6 +519,10 @@ components:
         backlog: {type: integer, description: Keys that have spent something that Redis has yet to be told of}
         policy_loaded_at: {$ref: "#/components/schemas/Time"}
         reload_error: {type: string}
+        failing_receivers:
+          type: array
+          description: Those that are not taking their notices
+          items: {type: object, properties: {receiver: {type: string}, retried: {type: integer}, given_up: {type: integer}, error: {type: string}}}
         resources:
           type: array
           items:

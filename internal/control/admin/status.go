@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/notice"
 )
 
 // Status is the health of one node.
@@ -23,6 +24,8 @@ type Status struct {
 	PolicyLoadedAt time.Time  `json:"policy_loaded_at"`
 	ReloadError    string     `json:"reload_error,omitempty"`
 	Resources      []Resource `json:"resources"`
+	// FailingReceivers are those that are not taking their notices.
+	FailingReceivers []notice.Status `json:"failing_receivers"`
 }
 
 // FellBackLately reports whether Redis has failed a decision in the last hour.

@@ -40,6 +40,17 @@ type Options struct {
 	// KeepHours is how long totals by the hour are kept.
 	KeepHours time.Duration
 	Logger    *slog.Logger
+	// OnQuota, if set, is told of each quota of the keys that have just been served.
+	OnQuota func(QuotaUse)
+}
+
+// A QuotaUse is what a key has been served of a quota, since any reset, in the period that Ends.
+type QuotaUse struct {
+	Budget string
+	Key    weir.Key
+	Limit  weir.Limit
+	Used   int64
+	Ends   time.Time
 }
 
 // A Node is what a Ledger restores quotas for.

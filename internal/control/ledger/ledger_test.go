@@ -259,7 +259,7 @@ func restoredLessResets(_ *testing.T, w *world) {
 	w.check(err)
 	w.now = w.now.Add(time.Millisecond)
 	n.reset("a")
-	_, err = n.restorer.restore(ctx, n.limiter, from, sums, readAt)
+	_, err = n.restorer.restore(ctx, n.limiter, from, sums, readAt, nil)
 	w.check(err)
 	n.restore()
 	n.wantLeft("a", 300, 1000)

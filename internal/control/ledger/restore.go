@@ -111,7 +111,7 @@ func (r *restorer) checkActive(ctx context.Context) error {
 				keys = append(keys, sum{key: of.key, caller: caller})
 			}
 		}
-		_, errOfBudget := r.restore(ctx, limiter, source{budget: b.Name}, keys, r.now())
+		_, errOfBudget := r.restore(ctx, limiter, source{budget: b.Name}, keys, r.now(), r.OnQuota)
 		err = errors.Join(err, errOfBudget)
 	}
 	if err != nil {
@@ -166,7 +166,7 @@ func (r *restorer) sweepPage(ctx context.Context, limiter *weir.Limiter, b *weir
 	}
 	page, err := r.sums(ctx, from, selection{after: r.cursors[b.Name], limit: keysPerPage})
 	if err == nil {
-		lost, err = r.restore(ctx, limiter, from, page, now)
+		lost, err = r.restore(ctx, limiter, from, page, now, nil)
 	}
 	if err != nil {
 		return false, err
@@ -180,7 +180,8 @@ func (r *restorer) sweepPage(ctx context.Context, limiter *weir.Limiter, b *weir
 
 // restore holds some keys to the ledger, and reports whether any count had been lost. Their sums
 // must have been read since readAt, so that the store can tell if a reset has overtaken them.
-func (r *restorer) restore(ctx context.Context, limiter *weir.Limiter, known source, keys []sum, readAt time.Time) (lost bool, err error) {
+// tell may be nil.
+func (r *restorer) restore(ctx context.Context, limiter *weir.Limiter, known source, keys []sum, readAt time.Time, tell func(QuotaUse)) (lost bool, err error) {
 	standings, err := r.standings(ctx, limiter, known, keys, readAt)
 	if err != nil {
 		return false, err
@@ -201,6 +202,9 @@ func (r *restorer) restore(ctx context.Context, limiter *weir.Limiter, known sou
 		}
 		s.Floor.Total = s.sum.unreset + s.sum.earlier
 		s.Floor.Least = min(s.sum.counted+s.sum.earlier, s.Floor.Total)
+		if tell != nil {
+			tell(QuotaUse{known.budget, s.key, s.Limit, s.Floor.Total, time.UnixMilli(s.Floor.Budget.Rules[0].WindowEnd(readAt.UnixMilli()))})
+		}
 		if s.Floor.Least > 0 {
 			floors, of = append(floors, s.Floor), append(of, &s.sum)
 		}

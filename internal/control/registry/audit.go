@@ -52,6 +52,16 @@ func (c *change) audit(ctx context.Context, action, application, detail string) 
 		c.revision, database.Millis(c.now), c.Actor, action, application, detail, c.Reason)
 }
 
+// VerificationSteps returns the requests and verdicts since a time, of the entries after some id, and the latest id of all.
+func (r *Registry) VerificationSteps(ctx context.Context, after int64, since time.Time) (steps []Entry, latest int64, err error) {
+	if err := r.db.Each(ctx, database.Into(&latest), `SELECT revision FROM weir_state`); err != nil || latest == after {
+		return nil, after, err
+	}
+	steps, err = database.All(ctx, r.db, scanEntry, `SELECT `+entryColumns+` FROM weir_audit
+		WHERE id > $1 AND id <= $2 AND at >= $3 AND action LIKE 'verification.%' ORDER BY id`, after, latest, database.Millis(since))
+	return steps, latest, err
+}
+
 // Audited runs act, which changes something outside the registry, and records
 // it. If the entry cannot be written, act does not run.
 func (r *Registry) Audited(ctx context.Context, why Cause, action, application, detail string, act func(context.Context, *database.Tx) error) error {

@@ -48,6 +48,8 @@ type Gateway struct {
 	UpstreamHost bool
 	// OnShadow, likewise, is told of each request to a resource in shadow.
 	OnShadow ShadowObserver
+	// OnBreakerOpen, likewise, is told when an enforced one opens for everybody. It must not block.
+	OnBreakerOpen func(resource string, cooldown time.Duration)
 	// CutOff, likewise, ends those that go on without their callers.
 	CutOff context.Context
 }

@@ -33,7 +33,8 @@ type passage struct {
 	resource *resource
 	settings config.Resource
 	who      weir.Principal
-	observe  ShadowObserver // nil unless it is in shadow, and has yet to be counted
+	observe  ShadowObserver                                // nil unless it is in shadow, and has yet to be counted
+	onOpen   func(resource string, cooldown time.Duration) // may be nil
 
 	place    place
 	leave    func() // gives that up; nil if there is none to give
@@ -71,7 +72,7 @@ func (g *Gateway) guarded(x *exchange) {
 	}
 
 	r := g.resources.get(name)
-	p := &passage{resource: r, settings: settings, who: x.decision.Principal}
+	p := &passage{resource: r, settings: settings, who: x.decision.Principal, onOpen: g.OnBreakerOpen}
 	if settings.Shadow && settings.HasGuards() {
 		p.observe = g.OnShadow
 	}
@@ -130,7 +131,11 @@ func (p *passage) report(result guard.Result) {
 		return
 	}
 	p.reported = true
-	p.resource.logChange(p.pass.Report(result, time.Now()), &p.settings, p.who)
+	change := p.pass.Report(result, time.Now())
+	p.resource.logChange(change, &p.settings, p.who)
+	if change.ForAll == guard.Open && p.onOpen != nil && !p.settings.Shadow {
+		p.onOpen(p.resource.name, p.settings.Breaker.Cooldown)
+	}
 	p.count(weir.Allowed)
 }
 

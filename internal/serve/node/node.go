@@ -58,6 +58,8 @@ type Options struct {
 	Observer func([]weir.BudgetInfo) func(*weir.Record)
 	// Ledger, if set, reads every record, and must not block.
 	Ledger func(*weir.Record)
+	// OnReceivers, if set, is given those of each policy that comes into force.
+	OnReceivers func([]config.Receiver)
 	// Demand, if set, is told of each request to the API.
 	Demand *demand.Recorder
 
@@ -209,6 +211,10 @@ func (n *Node) install(file *config.File) error {
 	if err != nil {
 		return err
 	}
+	receivers, err := file.Receivers(n.opts.Getenv)
+	if err != nil {
+		return err
+	}
 	var previous *identity.Resolver
 	if old := n.Snapshot(); old != nil {
 		previous = old.identity
@@ -234,6 +240,11 @@ func (n *Node) install(file *config.File) error {
 	}
 	for i := 0; file.Envoy != nil && i < len(file.Envoy.Warnings); i++ {
 		n.log.Warn("policy warning", "warning", file.Envoy.Warnings[i].Error())
+	}
+	if n.opts.OnReceivers != nil {
+		n.opts.OnReceivers(receivers)
+	} else if receivers != nil {
+		n.log.Warn("no notice is sent, since they wait in the database", "fix", "give --database a SQLite file or a postgres:// URL")
 	}
 	n.logQuotaChanges(n.Snapshot(), next)
 	n.current.Store(next)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/decisionlog"
 )
 
 const (
@@ -79,7 +80,8 @@ func (rep *Reporter) Decision(r *weir.Request, d *weir.Decision) {
 		slog.Any("address", r.Address), // whom the edge counts, when the principal is someone else
 		slog.String("method", r.Method),
 		slog.String("path", r.Path[:min(len(r.Path), maxPath)]),
-		slog.Duration("retry_after", d.RetryAfter),
+		slog.String("retry_after", d.RetryAfter.String()),
+		slog.String("request_id", decisionlog.RequestID(r.Header)),
 		slog.Int("unlogged", unlogged))
 }
 
