@@ -27,7 +27,7 @@ const (
 
 type calibrateCmd struct {
 	Policy   string  `placeholder:"FILE" help:"The policy whose categories, budgets and routes to calibrate. Without one, reads and writes are told apart by method."`
-	Discover bool    `help:"With no policy, propose categories and routes from the endpoints in the logs."`
+	Discover bool    `help:"Propose categories and routes from the endpoints in the logs. With --policy, list the busy or expensive ones that it has no route for."`
 	Live     bool    `help:"In place of logs, use the demand that a running weir has measured, and its policy. The token is WEIR_ADMIN_TOKEN."`
 	Admin    string  `env:"WEIR_ADMIN_URL" default:"http://127.0.0.1:9090" help:"That weir's admin listener."`
 	JSON     bool    `name:"json" help:"Print the whole result as JSON instead of the summary."`
@@ -58,9 +58,6 @@ func (c *calibrateCmd) Run(ctx context.Context, env *Env) error {
 	}
 	if c.Live && (c.Policy != "" || c.Discover || c.Sampled || !reflect.ValueOf(c.logFlags).IsZero()) {
 		return usageError(errors.New("--live reads a running weir's demand under its own policy, so give it no logs, no flags for them, and no --policy"))
-	}
-	if c.Discover && c.Policy != "" {
-		return usageError(errors.New("--discover proposes a policy's routes, so give it no --policy. Every --report and --json has the endpoints"))
 	}
 	if err := c.checkOutputs(env); err != nil {
 		return err

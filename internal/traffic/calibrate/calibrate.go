@@ -35,7 +35,7 @@ type Options struct {
 	// Policy gives the budgets, tiers and routes, and must be among those
 	// that the trace was loaded for. Nil means DefaultPolicy.
 	Policy *weir.Policy
-	// Discover adds routes and categories to DefaultPolicy. It is for a nil Policy.
+	// Discover adds routes and categories to DefaultPolicy, or finds the endpoints that Policy has no route for.
 	Discover bool
 	// Headroom multiplies the highest ordinary peak. It is from 1 to 100.
 	Headroom float64
@@ -100,6 +100,9 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 	}
 	r.calibrate(opts)
 	r.evidence.gather()
+	if opts.Discover && opts.Policy != nil {
+		r.findUnrouted()
+	}
 	if err := t.Err(ctx); err != nil {
 		return nil, err // the work stopped short
 	}
@@ -166,7 +169,7 @@ func (r *run) discover() {
 
 // route gives each subject its requests, and judges who fails.
 func (r *run) route(opts Options) (err error) {
-	if r.router, err = newRouter(r.trace, r.trace.Fit(*cmp.Or(opts.Policy, new(DefaultPolicy(r.Discovered)))), opts.Discover); err != nil {
+	if r.router, err = newRouter(r.trace, r.trace.Fit(*cmp.Or(opts.Policy, new(DefaultPolicy(r.Discovered)))), opts.Discover && opts.Policy == nil); err != nil {
 		return err
 	}
 	// An edge that the policy has is always judged, and one is added only on good evidence.

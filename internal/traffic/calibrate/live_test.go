@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -224,5 +225,23 @@ func TestALimitFarAboveAWeeksDemandIsStale(t *testing.T) {
 			t.Errorf("%s is %+v, want %q", limit, got, want)
 		}
 		tr.Close()
+	}
+}
+
+func TestEndpointsThatAPolicyHasNoRouteFor(t *testing.T) {
+	policy := DefaultPolicy(nil)
+	policy.Routes = slices.Insert(policy.Routes, 0, weir.Route{Match: "/v1/projects/**", Category: "read"})
+	tr, err := trace.FromRequests(synthetic.Week(synthetic.Options{Seed: 1}), trace.Options{Describe: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer tr.Close()
+	r, err := Run(t.Context(), tr, Options{Policy: &policy, Discover: true})
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := fmt.Sprint(r.Unrouted)
+	if r.Discovered != nil || !strings.Contains(got, "GET /v1/people") || !strings.Contains(got, "is usual") || strings.Contains(got, "/v1/projects") {
+		t.Errorf("got %s", got)
 	}
 }

@@ -42,6 +42,8 @@ type Result struct {
 	Excludable []endpoints.Offer `json:"excludable,omitempty"`
 	// Discovered is set with Options.Discover.
 	Discovered *endpoints.Proposal `json:"discovered,omitempty"`
+	// Unrouted is set in its place if there is a policy.
+	Unrouted []Unrouted `json:"unrouted,omitzero"`
 
 	// Published are other APIs' limits, by rising count, for comparison.
 	Published []Published `json:"published"`

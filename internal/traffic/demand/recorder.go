@@ -14,8 +14,8 @@ import (
 
 // The Span that requests go to is put aside to be thinned once it has this much.
 const (
-	openEntries   = 2 * maxEntries
-	openCallers   = 20_000
+	openEntries   = maxEntries
+	openCallers   = 10_000
 	openNameBytes = 4 << 20
 )
 

@@ -142,3 +142,11 @@ func (l *latencies) rank(share float64) float64 {
 	}
 	return 0
 }
+
+// Example returns a request to the endpoint, or no path if that is not one that works and is worth a route.
+func (e *Endpoint) Example() (method, path string) {
+	if p := e.pattern; p.Works() && !p.isHealthCheck() && !isStatic(p.last()) {
+		return p.method, examplePath(p.segments)
+	}
+	return "", ""
+}

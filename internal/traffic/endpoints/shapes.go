@@ -215,5 +215,9 @@ func (s *Shapes) Example(number uint32) (method, path string) {
 	if all == nil {
 		return "", ""
 	}
-	return all[0], "/" + strings.NewReplacer(anyID, "0", anyRest, "0", "*", "0").Replace(strings.Join(all[1:], "/"))
+	return all[0], examplePath(all[1:])
+}
+
+func examplePath(segments []string) string {
+	return "/" + strings.NewReplacer(anyID, "0", anyRest, "0", "*", "0").Replace(strings.Join(segments, "/"))
 }

@@ -206,6 +206,12 @@ func callersAndRoutes(r *calibrate.Result) (lines []string) {
 		add("Discovered: ", cmp.Or(strings.Join(routes, "; "), "no endpoint needs a route of its own")+".")
 		add("Timeouts: ", timeoutsText(r.Discovered.Timeouts))
 	}
+	if r.Unrouted != nil && len(r.Unrouted) == 0 {
+		add("No route: ", "every busy or expensive endpoint has one.")
+	}
+	for _, e := range r.Unrouted {
+		add("No route: ", e.Match+", which has "+e.Reason+".")
+	}
 	for _, o := range r.Excludable {
 		// A flag that is cut or wrapped cannot be pasted, so a long one gets a line of its own.
 		text, flag := fmt.Sprintf("%s of requests are %s:", share(o.Requests, r.Requests), o.What), excludeFlag(o)
