@@ -106,6 +106,15 @@ def test_a_cost_is_a_whole_number(cost):
         weir.set_cost(cost)
 
 
+def test_a_connection_that_weir_has_closed_is_replaced(serve):
+    def allow_and_close(handler):
+        allow(handler)
+        handler.close_connection = True
+
+    responses = through_wsgi(serve(allow_and_close).url, 3, timeout=PATIENCE, fail_closed=True)
+    assert [response.status_code for response in responses] == [200] * 3
+
+
 def test_a_forked_worker_has_connections_of_its_own(serve):
     stand_in = serve(allow)
     client = httpx.Client(transport=httpx.WSGITransport(weir.wsgi.Weir(wsgi_app, stand_in.url, timeout=PATIENCE)))

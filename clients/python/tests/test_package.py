@@ -92,7 +92,7 @@ def test_the_readmes_clients_run(installed, serve):
         ("weir.asgi", "flask httpx starlette urllib3"),
         ("weir.httpx", "aiohttp requests urllib3"),
         ("weir.requests", "aiohttp anyio httpx"),
-        ("weir.wsgi", "aiohttp flask httpx requests"),
+        ("weir.wsgi", "aiohttp flask httpx requests urllib3"),
     ],
 )
 def test_a_module_needs_only_its_own_extra(installed, module, absent):

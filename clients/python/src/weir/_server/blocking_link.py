@@ -1,31 +1,25 @@
-"""Calls weir with urllib3, from any thread of any process."""
+"""Calls weir from any thread of any process."""
 
 import os
 import threading
 import time
-from urllib.parse import urlsplit
+from http.client import HTTPException
 
-import urllib3
-from urllib3.exceptions import HTTPError, NewConnectionError
-from urllib3.exceptions import TimeoutError as Timeout
-
+from weir._server.connections import Connections
 from weir._server.outcomes import RESEND_EVERY, Outcomes
 from weir._server.passage import Passage
 
-# More than this may be in use, but are then closed.
-_MOST_IDLE_CONNECTIONS = 256
-_JSON = {"Content-Type": "application/json"}
+_FAILURES = (OSError, HTTPException)
 
 
 class BlockingLink:
     def __init__(self, url: str, timeout: float, fail_closed: bool) -> None:
         self._outcomes = Outcomes(url, timeout, fail_closed)
-        self._prefix = urlsplit(self._outcomes.url).path
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         outcomes = self._outcomes
-        self._pool = urllib3.connection_from_url(outcomes.url, timeout=outcomes.timeout, maxsize=_MOST_IDLE_CONNECTIONS)
+        self._connections = Connections(outcomes.url, outcomes.timeout)
         self._resending = threading.Lock()  # held by the one thread that does so
         outcomes.unsent.clear()
         self._process = os.getpid()
@@ -35,10 +29,9 @@ class BlockingLink:
             return self._outcomes.undecided()
         try:
             return self._outcomes.decided(*self._post("/v1/decide", question))
-        except HTTPError as error:
-            # urllib3 counts a refused connection among its timeouts.
-            if isinstance(error, Timeout) and not isinstance(error, NewConnectionError):
-                return self._outcomes.timed_out()
+        except TimeoutError:
+            return self._outcomes.timed_out()
+        except _FAILURES as error:
             return self._outcomes.failed(error)
 
     def finish(self, passage: Passage) -> None:
@@ -54,7 +47,7 @@ class BlockingLink:
     def _send(self, ending: bytes) -> bool:
         try:
             return self._outcomes.finished(*self._post("/v1/finish", ending))
-        except HTTPError:
+        except _FAILURES:
             return False
 
     def _resend(self) -> None:
@@ -71,7 +64,4 @@ class BlockingLink:
     def _post(self, path: str, body: bytes) -> tuple[int, bytes]:
         if self._process != os.getpid():  # a forked worker must not share its parent's connections
             self._start_afresh()
-        response = self._pool.urlopen(
-            "POST", self._prefix + path, body, _JSON, retries=False, redirect=False, assert_same_host=False
-        )
-        return response.status, response.data
+        return self._connections.post(path, body)
