@@ -42,6 +42,11 @@ func Live(ctx context.Context, hours iter.Seq2[*demand.Span, error], opts Option
 	}
 	f.end(opts)
 	r.calibrate(opts)
+	for _, s := range r.subjects() {
+		if s.budget.Kind == weir.CategoryBudget && !r.Thinned {
+			r.SetAside.Requests += s.Requests - s.OrdinaryRequests
+		}
+	}
 	return r.Result, t.Err(ctx)
 }
 

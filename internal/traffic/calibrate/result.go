@@ -129,7 +129,8 @@ type SetAside struct {
 	Principals int `json:"principals"`
 	Failing    int `json:"failing"`
 	Outliers   int `json:"outliers"`
-	Requests   int `json:"requests"`
+	// Requests is 0 in a Result that is Thinned, which cannot tell.
+	Requests int `json:"requests"`
 	// FailureThreshold is the share of failed requests above which a principal is set aside.
 	FailureThreshold float64 `json:"failure_threshold"`
 	// Callers are up to 10,000 of them: the outliers, and then the rest by falling requests.

@@ -8,7 +8,9 @@ package demand
 
 import (
 	"cmp"
+	"hash/maphash"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -29,7 +31,7 @@ type Span struct {
 	Thinned bool
 	Dropped map[Series]int
 
-	byKey              map[weir.Key]*Caller
+	byHash             map[uint64]*Caller
 	entries, nameBytes int
 }
 
@@ -42,8 +44,9 @@ type Caller struct {
 	Counts
 	Spends []Spend
 
-	allowed, repeats int // see retries.go
-	rank             int // see thin.go
+	hash             uint64 // of Key, which is slow to hash again and again
+	allowed, repeats int    // see retries.go
+	rank             int    // see thin.go
 }
 
 // Counts are a caller's requests. All but the first are of those whose principal it is.
@@ -71,16 +74,31 @@ type Entry struct {
 // Hour returns the start of the one that the Span ends in.
 func (s *Span) Hour() int64 { return s.To - s.To%hour }
 
+// seed is this process's secret, so nobody can choose two keys that have one hash.
+var seed = maphash.MakeSeed()
+
+// caller returns a key's, which it adds if need be.
 func (s *Span) caller(key weir.Key) *Caller {
-	c := s.byKey[key]
-	if c == nil {
-		if s.byKey == nil {
-			s.byKey = map[weir.Key]*Caller{}
-		}
-		c = &Caller{Key: key}
-		s.byKey[key], s.Callers, s.nameBytes = c, append(s.Callers, c), s.nameBytes+nameSize(key)
+	hash := maphash.Comparable(seed, key)
+	if c := s.byHash[hash]; c != nil {
+		return c
 	}
+	// The names may be part of something larger, such as a request's body.
+	key.Application, key.Person = strings.Clone(key.Application), strings.Clone(key.Person)
+	c := &Caller{Key: key, hash: hash}
+	s.adopt(c)
 	return c
+}
+
+// adopt adds a caller that the Span lacks.
+func (s *Span) adopt(c *Caller) {
+	if s.byHash == nil {
+		s.byHash = map[uint64]*Caller{}
+	}
+	s.byHash[c.hash], s.Callers, s.nameBytes = c, append(s.Callers, c), s.nameBytes+nameSize(c.Key)
+	for _, spend := range c.Spends {
+		s.entries, s.nameBytes = s.entries+len(spend.Entries), s.nameBytes+len(spend.Tier)
+	}
 }
 
 func nameSize(key weir.Key) int {
@@ -110,7 +128,7 @@ func (s *Span) drop(series Series, requests int) {
 	s.Dropped[series], s.Thinned = s.Dropped[series]+requests, true
 }
 
-// Merge adds another's demand. Merge spans in the order of their times, and call Thin after the last.
+// Merge takes over another's demand. Merge spans in the order of their times, and call Thin after the last.
 func (s *Span) Merge(other *Span) {
 	if s.entries > 4*maxEntries || len(s.Callers) > 10*maxCallers || s.nameBytes > 10*maxNameBytes {
 		s.Thin()
@@ -123,7 +141,11 @@ func (s *Span) Merge(other *Span) {
 		s.drop(series, requests)
 	}
 	for _, from := range other.Callers {
-		c, n := s.caller(from.Key), from.Counts
+		c, n := s.byHash[from.hash], from.Counts
+		if c == nil {
+			s.adopt(from)
+			continue
+		}
 		c.Counts = Counts{c.Requests + n.Requests, c.Own + n.Own, c.Failed + n.Failed, c.NotFound + n.NotFound, c.Answered + n.Answered, c.DeadEnds | n.DeadEnds}
 		for _, spend := range from.Spends {
 			s.add(c, spend.Series, spend.Requests, spend.Entries...)

@@ -1,10 +1,8 @@
 package demand
 
 import (
-	"hash/maphash"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/weir/weir"
@@ -21,8 +19,6 @@ const (
 
 // A Recorder gathers one node's demand. It is safe for concurrent use, and no request waits for its thinning.
 type Recorder struct {
-	seed maphash.Seed
-
 	mu         sync.Mutex
 	open, full *Span // full is nil unless one waits to be thinned
 	retries    retries
@@ -35,7 +31,7 @@ type Recorder struct {
 
 // NewRecorder returns one that is empty.
 func NewRecorder() *Recorder {
-	return &Recorder{seed: maphash.MakeSeed(), open: new(Span), kept: new(Span)}
+	return &Recorder{open: new(Span), kept: new(Span)}
 }
 
 // Record reads a request's. Addresses of IPv6 are counted by a prefix of that length.
@@ -56,7 +52,7 @@ func (r *Recorder) Record(record *weir.Record, ipv6Prefix int) {
 		if i := slices.IndexFunc(met, func(c *Caller) bool { return c.Key == key }); i >= 0 {
 			return met[i]
 		}
-		met = append(met, s.callerOfCopy(key))
+		met = append(met, s.caller(key))
 		return met[len(met)-1]
 	}
 
@@ -101,15 +97,6 @@ func keyOf(who weir.Principal) weir.Key {
 	return weir.Key{Application: who.Application, Person: who.Person, Address: who.Address}
 }
 
-// callerOfCopy is caller for a key whose names may be part of something larger, such as a request's body.
-func (s *Span) callerOfCopy(key weir.Key) *Caller {
-	if c := s.byKey[key]; c != nil {
-		return c
-	}
-	key.Application, key.Person = strings.Clone(key.Application), strings.Clone(key.Person)
-	return s.caller(key)
-}
-
 // Answered notes the status that a request got from the API. That is how a scanner is told from a customer.
 func (r *Recorder) Answered(who weir.Principal, method, path string, status int) {
 	endpoint := endpoints.Hash(method, path)
@@ -117,7 +104,7 @@ func (r *Recorder) Answered(who weir.Principal, method, path string, status int)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.makeRoomLocked()
-	switch c := r.open.callerOfCopy(keyOf(who)); {
+	switch c := r.open.caller(keyOf(who)); {
 	case endpoints.Answered(status):
 		c.Answered++
 		r.works[word] |= bit
@@ -139,7 +126,7 @@ func (r *Recorder) makeRoomLocked() {
 		r.open = &Span{Requests: r.open.Requests, Thinned: true}
 		return
 	}
-	r.open, r.full = new(Span), r.open
+	r.open, r.full = &Span{byHash: make(map[uint64]*Caller, len(r.open.Callers))}, r.open
 	go func() {
 		r.thinning.Lock()
 		defer r.thinning.Unlock()

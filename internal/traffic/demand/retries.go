@@ -47,7 +47,7 @@ func (r *Recorder) isRetry(record *weir.Record, principal, atEdge *Caller) bool 
 	if t.slots == nil {
 		t.slots = make([]refusal, refusalSlots)
 	}
-	hash := maphash.Comparable(r.seed, struct {
+	hash := maphash.Comparable(seed, struct {
 		who                                    weir.Principal
 		method, path, query, length, operation string
 	}{d.Principal, req.Method, req.Path, req.Query, req.Header.Get("Content-Length"), req.Header.Get("Idempotency-Key")})

@@ -39,7 +39,8 @@ func (s *Span) Thin() {
 	s.rankCallers()
 	all := s.Callers
 	slices.SortStableFunc(all, func(a, b *Caller) int { return a.rank - b.rank })
-	s.Callers, s.byKey, s.entries, s.nameBytes, s.Thinned = nil, nil, 0, 0, true
+	s.Callers, s.entries, s.nameBytes, s.Thinned = nil, 0, 0, true
+	clear(s.byHash)
 	for _, c := range all {
 		if !fits(s.entries, len(s.Callers)+1, s.nameBytes) {
 			for _, spend := range c.Spends {
@@ -47,12 +48,12 @@ func (s *Span) Thin() {
 			}
 			continue
 		}
-		kept := s.caller(c.Key)
-		kept.Counts = c.Counts
-		for _, spend := range c.Spends {
-			s.add(kept, spend.Series, spend.Requests, s.peaksOf(spend.Entries)...)
+		for i := range c.Spends {
+			c.Spends[i].Entries = slices.Clone(s.peaksOf(c.Spends[i].Entries)) // which lets go of the rest
 		}
+		s.adopt(c)
 	}
+	s.From -= s.From % slot // as its first entry may have
 }
 
 // rankCallers gives each its best position in any series, by its peak in a minute or in a

@@ -23,12 +23,13 @@ func peakText(e calibrate.Episode) string {
 	}
 }
 
-// evidenceText takes the number of days that the logs have.
-func evidenceText(e *calibrate.Evidence, days int) string {
+// callerText takes the number of days that the logs have.
+func callerText(c calibrate.Caller, days int) string {
+	name, e := cut(c.Name(), maxCaller), c.Evidence
 	if e == nil {
-		return ""
+		return name
 	}
-	parts := []string{fmt.Sprintf("on %d of %s", e.Days, count(days, "day", "days"))}
+	parts := []string{name, fmt.Sprintf("on %d of %s", e.Days, count(days, "day", "days"))}
 	if len(e.Statuses) > 0 {
 		parts = append(parts, share(e.Statuses[0].Requests, e.Requests)+" answered "+e.Statuses[0].Name)
 	}
@@ -49,7 +50,10 @@ func setAsideText(a *calibrate.SetAside) string {
 	if a.Outliers > 0 {
 		why = append(why, number(a.Outliers)+" far above the rest")
 	}
-	text := fmt.Sprintf("%s from %s (%s)", count(a.Requests, "request", "requests"), count(a.Principals, "principal", "principals"), strings.Join(why, ", "))
+	text := fmt.Sprintf("%s (%s)", count(a.Principals, "principal", "principals"), strings.Join(why, ", "))
+	if a.Requests > 0 {
+		text = count(a.Requests, "request", "requests") + " from " + text
+	}
 	if len(a.UserAgents) > 0 && 2*a.UserAgents[0].Principals >= a.Principals {
 		text += fmt.Sprintf("; %s have the user agent %q", number(a.UserAgents[0].Principals), cut(a.UserAgents[0].UserAgent, 40))
 	}

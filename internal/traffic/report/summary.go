@@ -193,7 +193,7 @@ func callersAndRoutes(r *calibrate.Result) (lines []string) {
 	}
 	add("Set aside: ", setAsideText(&r.SetAside))
 	for _, c := range r.Regulars[:min(len(r.Regulars), 2)] { // the busiest is often an uptime check
-		add("Regular: ", cut(c.Name(), maxCaller)+", "+evidenceText(c.Evidence, r.Days))
+		add("Regular: ", callerText(c, r.Days))
 	}
 	if r.Discovered != nil {
 		var routes []string
@@ -237,7 +237,7 @@ func essentials(e entry, days int) []string {
 		}
 	}
 	if len(e.SetBy) > 0 && e.Measured() {
-		add("Set by", cut(e.SetBy[0].Name(), maxCaller)+", "+evidenceText(e.SetBy[0].Evidence, days))
+		add("Set by", callerText(e.SetBy[0].Caller, days))
 	}
 	for _, o := range e.Outliers[:min(len(e.Outliers), maxOutliers)] {
 		add("Outlier", fmt.Sprintf("%s: %s at %s, %s refused", cut(o.Name(), maxCaller), peakText(o.Episode), moment(o.Time), number(o.Refused)))
