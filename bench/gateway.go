@@ -149,7 +149,7 @@ func firstEvent(name, addr string, all *[]float64) entrant {
 		var times []float64
 		for end := time.Now().Add(*loadTime); time.Now().Before(end); {
 			sent := time.Now()
-			res := must(client.Post("http://"+addr+chatPath, "application/json", strings.NewReader(prompt)))
+			res := must(client.Post("http://"+addr+chatPath, "application/json", strings.NewReader(prompt))) //nolint:bodyclose // It is, below.
 			events := bufio.NewReader(res.Body)
 			first := must(events.ReadString('\n'))
 			times = append(times, float64(time.Since(sent).Microseconds()))

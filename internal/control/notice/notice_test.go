@@ -41,7 +41,8 @@ func testFlood(t *testing.T, database string) {
 		t.Fatal(err)
 	}
 	for _, at := range []time.Time{now, now.Add(2 * time.Minute)} {
-		for o.sendNext(t.Context(), r, at) {
+		for taken := true; taken; {
+			taken = o.sendNext(t.Context(), r, at)
 		}
 	}
 	if len(got) != perMinute+1 || got[perMinute].Data["more"] != float64(flood-perMinute) {

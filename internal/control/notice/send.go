@@ -78,7 +78,8 @@ func (s *senders) round(ctx context.Context, now time.Time) error {
 		if _, isBusy := s.busy.LoadOrStore(r.URLEnv, true); !isBusy {
 			s.running.Go(func() {
 				defer s.busy.Delete(r.URLEnv)
-				for ctx.Err() == nil && s.sendNext(ctx, &r, time.Now()) {
+				for taken := true; taken && ctx.Err() == nil; {
+					taken = s.sendNext(ctx, &r, time.Now())
 				}
 			})
 		}

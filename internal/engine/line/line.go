@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// MaxPerLine is how many requests wait for one key, and MaxInAll for all of a node's.
-	// Each holds a connection and about 40 KB.
+	// MaxPerLine is how many requests wait for one key. Each holds a connection and about 40 KB.
 	MaxPerLine = 1000
-	MaxInAll   = 20_000
+	// MaxInAll is how many wait on a node.
+	MaxInAll = 20_000
 
 	// Forever is a sleep that only a wake ends.
 	Forever = time.Duration(1<<63 - 1)

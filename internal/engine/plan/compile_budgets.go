@@ -159,12 +159,13 @@ func (c *compiler) checkSettle(f field, b *Budget) {
 	for i, text := range s.From {
 		source, err := ParseSource(text)
 		b.ReadsTokens = b.ReadsTokens || source.LLM
-		if err != nil {
-			c.fail(f.in("from", strconv.Itoa(i)), "%w", err)
-		} else if source.LLM && len(s.From) > 1 {
-			c.fail(f.in("from", strconv.Itoa(i)), "llm reads all of an answer's tokens, so it cannot go with other sources: remove it, or them")
-		} else if slices.Contains(s.From[:i], text) {
-			c.fail(f.in("from", strconv.Itoa(i)), "%s is listed twice, and would count twice: keep one", text)
+		switch f := f.in("from", strconv.Itoa(i)); {
+		case err != nil:
+			c.fail(f, "%w", err)
+		case source.LLM && len(s.From) > 1:
+			c.fail(f, "llm reads all of an answer's tokens, so it cannot go with other sources: remove it, or them")
+		case slices.Contains(s.From[:i], text):
+			c.fail(f, "%s is listed twice, and would count twice: keep one", text)
 		}
 	}
 	for i, status := range s.KeepOn {
