@@ -22,16 +22,22 @@ var ledgerKeys = flag.Int("ledger-keys", 1_000_000, "keys that the suite ledger 
 
 const byApplication = "identity: [header: {application: X-App, from: [127.0.0.1]}]\n"
 
+// applicationsScript returns a file that has wrk send as so many applications in turn.
+func applicationsScript(keys int) string {
+	_, script := configured("wrk.lua", fmt.Sprintf(`local n = os.time() * 7919
+function request()
+	n = (n + 1) %% %d
+	return "GET / HTTP/1.1\r\nHost: api\r\nX-App: app-" .. n .. "\r\n\r\n"
+end`, keys))
+	return script
+}
+
 // meteredSuite compares policies that have two limits each, so that the ledger is all that differs.
 func meteredSuite() (contests []contest) {
 	const rates = "limit: 1000000/second;100000000/minute"
 	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
 	for _, keys := range []int{1, 1000} {
-		_, script := configured("wrk.lua", fmt.Sprintf(`local n = 0
-function request()
-	n = (n + 1) %% %d
-	return "GET / HTTP/1.1\r\nHost: api\r\nX-App: app-" .. n .. "\r\n\r\n"
-end`, keys))
+		script := applicationsScript(keys)
 		gateway := func(name, category string) entrant {
 			addr := startWeir("--listen", byApplication+"categories: {default: {"+category+"}}\n", "--upstream", "http://"+upstream)
 			return settling(wrk(name, addr, http.StatusOK, "-s", script))
@@ -264,4 +270,22 @@ func startPostgres() string {
 	startServer(command("postgres", "-D", "data", "-h", host, "-p", port, "-k", ""), addr)
 	stops = append(stops, func() { _ = os.RemoveAll(dir) })
 	return "postgres://weir@" + addr + "/postgres?sslmode=disable"
+}
+
+// demandSuite has no way to turn off demand alone, so its ratio also has the cost of the history.
+func demandSuite() (contests []contest) {
+	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
+	for _, keys := range []int{1000, 1_000_000} {
+		script := applicationsScript(keys)
+		gateway := func(name string, args ...string) entrant {
+			addr := startWeir("--listen", byApplication+"categories: {default: {limit: 100000000/minute}}\n", append(args, "--upstream", "http://"+upstream)...)
+			return wrk(name, addr, http.StatusOK, "-s", script)
+		}
+		contests = append(contests, contest{
+			title: fmt.Sprintf("Gateway, keys: %d, wrk -c64", keys), unit: "requests a second",
+			ours:  []entrant{gateway("on SQLite")},
+			peers: []entrant{gateway("--database off", "--database", "off")},
+		})
+	}
+	return contests
 }

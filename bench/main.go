@@ -24,6 +24,7 @@ var suites = map[string]func() []contest{
 	"budgets":    budgetsSuite,
 	"calibrate":  calibrateSuite,
 	"decide":     decideSuite,
+	"demand":     demandSuite,
 	"envoy":      envoySuite,
 	"flood":      floodSuite,
 	"frameworks": frameworksSuite,

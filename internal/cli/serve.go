@@ -235,7 +235,7 @@ func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 		err = errors.New("give --policy FILE, one limit such as --limit 60/minute, or --learn to find out what the limits should be")
 	case c.Policy != "" && c.Limit != "":
 		err = errors.New("give either --policy (WEIR_POLICY) or --limit (WEIR_LIMIT), not both")
-	case c.Policy != "" && c.Algorithm != "":
+	case (c.Policy != "" || c.Learn) && c.Algorithm != "":
 		err = errors.New("--algorithm goes with --limit; a policy sets its own")
 	case c.Limit == "" && c.Wait != 0:
 		err = errors.New("--wait goes with --limit; in a policy, give a category or a budget its wait")

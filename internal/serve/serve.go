@@ -112,11 +112,11 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 	}
 	if names := n.Snapshot().NeedFinish; len(names) > 0 && (s.check != nil || sockets["grpc"] != nil) {
 		s.log.Warn("forward auth and Envoy never see an answer, so through them limits in flight do not apply, and settled budgets keep their reserve",
-			"budgets", strings.Join(names, ","), "fix", `use the gateway, or /v1/decide with "begin": true and then /v1/finish; Envoy can add a cost with a settle entry`)
+			"budgets", strings.Join(names, ","), "fix", `use the gateway, the middleware, or /v1/decide with "begin": true and then /v1/finish; Envoy can add a cost with a settle entry`)
 	}
 	if names := n.Snapshot().Waiting; len(names) > 0 && (s.check != nil || sockets["grpc"] != nil) {
 		s.log.Warn("forward auth and Envoy cannot hold a request, so they refuse one that would wait",
-			"budgets", strings.Join(names, ","), "fix", `use the gateway, or /v1/decide with "wait": true`)
+			"budgets", strings.Join(names, ","), "fix", `use the gateway, the middleware, or /v1/decide with "wait": true`)
 	}
 	if socket := sockets["grpc"]; socket != nil {
 		s.grpc = &grpcListener{Server: envoy.New(service, grpcTLS, opts.GRPCMaxConnectionAge), socket: s.newConnections("grpc", socket, nil), log: s.log}

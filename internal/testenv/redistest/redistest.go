@@ -116,6 +116,9 @@ func (s *Server) Restart() {
 	cmd := exec.Command(testenv.Program(s.t, cmp.Or(os.Getenv("WEIR_TEST_REDIS"), "redis-server")), s.args...)
 	cmd.Dir = s.dir
 	s.process, s.down = testenv.Start(s.t, cmd), false
+	// A real one has a processor to itself. Among busy tests it can go unscheduled for longer than
+	// weir's timeout, which is an outage. Only root may raise its priority.
+	_ = syscall.Setpriority(syscall.PRIO_PROCESS, s.process.Pid(), -15)
 	// A master waits for its replicas before it obeys SIGTERM, and a frozen
 	// one never does.
 	s.t.Cleanup(func() { _ = cmd.Process.Kill() })
