@@ -23,14 +23,14 @@ func request(l *Learner, person string, address netip.Addr, at time.Time) {
 	l.Record(&weir.Record{Time: at, Decision: d, Request: weir.Request{Address: address}}, 64)
 }
 
-func check(t *testing.T, err error) {
+func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
 	}
 }
 
-func stored(t *testing.T, db *database.DB) (rows, bytes int) {
+func stored(t testing.TB, db *database.DB) (rows, bytes int) {
 	t.Helper()
 	check(t, db.Each(t.Context(), database.Into(&rows, &bytes), `SELECT COUNT(*), COALESCE(SUM(LENGTH(data)), 0) FROM weir_demand`))
 	return rows, bytes
