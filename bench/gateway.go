@@ -3,16 +3,10 @@ package main
 import (
 	"bufio"
 	"bytes"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
-	"os/exec"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,6 +16,8 @@ import (
 const (
 	jwtSecret  = "a-synthetic-secret-for-the-benchmark"
 	adminToken = "a-synthetic-token-for-the-benchmark"
+	limits     = "categories: {default: {limit: 1000000/second;100000000/minute}}\n"
+	fastProxy  = "--experimental.fastproxy=true"
 )
 
 func gatewaySuite() []contest {
@@ -29,12 +25,12 @@ func gatewaySuite() []contest {
 	gateway := func(policy string, args ...string) string {
 		return startWeir("--listen", policy, append(args, "--upstream", "http://"+upstream)...)
 	}
-	const limits = "categories: {default: {limit: 1000000/second;100000000/minute}}\n"
 	token := must(jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{
 		"client_id": "acme", "sub": "u1", "exp": time.Now().Add(24 * time.Hour).Unix(),
 	}).SignedString([]byte(jwtSecret)))
 
-	weir, traefik, nginx := gateway(limits), startTraefik(upstream), startNginxProxy(upstream)
+	plain := legs{upstream: "http://" + upstream}
+	weir, traefik, fast, nginx := gateway(limits), startTraefik(plain), startTraefik(plain, fastProxy), startNginxProxy(plain)
 	_, script := configured("post.lua", `wrk.method, wrk.body = "POST", string.rep("x", 300)`)
 	check := startWeir("--check-listen", limits)
 
@@ -46,30 +42,20 @@ func gatewaySuite() []contest {
 			wrk("weir, mode: off", gateway("mode: off\n"+limits), http.StatusOK),
 			wrk("weir, cached JWT", gateway(limits+"identity: [jwt: {secret_env: JWT_SECRET, application: client_id, person: sub}]\n"),
 				http.StatusOK, "-H", "Authorization: Bearer "+token),
-			wrk("weir, callers on TLS", "https://"+gateway(limits, certificateFlags()...), http.StatusOK),
 			wrk("weir, on Redis", gateway(limits, "--redis", "redis://"+startRedis()), http.StatusOK),
 			wrk("nginx, asking weir", startForwardAuth(upstream, check), http.StatusOK),
 		},
 		peers: []entrant{
 			wrk("Traefik", traefik, http.StatusOK),
 			wrk("Traefik, POSTs", traefik, http.StatusOK, "-s", script),
+			wrk("Traefik, fast proxy", fast, http.StatusOK),
 			wrk("Caddy", startCaddy(upstream), http.StatusOK),
 			wrk("httputil.ReverseProxy", startBare("proxy", upstream), http.StatusOK),
 			wrk("nginx", nginx, http.StatusOK),
 			wrk("HAProxy", startHAProxy(upstream), http.StatusOK),
 		},
-		versus: []string{"Traefik", "Traefik, POSTs", "Caddy", "nginx", "weir"},
+		versus: []string{"Traefik", "Traefik, POSTs", "Traefik, fast proxy", "nginx", "weir"},
 	}}
-}
-
-// certificateFlags give weir the certificate of net/http's test server.
-func certificateFlags() []string {
-	server := httptest.NewTLSServer(nil)
-	defer server.Close()
-	pair := server.TLS.Certificates[0]
-	_, file := configured("tls.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]}))+
-		string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(pair.PrivateKey))})))
-	return []string{"--tls-cert", file, "--tls-key", file}
 }
 
 // settleSuite has the gateway read each answer's cost from its JSON, or hold a place while it passes.
@@ -187,23 +173,5 @@ func floodSuite() []contest {
 			wrk("net/http, a copy of weir's answer", startBare("copy", addr), http.StatusTooManyRequests),
 		},
 		versus: []string{"net/http, the status alone", "net/http, a copy of weir's answer"},
-	}}
-}
-
-var wrkFigures = regexp.MustCompile(`(?s)(\d+) requests in [^\n]*\n(  Socket errors[^\n]*\n)?(?:  Non-2xx or 3xx responses: (\d+))?.*Requests/sec: +([\d.]+)`)
-
-// wrk measures requests a second, all of which must get the status.
-func wrk(name, addr string, status int, args ...string) entrant {
-	if !strings.Contains(addr, "://") {
-		addr = "http://" + addr
-	}
-	return entrant{name, func() float64 {
-		args := append([]string{"-t1", "-c64", fmt.Sprintf("-d%.0fs", loadTime.Seconds()), addr + "/v1/items/7"}, args...)
-		out := string(must(exec.Command("wrk", args...).Output()))
-		m := wrkFigures.FindStringSubmatch(out)
-		if m == nil || m[2] != "" || status == http.StatusOK && m[3] != "" || status != http.StatusOK && m[3] != m[1] {
-			panic(name + " did not answer every request with " + strconv.Itoa(status) + ":\n" + out)
-		}
-		return must(strconv.ParseFloat(m[4], 64))
 	}}
 }

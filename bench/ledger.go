@@ -10,9 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strconv"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -175,7 +173,7 @@ func (l *filledLedger) export() float64 {
 	for lines.Scan() {
 		// The peak that Wait reports would be at least this process's own.
 		if rows%1000 == 0 {
-			l.cliPeak = max(l.cliPeak, residentPeak(cmd))
+			l.cliPeak = max(l.cliPeak, memoryOf(cmd, "VmHWM"))
 		}
 		if bytes.HasSuffix(lines.Bytes(), []byte(",1,1000,")) {
 			rows++
@@ -185,7 +183,7 @@ func (l *filledLedger) export() float64 {
 	if rows != l.keys {
 		panic(fmt.Sprintf("%d of %d keys were exported with their one request", rows, l.keys))
 	}
-	l.nodePeak = max(l.nodePeak, residentPeak(n.cmd))
+	l.nodePeak = max(l.nodePeak, memoryOf(n.cmd, "VmHWM"))
 	return time.Since(began).Seconds()
 }
 
@@ -194,58 +192,10 @@ func (l *filledLedger) describe() string {
 		l.keys, l.nodePeak>>10, l.cliPeak>>10, l.filling.Seconds(), l.stopping.Seconds())
 }
 
-var residentPeakLine = regexp.MustCompile(`VmHWM:\s*(\d+)`)
-
-// residentPeak returns KiB, or 0 if the process has ended. It needs Linux.
-func residentPeak(cmd *exec.Cmd) int64 {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
-	m := residentPeakLine.FindSubmatch(status)
-	if m == nil {
-		return 0
-	}
-	return must(strconv.ParseInt(string(m[1]), 10, 64))
-}
-
-// A ledgerNode is a weir that one measurement starts and ends.
-type ledgerNode struct {
-	cmd          *exec.Cmd
-	check, admin string
-}
-
-func (l *filledLedger) startNode(args ...string) *ledgerNode {
+func (l *filledLedger) startNode(args ...string) *node {
 	_, policy := configured("policy.yaml", "version: 1\n"+byApplication+"categories: {default: {limit: 1000/month}}\n")
 	_, redisPort, _ := net.SplitHostPort(l.redis)
-	n := &ledgerNode{check: freeAddr(), admin: freeAddr()}
-	n.cmd = exec.Command(weirBinary(), append([]string{"serve", "--policy", policy, "--check-listen", n.check, "--admin-listen", n.admin,
-		"--database", l.database, "--ledger-dir", "ledger-" + redisPort, "--node", n.admin}, args...)...)
-	n.cmd.Env = []string{"WEIR_ADMIN_TOKEN=" + adminToken}
-	startServer(n.cmd, n.admin)
-	n.await("/readyz", func() bool {
-		status, _, _ := get(n.admin + "/readyz")
-		return status == http.StatusOK
-	})
-	return n
-}
-
-// kill spares the database the node's budgets, which a clean stop would save.
-func (n *ledgerNode) kill() {
-	_ = n.cmd.Process.Kill()
-	_ = n.cmd.Wait() // it reports the signal
-}
-
-func (n *ledgerNode) metric(name string) int {
-	_, _, body := get(n.admin + "/metrics")
-	_, rest, _ := strings.Cut(string(body), "\n"+name+" ")
-	value, _, _ := strings.Cut(rest, "\n")
-	return int(must(strconv.ParseFloat(value, 64)))
-}
-
-func (n *ledgerNode) await(what string, done func() bool) {
-	for deadline := time.Now().Add(10 * time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			panic(fmt.Sprint(n.cmd, ": gave up waiting for ", what))
-		}
-	}
+	return startNode(policy, append([]string{"--database", l.database, "--ledger-dir", "ledger-" + redisPort}, args...)...)
 }
 
 // startPostgres returns the URL of a new server's database. Its settings are the defaults.

@@ -20,31 +20,63 @@ func configured(name, text string) (dir, file string) {
 	return dir, file
 }
 
+// legs are how callers reach a proxy, and how that reaches its upstream.
+type legs struct {
+	callersOnTLS bool
+	upstream     string // a URL
+}
+
+// url returns that of a proxy at addr.
+func (l legs) url(addr string) string {
+	if l.callersOnTLS {
+		return "https://" + addr
+	}
+	return "http://" + addr
+}
+
+func startGateway(l legs) string {
+	args := []string{"--upstream", l.upstream}
+	if l.callersOnTLS {
+		args = append(args, "--tls-cert", certificate(), "--tls-key", certificate())
+	}
+	return l.url(startWeir("--listen", limits, args...))
+}
+
 // startWeir returns the address of one listener. Metrics and history are on.
 func startWeir(listener, policy string, args ...string) string {
 	addr := freeAddr()
 	dir, file := configured("policy.yaml", "version: 1\n"+policy)
 	cmd := exec.Command(weirBinary(), append([]string{"serve", "--policy", file, listener, addr,
 		"--admin-listen", "127.0.0.1:0", "--database", filepath.Join(dir, "weir.db")}, args...)...)
-	cmd.Env = []string{"JWT_SECRET=" + jwtSecret, "WEIR_ADMIN_TOKEN=" + adminToken}
+	cmd.Env = []string{"JWT_SECRET=" + jwtSecret, "WEIR_ADMIN_TOKEN=" + adminToken, "SSL_CERT_FILE=" + certificate()}
 	return startServer(cmd, addr)
 }
 
-func startNginx(server, http string) string {
+func startNginx(server, http string) string { return startNginxWith("", server, http) }
+
+// startNginxWith has parameters for the listen directive.
+func startNginxWith(parameters, server, http string) string {
 	addr := freeAddr()
 	dir, file := configured("nginx.conf", fmt.Sprintf(`daemon off; worker_processes %d; pid nginx.pid; events {}
 http {
 	access_log off; keepalive_requests 1000000000;
 	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
+	ssl_certificate %s; ssl_certificate_key %[2]s; ssl_protocols TLSv1.3; ssl_conf_command Ciphersuites TLS_AES_128_GCM_SHA256;
 	%s
-	server { listen %s reuseport; %s }
-}`, runtime.NumCPU(), http, addr, server))
+	server { listen %s reuseport %s; %s }
+}`, runtime.NumCPU(), certificate(), http, addr, parameters, server))
 	return startServer(exec.Command("nginx", "-p", dir, "-c", file, "-e", "stderr"), addr)
 }
 
-func startNginxProxy(upstream string) string {
-	return startNginx(`location / { limit_req zone=z burst=1000000 nodelay; proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; }`,
-		`limit_req_zone $binary_remote_addr zone=z:10m rate=1000000r/s; upstream api { server `+upstream+`; keepalive 128; keepalive_requests 1000000000; }`)
+func startNginxProxy(l legs) string {
+	scheme, upstream, _ := strings.Cut(l.upstream, "://")
+	parameters := ""
+	if l.callersOnTLS {
+		parameters = "ssl"
+	}
+	return l.url(startNginxWith(parameters,
+		`location / { limit_req zone=z burst=1000000 nodelay; proxy_pass `+scheme+`://api; proxy_http_version 1.1; proxy_ssl_protocols TLSv1.3; proxy_set_header Connection ""; }`,
+		`limit_req_zone $binary_remote_addr zone=z:10m rate=1000000r/s; upstream api { server `+upstream+`; keepalive 128; keepalive_requests 1000000000; }`))
 }
 
 // startForwardAuth runs the nginx configuration that weir ships, with pooled connections to the app.
@@ -77,17 +109,25 @@ listen api
 	return startServer(exec.Command("haproxy", "-db", "-f", file), addr)
 }
 
-func startTraefik(upstream string) string {
-	addr := freeAddr()
-	_, file := configured("dynamic.yaml", `http:
-  routers: {api: {rule: "PathPrefix(`+"`/`"+`)", service: api, middlewares: [limit]}}
+// startTraefik also listens in the clear, to be asked whether it has read its routes.
+func startTraefik(l legs, args ...string) string {
+	plain, secure := freeAddr(), freeAddr()
+	_, file := configured("dynamic.yaml", fmt.Sprintf(`http:
+  routers:
+    plain: {entryPoints: [plain], rule: &all 'PathPrefix("/")', service: api, middlewares: [limit]}
+    secure: {entryPoints: [secure], rule: *all, service: api, middlewares: [limit], tls: {}}
   middlewares: {limit: {rateLimit: {average: 1000000, burst: 1000000}}}
-  services: {api: {loadBalancer: {servers: [url: "http://`+upstream+`"]}}}
-`)
-	startServer(exec.Command("traefik", "--entrypoints.api.address="+addr, "--providers.file.filename="+file,
-		"--global.checknewversion=false", "--global.sendanonymoususage=false", "--serverstransport.maxidleconnsperhost=1024"), addr)
-	awaitRoute(addr)
-	return addr
+  services: {api: {loadBalancer: {servers: [url: %q]}}}
+tls: {stores: {default: {defaultCertificate: {certFile: %q, keyFile: %[2]q}}}}
+`, l.upstream, certificate()))
+	cmd := exec.Command("traefik", append(args, "--entrypoints.plain.address="+plain, "--entrypoints.secure.address="+secure, "--providers.file.filename="+file,
+		"--global.checknewversion=false", "--global.sendanonymoususage=false", "--serverstransport.maxidleconnsperhost=1024")...)
+	cmd.Env = []string{"SSL_CERT_FILE=" + certificate()}
+	awaitRoute(startServer(cmd, plain))
+	if l.callersOnTLS {
+		return l.url(secure)
+	}
+	return l.url(plain)
 }
 
 // startCaddy has no limiter, since Caddy ships with none.

@@ -1,0 +1,39 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const wrkConnections = 64
+
+var (
+	wrkFigures = regexp.MustCompile(`(?s)(\d+) requests in [^\n]*\n(  Socket errors[^\n]*\n)?(?:  Non-2xx or 3xx responses: (\d+))?.*Requests/sec: +([\d.]+)`)
+	wrk99th    = regexp.MustCompile(`\n +99% +(\S+)`)
+)
+
+// wrk measures requests a second, all of which must get the status.
+func wrk(name, addr string, status int, args ...string) entrant {
+	return entrant{name, func() float64 {
+		rate, _ := runWrk(addr, status, args...)
+		return rate
+	}}
+}
+
+// runWrk returns requests a second, and the 99th percentile of their times.
+func runWrk(addr string, status int, args ...string) (rate float64, slow time.Duration) {
+	if !strings.Contains(addr, "://") {
+		addr = "http://" + addr
+	}
+	args = append([]string{"-t1", fmt.Sprint("-c", wrkConnections), fmt.Sprintf("-d%.0fs", loadTime.Seconds()), "--latency", addr + "/v1/items/7"}, args...)
+	out := string(must(exec.Command("wrk", args...).Output()))
+	m := wrkFigures.FindStringSubmatch(out)
+	if m == nil || m[2] != "" || status < 400 && m[3] != "" || status >= 400 && m[3] != m[1] {
+		panic(addr + " did not answer every request with " + strconv.Itoa(status) + ":\n" + out)
+	}
+	return must(strconv.ParseFloat(m[4], 64)), must(time.ParseDuration(wrk99th.FindStringSubmatch(out)[1]))
+}
