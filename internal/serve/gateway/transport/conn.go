@@ -99,7 +99,7 @@ func (c *conn) send(r Request) error {
 		c.upload = c.startUpload(r.Request)
 		return nil
 	}
-	err := r.Write(c.out)
+	err := writeRequest(c.out, r.Request)
 	if c.broken = c.out.Flush() != nil; c.broken { // a failed write fails here again
 		return nil
 	}
@@ -113,7 +113,7 @@ func (c *conn) receive(r Request) (*http.Response, error) {
 		return nil, fmt.Errorf("%w: %w", errNoAnswer, err)
 	}
 	for {
-		res, err := http.ReadResponse(c.in, r.Request)
+		res, err := readResponse(c.in, r.Request)
 		switch {
 		case err != nil && c.limit.N <= 0:
 			return nil, fmt.Errorf("the response headers are over %d bytes", MaxHeaderBytes)

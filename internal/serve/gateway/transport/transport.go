@@ -4,7 +4,7 @@
 // writing and a reading goroutine and back, which is a third of a proxy's work,
 // and it neither heeds Keep-Alive nor bounds how often it repeats a request. So
 // HTTP/1 runs here, on the caller's goroutine. net/http still writes and parses
-// every message.
+// every message that is not plain: see plain.go.
 package transport
 
 import (
