@@ -16,11 +16,7 @@ import (
 	"github.com/weir/weir/internal/engine/route"
 )
 
-const (
-	// Comparing routes is quadratic: this many make 4.5 million pairs.
-	maxRoutesCompared = 3000
-	maxWarnings       = 100
-)
+const maxWarnings = 100
 
 // A Warning is something in a valid policy that is unlikely to be meant.
 type Warning struct {
@@ -148,24 +144,30 @@ func (w *warner) identityRequired() {
 }
 
 func (w *warner) unreachable() {
-	var earlier []route.Pattern
-	for i, r := range w.file.Policy.Routes {
+	var patterns []route.Pattern
+	for _, r := range w.file.Policy.Routes {
 		pattern, err := route.Parse(r.Match, route.KeepEncodedSlashes)
-		if err != nil || w.full() || i == maxRoutesCompared {
+		if err != nil {
 			return
 		}
-		if by := coveredBy(earlier, r.Match); by >= 0 {
+		patterns = append(patterns, pattern)
+	}
+	table := route.NewTable(patterns, route.KeepEncodedSlashes)
+	for i, r := range w.file.Policy.Routes {
+		if w.full() {
+			return
+		}
+		if by := coveredBy(table, i, r.Match); by >= 0 {
 			first := w.root.At("routes", strconv.Itoa(by))
 			w.warnf(w.root.At("routes", strconv.Itoa(i)), "%s is unreachable, because %s on line %d matches first: move it above that route, or remove it",
 				yamldoc.Quote(r.Match), yamldoc.Quote(w.file.Policy.Routes[by].Match), first.Line)
 		}
-		earlier = append(earlier, pattern)
 	}
 }
 
-// coveredBy returns the first of the patterns that between them take every
+// coveredBy returns the first of the routes before end that between them take every
 // request from match, or -1. Each of its methods may go to a different one.
-func coveredBy(patterns []route.Pattern, match string) int {
+func coveredBy(table *route.Table, end int, match string) int {
 	parts := []string{match}
 	if space := strings.LastIndexByte(match, ' '); space >= 0 && !strings.Contains(match[:space], "/") {
 		parts = nil
@@ -173,14 +175,14 @@ func coveredBy(patterns []route.Pattern, match string) int {
 			parts = append(parts, strings.TrimSpace(method)+match[space:])
 		}
 	}
-	first := len(patterns)
+	first := end
 	for _, part := range parts {
 		p, err := route.Parse(part, route.KeepEncodedSlashes)
 		if err != nil {
 			return -1
 		}
-		i := slices.IndexFunc(patterns, func(earlier route.Pattern) bool { return earlier.Covers(p) })
-		if i < 0 {
+		i := table.FirstCovering(p)
+		if i < 0 || i >= end {
 			return -1
 		}
 		first = min(first, i)

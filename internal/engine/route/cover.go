@@ -6,6 +6,38 @@ import "strings"
 // states; only one with many wildcards after a ** can need more.
 const maxCoverStates = 4096
 
+// FirstCovering returns the index of the first pattern that covers p, or -1. It tries only
+// those that match p's shortest paths, in which each ** takes nothing.
+func (t *Table) FirstCovering(p Pattern) int {
+	var at []*node
+	entered := make([]uint64, t.loops/64+1)
+	for _, n := range t.roots(p.host) {
+		at = enter(at, n, entered)
+	}
+	for _, s := range p.segments {
+		if s.kind == many {
+			continue
+		}
+		var next []*node
+		for _, n := range at {
+			if n.loop != 0 {
+				next = append(next, n)
+			}
+			if s.kind == literal {
+				next = enter(next, n.literals[s.text], entered)
+			}
+			for _, edge := range n.partials {
+				if edge.covers(&s) {
+					next = enter(next, edge.to, entered)
+				}
+			}
+			next = enter(next, n.one, entered)
+		}
+		at = next
+	}
+	return t.firstAt(at, func(candidate *Pattern) bool { return candidate.Covers(p) })
+}
+
 // Covers reports whether p matches every request that other matches. When two
 // patterns are too intricate to compare quickly, it reports false.
 func (p Pattern) Covers(other Pattern) bool {
@@ -38,7 +70,7 @@ func (p Pattern) coversPath(other Pattern) bool {
 		at, rest = p.step(at, rest[0]), rest[1:]
 	}
 	if at == 0 {
-		return false // where nearly every pair of routes ends
+		return false
 	}
 
 	type state struct {

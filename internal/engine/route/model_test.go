@@ -171,3 +171,23 @@ func FuzzMatch(f *testing.F) {
 		}
 	})
 }
+
+func TestFirstCoveringAgreesWithTryingEachPattern(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	random := func() Pattern {
+		return parse(t, pick(r, "", "", "GET ", "HEAD|POST ")+pick(r, "", "", "a.test", "*.test", "[::1]")+randomPath(r, 4, "a", "ab", "a*", "*b", "*", "**"))
+	}
+	for range 300 {
+		patterns := make([]Pattern, 20)
+		for i := range patterns {
+			patterns[i] = random()
+		}
+		table := NewTable(patterns, KeepEncodedSlashes)
+		for _, p := range append(patterns, random(), random()) {
+			want := slices.IndexFunc(patterns, func(wide Pattern) bool { return wide.Covers(p) })
+			if got := table.FirstCovering(p); got != want {
+				t.Fatalf("the first of %v to cover %v is %d, not %d", patterns, p, want, got)
+			}
+		}
+	}
+}

@@ -248,13 +248,18 @@ func (t *Table) walk(roots [3]*node, method string, s segments) int {
 		at, next = next, at[:0]
 	}
 
+	return t.firstAt(at, func(p *Pattern) bool { return p.hasMethod(method) })
+}
+
+// firstAt returns the index of the first pattern that ends at one of the nodes and fits, or -1.
+func (t *Table) firstAt(nodes []*node, fits func(*Pattern) bool) int {
 	first := -1
-	for _, n := range at {
+	for _, n := range nodes {
 		for _, i := range n.routes {
 			if first >= 0 && i > first {
 				break
 			}
-			if t.patterns[i].hasMethod(method) {
+			if fits(&t.patterns[i]) {
 				first = i
 				break
 			}
