@@ -99,7 +99,12 @@ func (d *decoder) keyPart(v *yamldoc.Value) string {
 	return text
 }
 
-func (d *decoder) override(v *yamldoc.Value) (o weir.Override) {
+// override returns the reader of an entry. There can be very many, so they share one set of fields.
+func (d *decoder) override() func(*yamldoc.Value) weir.Override {
+	var (
+		o      weir.Override
+		values []string
+	)
 	fields := yamldoc.Fields{
 		"application":  yamldoc.Into(&o.Application, d.Verbatim),
 		"person":       yamldoc.Into(&o.Person, d.Verbatim),
@@ -117,15 +122,18 @@ func (d *decoder) override(v *yamldoc.Value) (o weir.Override) {
 		},
 		"value.NAME": func(v *yamldoc.Value) { d.Failf(v, "put the value's own name in place of NAME, as in value.org") },
 	}
-	var values []string
-	for _, child := range v.Children {
-		if name, ok := strings.CutPrefix(child.Name, "value."); ok && name != "NAME" {
-			fields[child.Name] = func(v *yamldoc.Value) { values = append(values, name, d.Verbatim(v)) }
+	return func(v *yamldoc.Value) weir.Override {
+		o, values = weir.Override{}, nil
+		for _, child := range v.Children {
+			if name, ok := strings.CutPrefix(child.Name, "value."); ok && fields[child.Name] == nil {
+				fields[child.Name] = func(v *yamldoc.Value) { values = append(values, name, d.Verbatim(v)) }
+				defer delete(fields, child.Name)
+			}
 		}
+		d.Section(v, "person: u1, block: true", fields)
+		o.Values = weir.NewValues(values...)
+		return o
 	}
-	d.Section(v, "person: u1, block: true", fields)
-	o.Values = weir.NewValues(values...)
-	return o
 }
 
 func (d *decoder) until(v *yamldoc.Value) time.Time {
@@ -164,7 +172,10 @@ func (d *decoder) checkBudgetNames(root *yamldoc.Value, p *weir.Policy) {
 	all := slices.AppendSeq(append(categories, "edge"), maps.Keys(p.Budgets))
 	for i, o := range p.Overrides {
 		for name := range o.Limits {
-			if near := yamldoc.DidYouMean(name, all); !slices.Contains(all, name) && near != "" {
+			if slices.Contains(all, name) {
+				continue
+			}
+			if near := yamldoc.DidYouMean(name, all); near != "" {
 				d.Failf(root.At("overrides", strconv.Itoa(i), "limits", name), "there is no such category or budget%s", near)
 			}
 		}

@@ -51,6 +51,7 @@ func (f *File) compile() error {
 		return err
 	}
 	f.Budgets = l.Budgets()
+	f.Policy.Overrides = l.Policy().Overrides // the same, in less room
 	return f.compileQueues()
 }
 

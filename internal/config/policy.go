@@ -56,7 +56,7 @@ func (d *decoder) file(root *yamldoc.Value) *File {
 		"ipv6_prefix":           yamldoc.Into(&p.IPv6Prefix, d.Between(1, 128)),
 		"categories":            yamldoc.Into(&p.Categories, d.categories),
 		"budgets":               yamldoc.Into(&p.Budgets, yamldoc.Named(d.Decoder, "organization: {per: value.org, limit: 1000/minute}", d.budget)),
-		"overrides":             yamldoc.Into(&p.Overrides, yamldoc.List(d.Decoder, "{person: u1, block: true}", d.override)),
+		"overrides":             yamldoc.Into(&p.Overrides, yamldoc.List(d.Decoder, "{person: u1, block: true}", d.override())),
 		"encoded_slashes": func(v *yamldoc.Value) {
 			p.KeepEncodedSlashes = yamldoc.OneOf(d.Decoder, []string{"split", "keep"})(v) == "keep"
 		},

@@ -89,8 +89,10 @@ func (b *Budget) LimitsFor(tier string, overrides []*Override) *TierLimits {
 	}
 	m := mixture{tier: ofTier}
 	for _, o := range overrides {
-		if limits, ok := o.limits[b]; ok {
-			m.add(limits)
+		for _, given := range o.limits {
+			if given.budget == b {
+				m.add(given.limits)
+			}
 		}
 		if listed && o.Tier == tier {
 			break

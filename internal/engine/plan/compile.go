@@ -99,11 +99,26 @@ func clone(p policy.Policy) policy.Policy {
 		}
 		p.Budgets[name] = b
 	}
-	p.Overrides = slices.Clone(p.Overrides)
-	for i := range p.Overrides {
-		p.Overrides[i].Limits = maps.Clone(p.Overrides[i].Limits)
-	}
+	p.Overrides = cloneOverrides(p.Overrides)
 	return p
+}
+
+// cloneOverrides gives one map to all that have the same limits, since a map
+// takes twice the room of the rest of an override.
+func cloneOverrides(overrides []policy.Override) []policy.Override {
+	overrides = slices.Clone(overrides)
+	known := map[string]map[string]string{}
+	for i, o := range overrides {
+		if o.Limits == nil {
+			continue
+		}
+		text := fmt.Sprintf("%q", o.Limits)
+		if known[text] == nil {
+			known[text] = maps.Clone(o.Limits)
+		}
+		overrides[i].Limits = known[text]
+	}
+	return overrides
 }
 
 func clonePointer[T any](p *T) *T {

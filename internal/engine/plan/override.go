@@ -26,7 +26,13 @@ type Override struct {
 	network netip.Prefix // as addresses are compared with it
 	until   int64
 	rank    int // higher wins
-	limits  map[*Budget]*TierLimits
+	limits  []budgetLimits
+}
+
+// budgetLimits are what an override gives one budget.
+type budgetLimits struct {
+	budget *Budget
+	limits *TierLimits
 }
 
 // NoLimits reports whether the override that wins blocks or exempts its caller, who then meets no limit.
@@ -116,8 +122,8 @@ func (c *compiler) compileEffect(f field, o *Override, known map[[2]string]*Tier
 	if o.MonthStarts < 0 || o.MonthStarts > 31 {
 		c.fail(f.in("month_starts"), "%d is not a day of the month: use 1 to 31", o.MonthStarts)
 	}
-	if len(o.Limits) > 0 {
-		o.limits = map[*Budget]*TierLimits{}
+	if len(o.Limits) == 0 {
+		return
 	}
 	for _, name := range slices.Sorted(maps.Keys(o.Limits)) {
 		f, b, text := f.in("limits", name), c.BudgetNamed(name), o.Limits[name]
@@ -133,7 +139,7 @@ func (c *compiler) compileEffect(f field, o *Override, known map[[2]string]*Tier
 			limits = &TierLimits{Live: c.limits(f, b, text, "(override)", false)}
 			known[[2]string{name, text}] = limits
 		}
-		o.limits[b] = limits
+		o.limits = append(o.limits, budgetLimits{b, limits})
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"net/netip"
 	"slices"
+	"sort"
 
 	"github.com/weir/weir/policy"
 )
@@ -94,6 +95,17 @@ func (set *overrideSet) sortNetworks() {
 	}
 }
 
+// appendAt appends those that are for an address.
+func (set *overrideSet) appendAt(list []*Override, address netip.Addr) []*Override {
+	list = append(list, set.anyAddress...)
+	// The first start that is after the address follows the last that could contain it.
+	after := sort.Search(len(set.starts), func(i int) bool { return address.Less(set.starts[i]) })
+	for i := set.nearestAround(int32(after)-1, address); i >= 0; i = set.around[i] {
+		list = append(list, set.networks[i])
+	}
+	return list
+}
+
 // nearestAround returns i or the nearest network around that one which contains a, or -1.
 func (set *overrideSet) nearestAround(i int32, a netip.Addr) int32 {
 	for i >= 0 && !set.networks[i].network.Contains(a) {
@@ -122,15 +134,11 @@ func (x *overrideIndex) appendMatches(list []*Override, who *policy.Principal, a
 	address = address.Unmap().WithZone("")
 	for _, shape := range x.shapes {
 		h := x.hash(shape, who, values)
-		if word, bit := shape.bitOf(h); *word&bit == 0 || shape.byHash[h] == nil {
+		if word, bit := shape.bitOf(h); *word&bit == 0 {
 			continue
 		}
-		set := shape.byHash[h]
-		list = append(list, set.anyAddress...)
-		// The first start that is after the address follows the last that could contain it.
-		after, _ := slices.BinarySearchFunc(set.starts, address, func(start, a netip.Addr) int { return cmp.Or(start.Compare(a), -1) })
-		for i := set.nearestAround(int32(after)-1, address); i >= 0; i = set.around[i] {
-			list = append(list, set.networks[i])
+		if set := shape.byHash[h]; set != nil {
+			list = set.appendAt(list, address)
 		}
 	}
 	if len(list) == 0 {

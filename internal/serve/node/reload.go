@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"runtime/debug"
 	"slices"
 	"time"
 
@@ -16,6 +17,10 @@ import (
 // within two intervals, and reading a few kilobytes this often costs nothing
 // to speak of.
 const watchInterval = 200 * time.Millisecond
+
+// largePolicy is the size from which a file's memory is handed back once it has been parsed.
+// Parsing takes about fifty times the file's size, and an idle node would keep that.
+const largePolicy = 1 << 20
 
 // A reading is what one look at the policy file, and at Envoy's files, found.
 type reading struct {
@@ -115,6 +120,9 @@ func (n *Node) ReloadFault() error {
 }
 
 func (n *Node) reloadLocked(r reading) {
+	if len(r.data) >= largePolicy {
+		defer debug.FreeOSMemory()
+	}
 	n.loaded = r
 	file, err := n.parse(r)
 	if err == nil {
