@@ -68,7 +68,7 @@ func changingOverrides(count int) contest {
 	byCommand := change("by weir app", func(application string) {
 		cmd := exec.Command(weirBinary(), "app", "override", "add", "--admin", "http://"+n.admin, "--application", application, "--block", "--reason", "a benchmark")
 		cmd.Env = []string{"WEIR_ADMIN_TOKEN=" + adminToken}
-		run(cmd)
+		must(cmd.CombinedOutput())
 	})
 	return contest{
 		title: fmt.Sprint("One more beside ", count, " overrides"), unit: "ms", ours: []entrant{inFile}, peers: []entrant{byCommand},
