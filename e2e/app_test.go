@@ -35,7 +35,7 @@ func TestAppCommands(t *testing.T) {
 
 	token := g.app("moderator", "add", "m1")
 	moderator := func(args ...string) ran { return g.appAs(token, "", args...) }
-	wantText(t, g.app("moderator", "list"), "NAME ADDED m1")
+	wantText(t, g.app("moderator", "list"), "NAME ADDED ROLE m1")
 	wantFailure(t, moderator("approve", "acme"), 1, "has not asked")
 	wantStatus(t, g.send(http.MethodPost, g.url+ownersPath("acme"), `{"note":"two\nlines"}`, "X-User", "u1"), http.StatusAccepted)
 	wantText(t, moderator("queue").stdout, "acme Acme Maps u1", "two lines")

@@ -59,11 +59,13 @@ func (c *keyRevokeCmd) Run(s *session) error {
 
 type moderatorAddCmd struct {
 	Name string `arg:"" json:"name" help:"The name that the audit trail gives them."`
+	Role string `json:"role,omitempty" placeholder:"operator" help:"An operator can also reset, block, exempt and raise."`
 	because
 }
 
 func (c *moderatorAddCmd) Run(s *session) error {
 	var m registry.Moderator
+	c.Role = strings.ToLower(strings.TrimSpace(c.Role))
 	if err := s.do(http.MethodPost, client.Path("moderators"), c, &m); err != nil {
 		return err
 	}
@@ -73,8 +75,8 @@ func (c *moderatorAddCmd) Run(s *session) error {
 type moderatorListCmd struct{}
 
 func (*moderatorListCmd) Run(s *session) error {
-	return printer[registry.Moderator]{"NAME\tADDED", func(m registry.Moderator) []any {
-		return []any{m.Name, m.CreatedAt}
+	return printer[registry.Moderator]{"NAME\tADDED\tROLE", func(m registry.Moderator) []any {
+		return []any{m.Name, m.CreatedAt, m.Role}
 	}}.list(s, client.Path("moderators"), url.Values{})
 }
 

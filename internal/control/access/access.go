@@ -19,18 +19,22 @@ import (
 type User struct {
 	// Moderator is the moderator's name, and empty for the admin.
 	Moderator string
+	role      registry.Role
 	salt      string
 }
 
 // Admin reports whether u may do everything.
 func (u User) Admin() bool { return u.Moderator == "" }
 
+// Operates reports whether u may reset budgets, and add and remove overrides.
+func (u User) Operates() bool { return u.Admin() || u.role == registry.RoleOperator }
+
 // String returns u as the audit trail names them.
 func (u User) String() string {
 	if u.Admin() {
 		return "admin"
 	}
-	return "moderator " + u.Moderator
+	return string(u.role) + " " + u.Moderator
 }
 
 // An Unknown error means that the caller is nobody that the Gate knows.
@@ -119,5 +123,5 @@ func (g *Gate) holder(ctx context.Context, token string, sum [sha256.Size]byte) 
 	if errors.Is(err, registry.ErrNotFound) {
 		err = errWrongToken
 	}
-	return User{m.Name, m.Salt}, err
+	return User{m.Name, m.Role, m.Salt}, err
 }

@@ -95,7 +95,7 @@ func TestAModeratorsSession(t *testing.T) {
 	r := registry.New(ctx, dbtest.Open(t, database.Memory), quiet)
 	g := newGate(t, "right", r, quiet)
 	signIn := func(name string) string {
-		m, addErr := r.AddModerator(ctx, why, name)
+		m, addErr := r.AddModerator(ctx, why, name, "")
 		u, err := g.Token(ctx, m.Token, here)
 		if err := errors.Join(addErr, err); err != nil {
 			t.Fatal(err)

@@ -56,7 +56,7 @@ func (g *Gate) Resume(ctx context.Context, session string) (u User, err error) {
 		} else if err != nil {
 			return u, err
 		}
-		u = User{m.Name, m.Salt}
+		u = User{m.Name, m.Role, m.Salt}
 	}
 	if !hmac.Equal([]byte(parts[2]), []byte(g.sign(parts[0]+"."+parts[1], u.salt))) {
 		return User{}, errNoSession

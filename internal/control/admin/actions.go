@@ -23,11 +23,11 @@ type action struct {
 const onEveryNode = "Every node has the change within 2 seconds."
 
 var actions = map[string]action{
-	"reset":           {needs: needsAdmin, run: (*call).resetAction},
-	"raise":           {needs: adminAndDatabase, run: (*call).overrideAction, next: onEveryNode},
-	"exempt":          {needs: adminAndDatabase, run: (*call).overrideAction, next: onEveryNode},
-	"block":           {needs: adminAndDatabase, run: (*call).overrideAction, next: onEveryNode},
-	"remove-override": {needs: adminAndDatabase, run: func(c *call, why registry.Cause) error { return c.Registry.RemoveOverride(c.ctx, why, c.subject()) }, next: onEveryNode},
+	"reset":           {needs: needsOperator, run: (*call).resetAction},
+	"raise":           {needs: operatorAndDatabase, run: (*call).overrideAction, next: onEveryNode},
+	"exempt":          {needs: operatorAndDatabase, run: (*call).overrideAction, next: onEveryNode},
+	"block":           {needs: operatorAndDatabase, run: (*call).overrideAction, next: onEveryNode},
+	"remove-override": {needs: operatorAndDatabase, run: func(c *call, why registry.Cause) error { return c.Registry.RemoveOverride(c.ctx, why, c.subject()) }, next: onEveryNode},
 
 	"approve": {needs: needsDatabase, run: (*call).verdictAction, next: onEveryNode},
 	"reject":  {needs: needsDatabase, run: (*call).verdictAction, next: "The owner can ask again."},
@@ -53,7 +53,7 @@ var actions = map[string]action{
 	"add-moderator": {
 		needs: adminAndDatabase, next: "They sign in here with this token.",
 		run: func(c *call, why registry.Cause) error {
-			_, err := c.Registry.AddModerator(c.ctx, why, c.field("name"))
+			_, err := c.Registry.AddModerator(c.ctx, why, c.field("name"), registry.Role(c.field("role")))
 			return err
 		},
 		secret: registry.Cause.NewToken,

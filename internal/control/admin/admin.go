@@ -135,7 +135,11 @@ type needs uint8
 
 const (
 	needsAdmin needs = 1 << iota
+	needsOperator
 	needsDatabase
+
+	adminAndDatabase    = needsAdmin | needsDatabase
+	operatorAndDatabase = needsOperator | needsDatabase
 )
 
 // A refusal is an error with its own status.
@@ -147,7 +151,9 @@ type refusal struct {
 func (c *call) may(n needs) error {
 	switch {
 	case n&needsAdmin != 0 && !c.user.Admin():
-		return refusal{http.StatusForbidden, errors.New("a moderator can review and look, and this takes the admin token")}
+		return refusal{http.StatusForbidden, errors.New("this takes the admin token")}
+	case n&needsOperator != 0 && !c.user.Operates():
+		return refusal{http.StatusForbidden, errors.New("a moderator can review and look, and this takes the admin token or an operator's")}
 	case n&needsDatabase != 0 && c.Registry == nil:
 		return refusal{http.StatusNotImplemented, errors.New("this weir runs with --database off, so it keeps no applications and no history. Give --database a SQLite file or a postgres:// URL to keep them")}
 	}

@@ -31,8 +31,6 @@ type (
 	document []byte
 )
 
-const adminAndDatabase = needsAdmin | needsDatabase
-
 var apiRoutes = []apiRoute{
 	{"GET /v1/applications", needsDatabase, func(c *call) (any, error) { return c.Registry.Applications(c.ctx, c.query("search"), c.paging()) }},
 	{"GET /v1/applications/{id}", needsDatabase, func(c *call) (any, error) { return c.Registry.Application(c.ctx, c.id()) }},
@@ -48,11 +46,7 @@ var apiRoutes = []apiRoute{
 	{"POST /v1/applications/{id}/verification/revoke", needsDatabase, verdict("revoke")},
 
 	{"GET /v1/applications/{id}/keys", needsDatabase, func(c *call) (any, error) { return c.Registry.Keys(c.ctx, c.id(), c.paging()) }},
-	{"POST /v1/applications/{id}/keys", adminAndDatabase, func(c *call) (any, error) {
-		return c.withName(func(why registry.Cause, name string) (any, error) {
-			return c.Registry.IssueKey(c.ctx, why, c.id(), name)
-		})
-	}},
+	{"POST /v1/applications/{id}/keys", adminAndDatabase, (*call).postKey},
 	{"DELETE /v1/applications/{id}/keys/{key}", adminAndDatabase, func(c *call) (any, error) {
 		return c.withReason(func(why registry.Cause) (any, error) {
 			return nil, c.Registry.RevokeKey(c.ctx, why, c.id(), c.r.PathValue("key"))
@@ -60,9 +54,7 @@ var apiRoutes = []apiRoute{
 	}},
 
 	{"GET /v1/moderators", adminAndDatabase, func(c *call) (any, error) { return c.Registry.Moderators(c.ctx, c.paging()) }},
-	{"POST /v1/moderators", adminAndDatabase, func(c *call) (any, error) {
-		return c.withName(func(why registry.Cause, name string) (any, error) { return c.Registry.AddModerator(c.ctx, why, name) })
-	}},
+	{"POST /v1/moderators", adminAndDatabase, (*call).postModerator},
 	{"DELETE /v1/moderators/{name}", adminAndDatabase, func(c *call) (any, error) {
 		return c.withReason(func(why registry.Cause) (any, error) {
 			return nil, c.Registry.RevokeModerator(c.ctx, why, c.r.PathValue("name"))
@@ -71,13 +63,13 @@ var apiRoutes = []apiRoute{
 	{"GET /v1/audit", needsDatabase, func(c *call) (any, error) { return c.Registry.Audit(c.ctx, c.query("application"), c.paging()) }},
 
 	{"GET /v1/overrides", needsDatabase, func(c *call) (any, error) { return c.Registry.Overrides(c.ctx, c.query("search"), c.paging()) }},
-	{"POST /v1/overrides", adminAndDatabase, (*call).postOverride},
-	{"DELETE /v1/overrides/{id}", adminAndDatabase, func(c *call) (any, error) {
+	{"POST /v1/overrides", operatorAndDatabase, (*call).postOverride},
+	{"DELETE /v1/overrides/{id}", operatorAndDatabase, func(c *call) (any, error) {
 		return c.withReason(func(why registry.Cause) (any, error) { return nil, c.Registry.RemoveOverride(c.ctx, why, c.id()) })
 	}},
 
 	{"GET /v1/budgets", 0, func(c *call) (any, error) { return c.budgets() }},
-	{"POST /v1/budgets/reset", needsAdmin, (*call).resetBudgets},
+	{"POST /v1/budgets/reset", needsOperator, (*call).resetBudgets},
 	{"GET /v1/usage", needsDatabase, (*call).usage},
 	{"GET /v1/history", needsDatabase, (*call).traffic},
 	{"GET /v1/shadow", needsDatabase, func(c *call) (any, error) {
@@ -166,13 +158,25 @@ func (c *call) withReason(act func(registry.Cause) (any, error)) (any, error) {
 	return act(c.cause(body.Reason))
 }
 
-func (c *call) withName(create func(why registry.Cause, name string) (any, error)) (any, error) {
+func (c *call) postKey() (any, error) {
 	var body struct{ Name, Reason string }
 	if err := c.read(&body); err != nil {
 		return nil, err
 	}
-	result, err := create(c.cause(body.Reason), body.Name)
-	return created{result}, err
+	key, err := c.Registry.IssueKey(c.ctx, c.cause(body.Reason), c.id(), body.Name)
+	return created{key}, err
+}
+
+func (c *call) postModerator() (any, error) {
+	var body struct {
+		Name, Reason string
+		Role         registry.Role
+	}
+	if err := c.read(&body); err != nil {
+		return nil, err
+	}
+	m, err := c.Registry.AddModerator(c.ctx, c.cause(body.Reason), body.Name, body.Role)
+	return created{m}, err
 }
 
 func verdict(name string) func(*call) (any, error) {

@@ -118,7 +118,7 @@ func (c *call) runPage(route pageRoute) {
 }
 
 var problemTitles = map[int]string{
-	http.StatusForbidden:          "That is for the admin",
+	http.StatusForbidden:          "Your token does not allow that",
 	http.StatusNotFound:           "Not found",
 	http.StatusNotImplemented:     "This needs a database",
 	http.StatusServiceUnavailable: "Unavailable for now",

@@ -212,7 +212,14 @@ func (w *running) signIn(token string) string {
 
 func (w *running) moderator(name string) (token string) {
 	w.t.Helper()
-	m, err := w.Registry.AddModerator(w.t.Context(), setup, name)
+	m, err := w.Registry.AddModerator(w.t.Context(), setup, name, "")
+	w.check(err)
+	return m.Token
+}
+
+func (w *running) operator(name string) (token string) {
+	w.t.Helper()
+	m, err := w.Registry.AddModerator(w.t.Context(), setup, name, registry.RoleOperator)
 	w.check(err)
 	return m.Token
 }

@@ -4,7 +4,8 @@ info:
   version: "1"
   description: >-
     Served on --admin-listen. Every route takes the admin token. Those marked
-    x-admin-only refuse a moderator's with 403. A body is one JSON object of at
+    x-admin-only refuse any other with 403, and those marked x-operator take an
+    operator's too. The rest also take a moderator's. A body is one JSON object of at
     most 1 MiB. A DELETE may have one too, with a reason for the audit trail.
     Answers may gain fields.
 servers: [{url: "http://127.0.0.1:9090"}]
@@ -148,7 +149,10 @@ paths:
     post:
       summary: Make a moderator's token. The name is required
       x-admin-only: true
-      requestBody: {$ref: "#/components/requestBodies/Name"}
+      requestBody:
+        content:
+          application/json:
+            schema: {type: object, properties: {name: {type: string, maxLength: 256}, role: {$ref: "#/components/schemas/Role"}, reason: {type: string}}}
       responses:
         "201": {description: The moderator, content: {application/json: {schema: {$ref: "#/components/schemas/Moderator"}}}}
         default: {$ref: "#/components/responses/Problem"}
@@ -190,7 +194,7 @@ paths:
         default: {$ref: "#/components/responses/Problem"}
     post:
       summary: Block or exempt a caller, or give them a tier or other limits
-      x-admin-only: true
+      x-operator: true
       requestBody:
         content: {application/json: {schema: {$ref: "#/components/schemas/Override"}}}
       responses:
@@ -202,7 +206,7 @@ paths:
     parameters: [{name: id, in: path, required: true, schema: {type: string}}]
     delete:
       summary: Remove an override
-      x-admin-only: true
+      x-operator: true
       requestBody: {$ref: "#/components/requestBodies/Reason"}
       responses:
         "204": {description: Removed}
@@ -239,7 +243,7 @@ paths:
   /v1/budgets/reset:
     post:
       summary: Give a principal fresh budgets, or reset one
-      x-admin-only: true
+      x-operator: true
       requestBody:
         content:
           application/json:
@@ -354,7 +358,7 @@ components:
           schema: {type: object, properties: {items: {type: array, items: {$ref: "#/components/schemas/Application"}}, next: {$ref: "#/components/schemas/Next"}}}
     Problem:
       description: >-
-        400 faulty input, 401 unknown token, 403 not for moderators, 404 no such thing, 409 not in this state,
+        400 faulty input, 401 unknown token, 403 not for this role, 404 no such thing, 409 not in this state,
         413 too large, 429 too many wrong tokens, 501 --database off, 503 the database or Redis is unavailable
       content:
         application/problem+json:
@@ -402,10 +406,12 @@ components:
         created_at: {$ref: "#/components/schemas/Time"}
         revoked_at: {$ref: "#/components/schemas/Time"}
         key: {type: string, description: Only as it is issued}
+    Role: {type: string, enum: [moderator, operator], default: moderator, description: "An operator can also reset budgets, and add and remove overrides"}
     Moderator:
       type: object
       properties:
         name: {type: string}
+        role: {$ref: "#/components/schemas/Role"}
         created_at: {$ref: "#/components/schemas/Time"}
         token: {type: string, description: Only as it is made}
     Entry:
@@ -413,7 +419,7 @@ components:
       properties:
         id: {type: integer}
         time: {$ref: "#/components/schemas/Time"}
-        actor: {type: string, description: '"admin", "moderator NAME" or "owner PERSON"'}
+        actor: {type: string, description: '"admin", "moderator NAME", "operator NAME" or "owner PERSON"'}
         action: {type: string, example: verification.approve}
         application: {type: string}
         detail: {type: string}

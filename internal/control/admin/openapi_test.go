@@ -126,6 +126,9 @@ func TestOpenAPI(t *testing.T) {
 		if marked := operation["x-admin-only"] == true; marked != samples[pattern].adminOnly {
 			t.Errorf("%s: x-admin-only = %t", pattern, marked)
 		}
+		if marked := operation["x-operator"] == true; marked != samples[pattern].operates {
+			t.Errorf("%s: x-operator = %t", pattern, marked)
+		}
 		request, body := w.prepare(pattern)
 		check(pattern, "default", w.do(request, body).want(http.StatusUnauthorized))
 		check(pattern, strconv.Itoa(samples[pattern].status), w.do(request, body, asAdmin).want(samples[pattern].status))

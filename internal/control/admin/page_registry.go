@@ -127,7 +127,10 @@ func (c *call) moderatorsPage() (view, error) {
 			Question: "Revoke the token of " + m.Name + ", and end their sessions? This cannot be undone.",
 		})}
 	})
-	l.Add = c.offer(form{Do: "add-moderator", Summary: "Add a moderator", Button: "Make a token", Fields: []field{{Name: "name", Label: "Name", Required: true}}})
+	l.Add = c.offer(form{Do: "add-moderator", Summary: "Add a moderator", Button: "Make a token", Fields: []field{
+		{Name: "name", Label: "Name", Required: true},
+		{Name: "role", Label: "Role", Options: []option{{Value: string(registry.RoleModerator), Label: "Moderator"}, {Value: string(registry.RoleOperator), Label: "Operator"}}},
+	}})
 	return view{Page: "moderators", Title: "Moderators", Data: l}, err
 }
 

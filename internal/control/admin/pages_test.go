@@ -72,7 +72,7 @@ func TestAModeratorIsOfferedOnlyWhatTheyMayDo(t *testing.T) {
 	w.check(err)
 	for path, page := range w.crawl(w.signIn(w.moderator("m1"))) {
 		for _, m := range formActions.FindAllStringSubmatch(page.body, -1) {
-			if samples["FORM "+m[1]].adminOnly {
+			if s := samples["FORM "+m[1]]; s.adminOnly || s.operates {
 				t.Errorf("%s offers %s", path, m[1])
 			}
 		}

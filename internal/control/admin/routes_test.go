@@ -20,9 +20,9 @@ import (
 // A sample is a request that one route grants, in the state that prepare makes.
 // It says again who may send it, so that a slip in the route tables shows.
 type sample struct {
-	status                     int
-	query, body                string
-	adminOnly, withoutDatabase bool
+	status                               int
+	query, body                          string
+	adminOnly, operates, withoutDatabase bool
 }
 
 var samples = map[string]sample{
@@ -43,10 +43,10 @@ var samples = map[string]sample{
 	"DELETE /v1/moderators/{name}":                    {status: 204, adminOnly: true},
 	"GET /v1/audit":                                   {status: 200, query: "?limit=1"},
 	"GET /v1/budgets":                                 {status: 200, query: "?application=acme&person=u1", withoutDatabase: true},
-	"POST /v1/budgets/reset":                          {status: 204, body: `{"person":"u1"}`, adminOnly: true, withoutDatabase: true},
+	"POST /v1/budgets/reset":                          {status: 204, body: `{"person":"u1"}`, operates: true, withoutDatabase: true},
 	"GET /v1/overrides":                               {status: 200, query: "?limit=2"},
-	"POST /v1/overrides":                              {status: 201, body: `{"person":"u9","tier":"verified","month_starts":14}`, adminOnly: true},
-	"DELETE /v1/overrides/{id}":                       {status: 204, adminOnly: true},
+	"POST /v1/overrides":                              {status: 201, body: `{"person":"u9","tier":"verified","month_starts":14}`, operates: true},
+	"DELETE /v1/overrides/{id}":                       {status: 204, operates: true},
 	"GET /v1/usage":                                   {status: 200, query: "?budget=reports&limit=1"},
 	"GET /v1/history":                                 {status: 200},
 	"GET /v1/shadow":                                  {status: 200},
@@ -68,11 +68,11 @@ var samples = map[string]sample{
 	"GET /audit":        {status: 200},
 
 	// Any page takes any form, so these go to one that is open to all.
-	"FORM reset":            {status: 200, body: form("what", "person=u1"), adminOnly: true, withoutDatabase: true},
-	"FORM raise":            {status: 200, body: "person=u9&tier=verified", adminOnly: true},
-	"FORM exempt":           {status: 200, body: "person=u9", adminOnly: true},
-	"FORM block":            {status: 200, body: "person=u9&for=1h", adminOnly: true},
-	"FORM remove-override":  {status: 200, body: "subject={key}", adminOnly: true},
+	"FORM reset":            {status: 200, body: form("what", "person=u1"), operates: true, withoutDatabase: true},
+	"FORM raise":            {status: 200, body: "person=u9&tier=verified", operates: true},
+	"FORM exempt":           {status: 200, body: "person=u9", operates: true},
+	"FORM block":            {status: 200, body: "person=u9&for=1h", operates: true},
+	"FORM remove-override":  {status: 200, body: "subject={key}", operates: true},
 	"FORM approve":          {status: 200, body: "subject=acme&verified_tier=verified"},
 	"FORM reject":           {status: 200, body: "subject=acme&verified_tier=verified&for_owner=No."},
 	"FORM revoke":           {status: 200, body: "subject=acme&verified_tier=verified"},
@@ -144,6 +144,8 @@ func TestWhoMayUseEachRoute(t *testing.T) {
 	w := start(t, policy)
 	const bearer = "Authorization: Bearer "
 	moderator, revoked := w.moderator("m1"), w.moderator("gone")
+	operator := w.operator("o1")
+	operatorSession := w.signIn(operator)
 	adminSession, moderatorSession, revokedSession := w.signIn(adminToken), w.signIn(moderator), w.signIn(revoked)
 	w.do("DELETE /v1/moderators/gone", "", asAdmin).want(http.StatusNoContent)
 	w.pending("keyed", "", "u1", "")
@@ -158,9 +160,9 @@ func TestWhoMayUseEachRoute(t *testing.T) {
 		before := w.changes()
 
 		strangers := []string{"", bearer + "wrong", bearer + revoked, bearer + key.Key, "X-API-Key: " + key.Key, "Authorization: Basic " + adminToken, revokedSession, "Cookie: weir_session=" + adminToken}
-		granted := []string{asAdmin, bearer + moderator}
+		granted := []string{asAdmin, bearer + moderator, bearer + operator}
 		if isPage {
-			granted = append(granted, adminSession, moderatorSession)
+			granted = append(granted, adminSession, moderatorSession, operatorSession)
 		} else {
 			strangers = append(strangers, adminSession)
 		}
@@ -169,15 +171,15 @@ func TestWhoMayUseEachRoute(t *testing.T) {
 				t.Errorf("%s: got %v %s", a.request, a.Header, a.body)
 			}
 		}
-		if s.adminOnly {
-			granted = slices.DeleteFunc(granted, func(credential string) bool {
-				isModerator := credential == bearer+moderator || credential == moderatorSession
-				if isModerator {
-					w.do(request, body, credential, from).want(http.StatusForbidden, "takes the admin token")
-				}
-				return isModerator
-			})
-		}
+		granted = slices.DeleteFunc(granted, func(credential string) bool {
+			isModerator := credential == bearer+moderator || credential == moderatorSession
+			isOperator := credential == bearer+operator || credential == operatorSession
+			forbidden := isModerator && (s.adminOnly || s.operates) || isOperator && s.adminOnly
+			if forbidden {
+				w.do(request, body, credential, from).want(http.StatusForbidden, "takes the admin token")
+			}
+			return forbidden
+		})
 		if isPage && !reads {
 			for _, elsewhere := range []string{"Sec-Fetch-Site: cross-site", "Sec-Fetch-Site: same-site", "Origin: http://elsewhere.test", "Origin: null"} {
 				w.do(request, body, adminSession, elsewhere).want(http.StatusForbidden, "cross-origin")
@@ -265,6 +267,7 @@ func TestBadInput(t *testing.T) {
 		{"POST /v1/applications/acme/verification/reject", "", 400, "Give a reason"},
 		{"POST /v1/applications/acme/verification/revoke", "", 409, "is not verified"},
 		{"POST /v1/moderators", "", 400, "Name is empty"},
+		{"POST /v1/moderators", `{"name":"m","role":"admin"}`, 400, "The role is moderator or operator"},
 		{"POST /applications", "do=register&nonce=1&seen=-1&id=acme&name=Other", 409, "registered already"},
 		{"POST /applications", "do=save&nonce=1&seen=1&subject=removed&name=Back", 409, "has been removed"},
 		{"POST /applications", "id=acme&name=Other", 400, "another version of weir"},

@@ -46,7 +46,7 @@ func version1(t *testing.T, name string) {
 	shows(r.Queue(ctx, all))(`[{"id":"bolt"`, `"state":"pending","note":"please"`)
 	shows(r.Keys(ctx, "acme", all))(`"id":"live","name":"live"`, `"revoked_at":"2026-03-02T08:00:00.421Z"`)
 	m, err := r.TokenHolder(ctx, "weir_mod_synthetic")
-	shows([]string{m.Name, m.Salt}, err)(`["m1","synthetic"]`)
+	shows([]string{m.Name, m.Salt, string(m.Role)}, err)(`["m1","synthetic","moderator"]`)
 
 	shows(r.Revoke(ctx, registry.Cause{Actor: "admin"}, "acme", "verified"))(`"tier":"partner"`)
 	shows(r.Audit(ctx, "", all))(`[{"id":10,`, `{"id":1,`,

@@ -78,7 +78,7 @@ func paging(f fixture) {
 		f.put(Edit{ID: id, Owner: new("u1")})
 		f.is("ask", f.ask(id, "u1", ""), nil)
 		keys = append(keys, must(f.IssueKey(ctx, admin, "a", "")).ID)
-		must(f.AddModerator(ctx, admin, id))
+		must(f.AddModerator(ctx, admin, id, ""))
 	}
 	slices.Sort(keys)
 	for id := 4 * len(ids); id > 0; id-- {

@@ -19,7 +19,7 @@ func theTrail(f fixture) {
 	f.is("ask", f.ask("a", "u1", "our domain"), nil)
 	must(f.Approve(ctx, Cause{Actor: "moderator m1", Reason: "checked"}, "a", "verified"))
 	f.put(Edit{ID: "a", Owner: new("u2"), Name: new("")})
-	must(f.AddModerator(ctx, admin, "m2"))
+	must(f.AddModerator(ctx, admin, "m2", ""))
 	f.is("failed act", f.Audited(ctx, admin, "budgets.reset", "a", "lost", func(context.Context, *database.Tx) error { return io.EOF }), io.EOF)
 	f.is("act", f.Audited(ctx, admin, "budgets.reset", "a", "application=a", func(context.Context, *database.Tx) error { return nil }), nil)
 
@@ -43,7 +43,7 @@ func noChangeWithoutAnEntry(f fixture) {
 	f.put(Edit{ID: "pending", Owner: new("u1")}, Edit{ID: "verified", Owner: new("u1"), Tier: new("verified")})
 	f.is("ask", f.ask("pending", "u1", ""), nil)
 	k := must(f.IssueKey(ctx, admin, "verified", ""))
-	must(f.AddModerator(ctx, admin, "m1"))
+	must(f.AddModerator(ctx, admin, "m1", ""))
 	state := func() []any {
 		return []any{must(f.Applications(ctx, "", Paging{})), must(f.Keys(ctx, "verified", Paging{})), must(f.Moderators(ctx, Paging{}))}
 	}
@@ -60,7 +60,7 @@ func noChangeWithoutAnEntry(f fixture) {
 		"revoke":           errOf(f.Revoke(ctx, admin, "verified", "verified")),
 		"issue a key":      errOf(f.IssueKey(ctx, admin, "verified", "")),
 		"revoke a key":     f.RevokeKey(ctx, admin, "verified", k.ID),
-		"add a moderator":  errOf(f.AddModerator(ctx, admin, "m2")),
+		"add a moderator":  errOf(f.AddModerator(ctx, admin, "m2", "")),
 		"revoke moderator": f.RevokeModerator(ctx, admin, "m1"),
 		"act":              f.Audited(ctx, admin, "budgets.reset", "", "", func(context.Context, *database.Tx) error { f.Error("it acted"); return nil }),
 	} {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -11,9 +12,19 @@ import (
 	"github.com/weir/weir/internal/control/database"
 )
 
-// A Moderator reviews verification requests, with a token of their own.
+// A Role is what a moderator's token may do.
+type Role string
+
+// The roles.
+const (
+	RoleModerator Role = "moderator" // may look, and review verification
+	RoleOperator  Role = "operator"  // may also reset budgets, and add and remove overrides
+)
+
+// A Moderator has a token of their own, so that the audit trail names them.
 type Moderator struct {
 	Name      string    `json:"name"`
+	Role      Role      `json:"role"`
 	CreatedAt time.Time `json:"created_at"`
 	// Token is set only as it is made. Its hash is what is stored.
 	Token string `json:"token,omitempty"`
@@ -26,10 +37,10 @@ func (m Moderator) Version() int64 { return m.CreatedAt.UnixMilli() }
 
 const maxModerators = 1000
 
-const moderatorColumns = `name, created_at, salt`
+const moderatorColumns = `name, role, created_at, salt`
 
 func scanModerator(scan database.Scan, m *Moderator) error {
-	return scan(&m.Name, database.Time(&m.CreatedAt), &m.Salt)
+	return scan(&m.Name, &m.Role, database.Time(&m.CreatedAt), &m.Salt)
 }
 
 func findModerator(ctx context.Context, q database.Querier, column, value string) (Moderator, error) {
@@ -64,10 +75,14 @@ func (r *Registry) TokenHolder(ctx context.Context, token string) (Moderator, er
 // NewToken returns a moderator's token. With a Seed, it is the one that AddModerator makes.
 func (c Cause) NewToken() string { return moderatorPrefix + c.random("token") }
 
-// AddModerator makes a moderator, and their token.
-func (r *Registry) AddModerator(ctx context.Context, why Cause, name string) (m Moderator, err error) {
+// AddModerator makes a moderator, and their token. An empty role is RoleModerator.
+func (r *Registry) AddModerator(ctx context.Context, why Cause, name string, role Role) (m Moderator, err error) {
 	if err := checkID("name", name); err != nil {
 		return m, err
+	}
+	role = cmp.Or(role, RoleModerator)
+	if role != RoleModerator && role != RoleOperator {
+		return m, Faultf(ErrInvalid, "the role is moderator or operator, and not %.40q", role)
 	}
 	err = r.change(ctx, why, func(ctx context.Context, c *change) error {
 		if _, err := findModerator(ctx, c, "name", name); err == nil {
@@ -82,11 +97,16 @@ func (r *Registry) AddModerator(ctx context.Context, why Cause, name string) (m 
 		if n >= maxModerators {
 			return Faultf(ErrConflict, "there are %d moderators, which is the most: revoke one", maxModerators)
 		}
-		m = Moderator{Name: name, CreatedAt: c.now, Token: why.NewToken(), Salt: rand.Text()}
-		if err := c.audit(ctx, "moderator.add", "", strconv.Quote(name)); err != nil {
+		m = Moderator{Name: name, Role: role, CreatedAt: c.now, Token: why.NewToken(), Salt: rand.Text()}
+		detail := strconv.Quote(name)
+		if role == RoleOperator {
+			detail += ", as an operator"
+		}
+		if err := c.audit(ctx, "moderator.add", "", detail); err != nil {
 			return err
 		}
-		return c.Exec(ctx, `INSERT INTO weir_moderators (name, hash, salt, created_at) VALUES ($1, $2, $3, $4)`, name, hash(m.Token), m.Salt, database.Millis(c.now))
+		return c.Exec(ctx, `INSERT INTO weir_moderators (name, role, hash, salt, created_at) VALUES ($1, $2, $3, $4, $5)`,
+			name, string(role), hash(m.Token), m.Salt, database.Millis(c.now))
 	})
 	return unless(err, m)
 }

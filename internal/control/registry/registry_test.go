@@ -114,7 +114,7 @@ func oddTextStaysText(f fixture) {
 		f.put(Edit{s, &s, &s, &s})
 		f.is("ask", f.ask(s, s, s+"\r\n\t"), nil)
 		a, k := f.get(s), must(f.IssueKey(ctx, Cause{Actor: s, Reason: s}, s, s))
-		m := must(f.TokenHolder(ctx, must(f.AddModerator(ctx, admin, s)).Token))
+		m := must(f.TokenHolder(ctx, must(f.AddModerator(ctx, admin, s, "")).Token))
 		f.equal("fields", []string{a.ID, a.Name, a.Owner, f.Tier(s), f.KeyHolder(k.Key), m.Name, f.trail(s)[0].Reason, a.Verification.Note},
 			[]string{s, s, s, s, s, s, s, s + "\r\n\t"})
 		f.equal("search", must(f.Applications(ctx, s, Paging{})).Items, []Application{a})
@@ -139,7 +139,7 @@ func badTextIsRefused(f fixture) {
 			"search":           errOf(f.Applications(ctx, s, Paging{})),
 			"key's name":       errOf(f.IssueKey(ctx, admin, "a", s)),
 			"key's id":         f.RevokeKey(ctx, admin, "a", s),
-			"moderator":        errOf(f.AddModerator(ctx, admin, s)),
+			"moderator":        errOf(f.AddModerator(ctx, admin, s, "")),
 			"trail":            errOf(f.Audit(ctx, s, Paging{})),
 			"after, list":      errOf(f.Applications(ctx, "", after)),
 			"after, queue":     errOf(f.Queue(ctx, after)),

@@ -42,10 +42,10 @@ func keys(f fixture) {
 
 func moderators(f fixture) {
 	ctx, other := f.Context(), f.another()
-	m := must(f.AddModerator(ctx, admin, "m1"))
+	m := must(f.AddModerator(ctx, admin, "m1", ""))
 	f.hidden(m.Token, "weir_moderators", "name || hash || salt")
-	f.is("same name", errOf(f.AddModerator(ctx, admin, "m1")), ErrConflict)
-	f.equal("holder", must(other.TokenHolder(ctx, m.Token)), Moderator{Name: "m1", CreatedAt: m.CreatedAt, Salt: m.Salt})
+	f.is("same name", errOf(f.AddModerator(ctx, admin, "m1", "")), ErrConflict)
+	f.equal("holder", must(other.TokenHolder(ctx, m.Token)), Moderator{Name: "m1", Role: RoleModerator, CreatedAt: m.CreatedAt, Salt: m.Salt})
 	f.equal("as a key", f.KeyHolder(m.Token), "")
 	for _, guess := range []string{"", "m1", moderatorPrefix, hash(m.Token), moderatorPrefix + hash(m.Token)} {
 		f.is("token "+guess, errOf(f.TokenHolder(ctx, guess)), ErrNotFound)
@@ -53,7 +53,7 @@ func moderators(f fixture) {
 
 	f.is("revoke", f.RevokeModerator(ctx, admin, "m1"), nil)
 	f.is("revoked", errOf(other.Moderator(ctx, "m1")), ErrNotFound)
-	f.equal("salt is reused", must(f.AddModerator(ctx, admin, "m1")).Salt == m.Salt, false)
+	f.equal("salt is reused", must(f.AddModerator(ctx, admin, "m1", "")).Salt == m.Salt, false)
 	f.is("old token", errOf(other.TokenHolder(ctx, m.Token)), ErrNotFound)
 }
 
@@ -62,7 +62,7 @@ func limitsOnSecrets(f fixture) {
 	f.put(Edit{ID: "a"}, Edit{ID: "b"})
 	const allButOne = `WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < $1) `
 	dbtest.Exec(f, f.db, allButOne+`INSERT INTO weir_keys SELECT 'k' || i, 'a', '', '00', 1, 0, 1 FROM n`, maxKeys)
-	dbtest.Exec(f, f.db, allButOne+`INSERT INTO weir_moderators SELECT 'm' || i, 'h' || i, '', 1 FROM n`, maxModerators)
+	dbtest.Exec(f, f.db, allButOne+`INSERT INTO weir_moderators (name, hash, salt, created_at) SELECT 'm' || i, 'h' || i, '', 1 FROM n`, maxModerators)
 
 	last := must(f.IssueKey(ctx, admin, "a", ""))
 	k, err := f.IssueKey(ctx, admin, "a", "")
@@ -72,6 +72,6 @@ func limitsOnSecrets(f fixture) {
 	f.is("revoke", f.RevokeKey(ctx, admin, "a", last.ID), nil)
 	f.is("in its place", errOf(f.IssueKey(ctx, admin, "a", "")), nil)
 
-	must(f.AddModerator(ctx, admin, "last"))
-	f.is("one moderator too many", errOf(f.AddModerator(ctx, admin, "more")), ErrConflict)
+	must(f.AddModerator(ctx, admin, "last", ""))
+	f.is("one moderator too many", errOf(f.AddModerator(ctx, admin, "more", "")), ErrConflict)
 }
