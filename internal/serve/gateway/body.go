@@ -9,7 +9,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir/internal/serve/gateway/transport"
@@ -53,7 +52,7 @@ func (x *exchange) attachBody(out *transport.Request) (err error) {
 func (x *exchange) readBody() ([]byte, error) {
 	held := make([]byte, x.r.ContentLength+1) // with room to read its end
 	n, err := io.ReadFull(pacedBody{x}, held)
-	if x.sent = int64(n); errors.Is(err, io.ErrUnexpectedEOF) {
+	if errors.Is(err, io.ErrUnexpectedEOF) {
 		return held[:n], nil
 	}
 	return nil, cmp.Or(err, errUnreadable)
@@ -78,28 +77,19 @@ func (b pacedBody) Read(p []byte) (int, error) {
 	case err != nil:
 		return n, errUnreadable
 	}
-	if !x.memory.take(int64(n)) {
+	// A small body always has room, so large ones cannot stop those.
+	x.held += int64(n)
+	all := x.gateway.heldBytes.Add(int64(n))
+	if all > maxPrompts && x.held > heldBytes {
 		x.w.Header().Set("Retry-After", "1")
 		return n, rejection{http.StatusServiceUnavailable, "Too many large requests are being passed on at once."}
 	}
 	return n, err
 }
 
-// A heldMemory is one request's part of what all of a node's bodies hold.
-type heldMemory struct {
-	all *atomic.Int64
-	own int64
-}
-
-// take reports whether there is room. A small body always has it, so large ones cannot stop those.
-func (m *heldMemory) take(bytes int64) bool {
-	m.own += bytes
-	return m.all.Add(bytes) <= maxPrompts || m.own <= heldBytes
-}
-
-func (m *heldMemory) release() {
-	if m.own > 0 {
-		m.all.Add(-m.own)
+func (x *exchange) releaseBody() {
+	if x.held > 0 {
+		x.gateway.heldBytes.Add(-x.held)
 	}
 }
 
@@ -254,7 +244,7 @@ func (x *exchange) endUpload() {
 				wait = respond.DiscardTimeout
 			}
 		}
-		_ = caller.SetReadDeadline(time.Now().Add(min(wait, x.stallTimeout))) // fails only once the caller has gone
+		_ = caller.SetReadDeadline(time.Now().Add(min(wait, x.gateway.stallTimeout))) // fails only once the caller has gone
 		<-arrived
 	}
 	x.abandonBody()

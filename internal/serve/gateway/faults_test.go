@@ -132,7 +132,7 @@ func TestAnUpgradeThatHTTP2CannotCarryIsNoFailure(t *testing.T) {
 				api.EnableHTTP2 = true
 				api.StartTLS()
 				roots := api.Client().Transport.(*http.Transport).TLSClientConfig.RootCAs
-				f.Config.Handler.(*Gateway).upstream.roots = roots
+				f.Config.Handler.(*Gateway).roots = roots
 				want = map[string]string{"websocket": "HTTP/1.1 websocket", "other/1": "HTTP/1.1 other/1"}
 			}
 			for offer, seen := range want {

@@ -21,8 +21,8 @@ func (x *exchange) costSources() (all []plan.Source) {
 
 // finishWith has the request finish as the upstream's answer ends.
 func (x *exchange) finishWith(res *http.Response) {
-	if sources := x.costSources(); len(sources) > 0 {
-		x.meter = meter.New(res, sources)
+	if len(x.sources) > 0 {
+		x.meter = meter.New(res, x.sources)
 	}
 	if res.StatusCode == http.StatusSwitchingProtocols {
 		return // its body is the connection, which lasts as long as the handler
@@ -120,10 +120,10 @@ func (x *exchange) setCosts() {
 		}
 		first += len(sources)
 		if certainty != meter.Exact && x.status < http.StatusBadRequest {
-			x.metrics.costsUnread.Inc()
+			x.gateway.metrics.costsUnread.Inc()
 		}
 		if certainty == meter.Absent && x.status < http.StatusMultipleChoices && x.meter.Whole() {
-			x.node.Misconfigured(x.peer, "an answer lacks the number that a budget is settled from, so the request costs at least the reserve",
+			x.gateway.node.Misconfigured(x.peer, "an answer lacks the number that a budget is settled from, so the request costs at least the reserve",
 				"correct budgets."+name+".settle.from, or give that budget only the categories whose answers have the number")
 		}
 	}
@@ -144,7 +144,7 @@ func (x *exchange) setSum(budget string, reserve, first, sources int) meter.Cert
 }
 
 func (x *exchange) setTokens(budget string, reserve int) meter.Certainty {
-	tokens, certainty := x.meter.Tokens(max(x.sent, x.body.size()), int64(reserve))
+	tokens, certainty := x.meter.Tokens(max(x.held, x.body.size()), int64(reserve))
 	if certainty != meter.Absent || x.status < http.StatusBadRequest { // an error that reports none is free
 		tokens.Model = meter.ModelOf(tokens.Model, x.r.URL.Path)
 		x.pending.SetTokens(budget, tokens)

@@ -5,19 +5,23 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
+	"golang.org/x/time/rate"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/serve/gateway/meter"
+	"github.com/weir/weir/internal/serve/gateway/transport"
 	"github.com/weir/weir/internal/serve/node"
 	"github.com/weir/weir/internal/wire/clientaddr"
 	"github.com/weir/weir/internal/wire/grpcstatus"
@@ -34,11 +38,15 @@ const stallTimeout = 60 * time.Second
 // A Gateway is an [http.Handler] that limits requests and proxies the rest.
 type Gateway struct {
 	node         *node.Node
+	log          *slog.Logger
 	target       config.Upstream
-	upstream     *upstream
-	resources    *resources
+	roots        *x509.CertPool // nil for the system's
+	transports   sync.Map       // of *transport.Transport, by config.Upstream
+	resources    sync.Map       // of *resource, by name, which a reload keeps
 	stallTimeout time.Duration
-	metrics      *metrics
+	metrics      metrics
+	// failureLines thins out the log, since a dead upstream fails every request for one reason.
+	failureLines rate.Sometimes
 	// abandoned counts the requests that go on without their callers, and heldBytes the bodies in memory.
 	abandoned, heldBytes atomic.Int64
 
@@ -65,21 +73,26 @@ type Owners interface {
 // New returns a Gateway to target, which may be zero, and adds its metrics to
 // n's. A node has at most one Gateway.
 func New(n *node.Node, target config.Upstream, log *slog.Logger) *Gateway {
-	g := &Gateway{node: n, target: target, upstream: &upstream{failures: newFailures(n.Metrics(), log)}, resources: newResources(n, log)}
-	g.stallTimeout, g.CutOff = stallTimeout, context.Background()
-	g.metrics = newMetrics(n.Metrics())
-	n.Metrics().MustRegister(g.resources)
+	g := &Gateway{
+		node: n, log: log, target: target, stallTimeout: stallTimeout, CutOff: context.Background(),
+		metrics: newMetrics(n.Metrics()), failureLines: rate.Sometimes{Interval: 5 * time.Second},
+	}
+	n.Report(g.reportResources)
 	return g
 }
 
 // Close closes the idle connections to upstreams.
-func (g *Gateway) Close() { g.upstream.close() }
+func (g *Gateway) Close() {
+	for _, t := range g.transports.Range {
+		t.(*transport.Transport).CloseIdle()
+	}
+}
 
 // An exchange is one request and what is known of it so far.
 type exchange struct {
 	w          http.ResponseWriter
 	r          *http.Request
-	node       *node.Node
+	gateway    *Gateway
 	snapshot   *node.Snapshot
 	peer       netip.Addr
 	path       string // as sent: what was matched, and what the upstream gets
@@ -88,14 +101,13 @@ type exchange struct {
 	pending    *weir.Pending // nil if there is nothing to finish
 	status     int           // of the answer, once there is one
 	unserved   bool          // the upstream never got it, or weir has answered in its place
+	sources    []plan.Source // where the answer has the real costs of its budgets
 	meter      *meter.Meter  // nil unless the answer is read for a cost
-	metrics    *metrics
 	body       *streamedBody // nil unless the request's is streamed
-	memory     heldMemory
-	sent       int64 // the bytes of a body that is not streamed
-	hidesUsage bool  // weir has asked for it, and the caller has not
-	begun      bool  // the answer's headers have been written
-	whole      bool  // and so has the rest of it
+	held       int64         // the bytes of one that is read into memory
+	hidesUsage bool          // weir has asked for it, and the caller has not
+	begun      bool          // the answer's headers have been written
+	whole      bool          // and so has the rest of it
 
 	target          config.Upstream
 	ownHost         bool        // the upstream gets its own Host, and not the caller's
@@ -103,14 +115,12 @@ type exchange struct {
 	lifeline        *lifeline
 	timeout         time.Duration // the upstream's; 0 for none
 	shadow          bool          // the timeout is only watched
-	stallTimeout    time.Duration
-	passage         *passage // nil unless a resource's guards have let it in
+	passage         *passage      // nil unless a resource's guards have let it in
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	x := &exchange{w: w, r: r, node: g.node, snapshot: g.node.Snapshot(), peer: clientaddr.Peer(r.RemoteAddr), stallTimeout: g.stallTimeout, metrics: g.metrics}
-	x.memory.all = &g.heldBytes
-	defer x.memory.release()
+	x := &exchange{w: w, r: r, gateway: g, snapshot: g.node.Snapshot(), peer: clientaddr.Peer(r.RemoteAddr)}
+	defer x.releaseBody()
 	defer x.endUpload() // last, as it may wait for the caller
 	x.request = inbound.Request(r, g.node.ClientAddress(x.snapshot, x.peer, r.Header))
 	req := &x.request
@@ -124,14 +134,14 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	g.node.Serve(r.Context(), x.snapshot, *req, x.peer, r.Header, func(d weir.Decision, pending *weir.Pending) int {
 		x.decision, x.pending = d, pending
 		defer x.finish() // with its status and its cost, even if the answer is cut off
-		g.answer(x)
+		x.answer()
 		return x.status
 	})
 	x.whole = x.status != http.StatusSwitchingProtocols
 }
 
 // answer refuses a request that has been decided, serves it, or forwards it.
-func (g *Gateway) answer(x *exchange) {
+func (x *exchange) answer() {
 	w, r, req := x.w, x.r, &x.request
 	switch {
 	case !x.decision.Allowed:
@@ -142,7 +152,7 @@ func (g *Gateway) answer(x *exchange) {
 		usage.Serve(w, r, x.snapshot.Limiter, *req, &x.decision)
 	case req.Category == plan.OwnCategory:
 		x.abandonBody() // the time limit suits a note too
-		g.Owners.Serve(w, r, x.snapshot.File, &x.decision)
+		x.gateway.Owners.Serve(w, r, x.snapshot.File, &x.decision)
 	case r.Method == http.MethodOptions && x.path == "*":
 		x.abandonBody()
 		x.status, x.unserved = http.StatusOK, true
@@ -158,7 +168,7 @@ func (g *Gateway) answer(x *exchange) {
 		// upstream's request line. A method is a token, as a header's name is.
 		x.problem(http.StatusBadRequest, "The method or the host is not valid.")
 	default:
-		g.guarded(x)
+		x.gateway.guarded(x)
 	}
 }
 
@@ -187,7 +197,7 @@ func (x *exchange) problem(status int, detail string) {
 // answer, for ever: net/http reads an HTTP/1 body to its end before it answers.
 func (x *exchange) abandonBody() {
 	if x.r.ProtoMajor == 1 && x.r.ContentLength != 0 {
-		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(min(respond.DiscardTimeout, x.stallTimeout))) // fails only once the caller has gone
+		_ = http.NewResponseController(x.w).SetReadDeadline(time.Now().Add(min(respond.DiscardTimeout, x.gateway.stallTimeout))) // fails only once the caller has gone
 		x.closeIfUnread()
 	}
 }

@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 
+	"github.com/weir/weir/internal/engine/plan"
 	"github.com/weir/weir/internal/serve/gateway/meter"
 	"github.com/weir/weir/internal/serve/gateway/transport"
 )
@@ -28,19 +30,10 @@ func (r rejection) Error() string { return r.detail }
 // methodOverrides would have a provider take a request that is free for a POST.
 var methodOverrides = []string{"X-Http-Method-Override", "X-Http-Method", "X-Method-Override"}
 
-// readsTokens reports whether the answer is to be read for a language model's tokens.
-func (x *exchange) readsTokens() bool {
-	for name := range x.pending.Reserves() {
-		if sources := x.snapshot.CostSources[name]; len(sources) > 0 && sources[0].LLM {
-			return true
-		}
-	}
-	return false
-}
-
 // isCompletion reports whether the request is one whose stream has no usage unless it asks.
 func (x *exchange) isCompletion() bool {
-	return x.r.ContentLength != 0 && strings.Contains(strings.ToLower(x.r.URL.Path), "completions") && x.readsTokens()
+	readsTokens := slices.ContainsFunc(x.sources, func(s plan.Source) bool { return s.LLM })
+	return readsTokens && x.r.ContentLength != 0 && strings.Contains(strings.ToLower(x.r.URL.Path), "completions")
 }
 
 // attachPrompt is attachBody for a completion. It asks for usage if a stream would have none.
@@ -52,7 +45,6 @@ func (x *exchange) attachPrompt(out *transport.Request) error {
 	if err != nil {
 		return err
 	}
-	x.sent = int64(len(prompt))
 	prompt, x.hidesUsage, err = meter.AskForUsage(prompt)
 	if err != nil {
 		return rejection{http.StatusBadRequest, "The request body " + err.Error() + "."}

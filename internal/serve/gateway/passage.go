@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/serve/fair"
 	"github.com/weir/weir/internal/serve/guard"
 )
 
@@ -36,8 +37,10 @@ type passage struct {
 	observe  ShadowObserver                                // nil unless it is in shadow, and has yet to be counted
 	onOpen   func(resource string, cooldown time.Duration) // may be nil
 
-	place    place
-	leave    func() // gives that up; nil if there is none to give
+	turn     fair.Turn
+	decided  chan struct{} // closed once a turn that was Waiting is not
+	joined   time.Time
+	leave    func() // gives up the turn; nil if there is none to give
 	pass     guard.Pass
 	reported bool
 	// ifAbandoned is the result should the caller hang up.
@@ -67,11 +70,11 @@ func (g *Gateway) guarded(x *exchange) {
 		defer x.lifeline.end()
 	}
 	if !listed {
-		g.upstream.forward(x)
+		x.forward()
 		return
 	}
 
-	r := g.resources.get(name)
+	r := g.resource(name)
 	p := &passage{resource: r, settings: settings, who: x.decision.Principal, onOpen: g.OnBreakerOpen}
 	if settings.Shadow && settings.HasGuards() {
 		p.observe = g.OnShadow
@@ -96,7 +99,7 @@ func (g *Gateway) guarded(x *exchange) {
 	x.timeout, x.shadow = settings.Timeout, settings.Shadow
 	r.inFlight.Add(1)
 	defer r.inFlight.Add(-1)
-	g.upstream.forward(x)
+	x.forward()
 }
 
 // admit takes the request through the queue and the breaker, and returns the guard that refuses it, if any.
@@ -121,7 +124,7 @@ func (p *passage) admit(x *exchange) (guardName, guard.Refusal) {
 // a stream can stay open for hours, and its length says nothing of how full the resource is.
 func (p *passage) noteAnswer() {
 	if p != nil && p.settings.AutoInFlight {
-		p.place.leave()
+		p.leaveQueue()
 	}
 }
 

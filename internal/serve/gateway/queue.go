@@ -12,15 +12,6 @@ import (
 	"github.com/weir/weir/internal/wire/inbound"
 )
 
-// A place is a request's in a resource, or in the queue for one.
-type place struct {
-	resource *resource
-	turn     fair.Turn
-	state    fair.State
-	decided  chan struct{} // closed once one that was Waiting is not
-	joined   time.Time
-}
-
 func queueSettings(r *config.Resource) fair.Settings {
 	// Auto finds the number by holding requests back, which shadow may not do.
 	return fair.Settings{Places: r.MaxInFlight, Auto: r.AutoInFlight && !r.Shadow, Waits: r.Queue.Wait > 0}
@@ -41,50 +32,43 @@ func (x *exchange) queueKey(resource string) weir.Key {
 	return weir.Key{Application: who.Application, Person: who.Person, Address: who.Address}
 }
 
-// join asks for a place. Even a resource with no limit is told, so that a reload that gives it one knows what is running.
-func (pl *place) join(x *exchange, r *resource, settings *config.Resource) {
-	pl.resource, pl.joined = r, time.Now()
-	if settings.LimitsInFlight() {
-		pl.decided = make(chan struct{})
-		pl.turn.Decided = func(fair.State) { close(pl.decided) }
-	}
-	weight := cmp.Or(settings.Queue.Weights[x.decision.Tier], 1)
-	pl.state = r.queue.Join(&pl.turn, queueSettings(settings), x.queueKey(r.name), weight, pl.joined)
-}
-
-// await ends the wait for a place, which is still Waiting only if ctx has ended first.
-func (pl *place) await(ctx context.Context, longest time.Duration) (waited time.Duration) {
-	timer := time.NewTimer(longest)
-	defer timer.Stop()
-	select {
-	case <-ctx.Done():
-		return 0
-	case <-pl.decided:
-	case <-timer.C:
-	}
-	now := time.Now()
-	pl.state, waited = pl.resource.queue.Expire(&pl.turn, now), now.Sub(pl.joined)
-	pl.resource.timeQueued.Observe(waited.Seconds())
-	return waited
-}
-
-func (pl *place) leave() { pl.resource.queue.Leave(&pl.turn, time.Now()) }
-
-// queue has the request wait for a place if it must, and reports whether it has one.
+// queue has the request wait for a place if it must, and reports whether it has one. Even a
+// resource with no limit is told, so that a reload that gives it one knows what is running.
 func (p *passage) queue(x *exchange) bool {
-	p.place.join(x, p.resource, &p.settings)
-	p.leave = p.place.leave
+	p.joined, p.leave = time.Now(), p.leaveQueue
+	if p.settings.LimitsInFlight() {
+		p.decided = make(chan struct{})
+		p.turn.Decided = func(fair.State) { close(p.decided) }
+	}
+	weight := cmp.Or(p.settings.Queue.Weights[x.decision.Tier], 1)
+	state := p.resource.queue.Join(&p.turn, queueSettings(&p.settings), x.queueKey(p.resource.name), weight, p.joined)
 	switch {
-	case p.place.state != fair.Waiting:
+	case state != fair.Waiting:
 	case p.settings.Shadow:
 		p.queueInShadow()
 		return true
 	default:
 		inbound.ReadAhead(x.r)
-		p.place.await(x.r.Context(), p.settings.Queue.Wait)
+		state, _ = p.await(x.r.Context())
 	}
-	return p.place.state == fair.Running
+	return state == fair.Running
 }
+
+// await ends the wait for a place, which is still Waiting only if ctx has ended first.
+func (p *passage) await(ctx context.Context) (state fair.State, waited time.Duration) {
+	select {
+	case <-ctx.Done():
+		return fair.Waiting, 0
+	case <-p.decided:
+	case <-time.After(p.settings.Queue.Wait):
+	}
+	now := time.Now()
+	state, waited = p.resource.queue.Expire(&p.turn, now), now.Sub(p.joined)
+	p.resource.timeQueued.Observe(waited.Seconds())
+	return state, waited
+}
+
+func (p *passage) leaveQueue() { p.resource.queue.Leave(&p.turn, time.Now()) }
 
 // queueInShadow lets the request go on, and has a goroutine wait in its stead. If that gets a
 // place, it holds it for as long as the request really took.
@@ -97,10 +81,10 @@ func (p *passage) queueInShadow() {
 	p.observe = func(_ string, _ config.Resource, _ weir.Principal, o weir.Outcome) { outcome = o }
 	p.leave = func() { close(ended) }
 	go func() {
-		defer p.place.leave()
-		waited := p.place.await(context.Background(), p.settings.Queue.Wait)
+		defer p.leaveQueue()
+		state, waited := p.await(context.Background())
 		<-ended
-		if p.place.state == fair.Shed {
+		if state == fair.Shed {
 			p.resource.noteWouldRefuse(byMaxInFlight, p.who)
 			outcome, waited = weir.WouldRefuse, 0
 		}

@@ -108,7 +108,7 @@ func (x *exchange) copyBody(res *http.Response, buf *buffer, n int, stream bool)
 	caller, timed := http.NewResponseController(x.w), stream || res.ContentLength > smallAnswer
 	for ended := false; ; {
 		if timed {
-			_ = caller.SetWriteDeadline(time.Now().Add(x.stallTimeout))
+			_ = caller.SetWriteDeadline(time.Now().Add(x.gateway.stallTimeout))
 		}
 		if n > 0 {
 			if _, err := x.w.Write(buf[:n]); err != nil {

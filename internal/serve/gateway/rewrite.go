@@ -54,7 +54,7 @@ func (x *exchange) outgoing() *http.Request {
 			delete(out.Header, name)
 		}
 	}
-	if x.pending != nil && len(x.costSources()) > 0 {
+	if len(x.sources) > 0 {
 		meter.Restrict(out.Header)
 	}
 	return out

@@ -111,7 +111,7 @@ func TestAStalledUploadIsNotCutOffInShadow(t *testing.T) {
 			body, _ := io.ReadAll(r.Body)
 			w.Header().Set("Seen", string(body))
 		})
-		r := f.Config.Handler.(*Gateway).resources.get("default")
+		r := f.Config.Handler.(*Gateway).resource("default")
 		conn, answers := f.send(t, "POST /", framing)
 		write(t, conn, parts[0])
 		testenv.Eventually(t, "the stall to be counted", func() bool { return r.wouldRefuse[byTimeout].Load() == 1 })

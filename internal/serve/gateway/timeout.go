@@ -4,21 +4,22 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"time"
 )
 
 var (
 	errTimeout = errors.New("no response headers within the resource's timeout")
-	errStalled = errors.New("the caller's upload stalled")
+	errStalled = rejection{http.StatusRequestTimeout, "The request body stopped arriving."}
 )
 
 // longestPause returns how long an upload may stall before it is cut off.
 func (x *exchange) longestPause() time.Duration {
 	if x.shadow {
-		return max(x.timeout, x.stallTimeout)
+		return max(x.timeout, x.gateway.stallTimeout)
 	}
-	return cmp.Or(x.timeout, x.stallTimeout)
+	return cmp.Or(x.timeout, x.gateway.stallTimeout)
 }
 
 // watchPause tells guards in shadow if their timeout passes before stop is called.
@@ -58,7 +59,7 @@ type countdown struct {
 }
 
 func (x *exchange) startCountdown(cancel context.CancelFunc) *countdown {
-	c := &countdown{x: x, start: time.Now(), cancel: cancel, timeout: x.timeout, pause: cmp.Or(x.timeout, x.stallTimeout)}
+	c := &countdown{x: x, start: time.Now(), cancel: cancel, timeout: x.timeout, pause: cmp.Or(x.timeout, x.gateway.stallTimeout)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.timer = time.AfterFunc(c.pause, c.check)

@@ -3,11 +3,9 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/config"
@@ -15,29 +13,17 @@ import (
 	"github.com/weir/weir/internal/serve/guard"
 )
 
-// An upstream carries allowed requests to their servers.
-type upstream struct {
-	transports sync.Map       // of *transport.Transport, by config.Upstream
-	roots      *x509.CertPool // nil for the system's
-	failures   *failures
-}
-
-func (u *upstream) transportTo(target config.Upstream) *transport.Transport {
-	t, ok := u.transports.Load(target)
+func (g *Gateway) transportTo(target config.Upstream) *transport.Transport {
+	t, ok := g.transports.Load(target)
 	if !ok {
-		t, _ = u.transports.LoadOrStore(target, transport.New(target, u.roots))
+		t, _ = g.transports.LoadOrStore(target, transport.New(target, g.roots))
 	}
 	return t.(*transport.Transport)
 }
 
-func (u *upstream) close() {
-	for _, t := range u.transports.Range {
-		t.(*transport.Transport).CloseIdle()
-	}
-}
-
 // forward sends x upstream and streams the answer back.
-func (u *upstream) forward(x *exchange) {
+func (x *exchange) forward() {
+	x.sources = x.costSources()
 	out := transport.Request{Request: x.outgoing(), Inform: x.inform}
 	attach := x.attachBody
 	if x.isCompletion() {
@@ -48,7 +34,7 @@ func (u *upstream) forward(x *exchange) {
 	}
 	if err := cmp.Or(attach(&out), x.r.Context().Err()); err != nil {
 		x.unserved = true
-		u.fail(x, err)
+		x.fail(err)
 		return
 	}
 	var clock *countdown
@@ -59,8 +45,8 @@ func (u *upstream) forward(x *exchange) {
 	}
 
 	began := time.Now()
-	res, err := u.transportTo(x.target).Send(out)
-	x.metrics.upstreamTime.Observe(time.Since(began).Seconds())
+	res, err := x.gateway.transportTo(x.target).Send(out)
+	x.gateway.metrics.upstreamTime.Observe(time.Since(began).Seconds())
 	if err == nil {
 		defer res.Body.Close()
 	}
@@ -74,36 +60,42 @@ func (u *upstream) forward(x *exchange) {
 		err = x.relay(res)
 	}
 	if err != nil {
-		u.fail(x, err)
+		x.fail(err)
 	}
 }
 
 // fail ends an exchange that got no whole answer from the upstream. What the
 // caller brought about is not held against the upstream.
-func (u *upstream) fail(x *exchange, err error) {
+func (x *exchange) fail(err error) {
 	rejected, isRejected := errors.AsType[rejection](err)
 	switch _, broken := x.body.state(); {
 	case isRejected:
 		x.problem(rejected.status, rejected.detail)
 	case errors.Is(err, errTimeout) && !x.lifeline.told():
 		x.passage.cutOff(err)
-		u.failures.mention(x.target, err)
+		x.logFailure(err) // each resource counts its own timeouts
 		x.problem(http.StatusGatewayTimeout, "The upstream did not answer in time.")
-	case errors.Is(err, errStalled):
-		x.problem(http.StatusRequestTimeout, "The request body stopped arriving.")
 	case x.r.Context().Err() != nil, errors.Is(err, errCallerGone):
 		panic(http.ErrAbortHandler) // returning would send a 200
 	case x.begun:
 		if !broken {
-			x.passage.report(guard.Failed) // a gRPC call's result is still open
-			u.failures.record(x.target, err)
+			x.blameUpstream(err) // a gRPC call's result is still open
 		}
 		panic(http.ErrAbortHandler) // the caller must not take it for whole
 	case broken, errors.Is(err, errUnreadable):
 		x.problem(http.StatusBadRequest, "The request body could not be read.")
 	default:
-		x.passage.report(guard.Failed)
-		u.failures.record(x.target, err)
+		x.blameUpstream(err)
 		x.problem(http.StatusBadGateway, "The upstream did not answer.")
 	}
+}
+
+func (x *exchange) blameUpstream(err error) {
+	x.passage.report(guard.Failed)
+	x.gateway.metrics.upstreamErrors.Inc()
+	x.logFailure(err)
+}
+
+func (x *exchange) logFailure(err error) {
+	x.gateway.failureLines.Do(func() { x.gateway.log.Error("upstream did not answer", "upstream", x.target.Host, "error", err) })
 }

@@ -18,13 +18,8 @@ import (
 // holds only the names in one policy, so callers cannot add series.
 type decisionCounters struct {
 	metrics    *metrics
-	categories map[string]*categoryCounters
+	categories map[string]map[string]*outcomeCounters // and then by tier
 	budgets    map[string]*budgetCounters
-}
-
-type categoryCounters struct {
-	name  string
-	tiers map[string]*outcomeCounters
 }
 
 // outcomeCounters has a slot for each outcome and cause. Most
@@ -49,11 +44,11 @@ func newDecisionCounters(m *metrics, file *config.File) *decisionCounters {
 	if file.Verification != nil {
 		tiers = append(tiers, file.Verification.Tier)
 	}
-	c := &decisionCounters{metrics: m, categories: map[string]*categoryCounters{}, budgets: map[string]*budgetCounters{}}
+	c := &decisionCounters{metrics: m, categories: map[string]map[string]*outcomeCounters{}, budgets: map[string]*budgetCounters{}}
 	addCategory := func(name string) {
-		c.categories[name] = &categoryCounters{name, map[string]*outcomeCounters{}}
+		c.categories[name] = map[string]*outcomeCounters{}
 		for _, tier := range tiers {
-			c.categories[name].tiers[tier] = &outcomeCounters{}
+			c.categories[name][tier] = &outcomeCounters{}
 		}
 	}
 	addCategory("")
@@ -128,20 +123,20 @@ func (b *budgetCounters) count(check *weir.BudgetRecord) {
 	}
 }
 
-func (c *decisionCounters) counter(categoryName, tier string, outcome weir.Outcome, by weir.Cause) prometheus.Counter {
-	category := c.categories[categoryName]
-	if category == nil {
-		category = c.categories[""]
+func (c *decisionCounters) counter(category, tier string, outcome weir.Outcome, by weir.Cause) prometheus.Counter {
+	tiers := c.categories[category]
+	if tiers == nil {
+		category, tiers = "", c.categories[""]
 	}
-	outcomes := category.tiers[tier]
+	outcomes := tiers[tier]
 	if outcomes == nil {
-		tier, outcomes = "", category.tiers[""]
+		tier, outcomes = "", tiers[""]
 	}
 	slot := &outcomes[outcome][by]
 	if counter := slot.Load(); counter != nil {
 		return *counter
 	}
-	counter := c.metrics.decisions.WithLabelValues(category.name, tier, outcome.String(), by.String())
+	counter := c.metrics.decisions.WithLabelValues(category, tier, outcome.String(), by.String())
 	slot.Store(&counter)
 	return counter
 }

@@ -3,6 +3,7 @@ package node
 import (
 	"net/http"
 	"runtime"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -14,6 +15,9 @@ import (
 
 // Metrics is where a listener adds metrics of its own.
 func (n *Node) Metrics() prometheus.Registerer { return n.metrics.registry }
+
+// Report adds figures that are read once for each scrape.
+func (n *Node) Report(read func(ReportFunc)) { n.metrics.registry.MustRegister(reporting(read)) }
 
 // MetricsHandler serves the node's metrics to Prometheus.
 func (n *Node) MetricsHandler() http.Handler {
@@ -29,7 +33,7 @@ type DatabaseStats struct {
 
 // WatchDatabase adds those to the metrics.
 func (n *Node) WatchDatabase(read func() DatabaseStats) {
-	n.metrics.registry.MustRegister(reporting(func(report reportFunc) {
+	n.Report(func(report ReportFunc) {
 		s := read()
 		report(gauge, "weir_database_available", oneIf(s.Available), "0 while the database is failing, and otherwise 1.")
 		report(counter, "weir_history_dropped_total", s.HistoryDropped, "Counts left out of the history because the database was down for too long.")
@@ -37,7 +41,7 @@ func (n *Node) WatchDatabase(read func() DatabaseStats) {
 		report(gauge, "weir_ledger_waiting_bytes", s.LedgerWaiting, "Bytes of the ledger that wait on disk for the database.")
 		report(gauge, "weir_ledger_unsaved", s.LedgerUnsaved, "Totals of the ledger that are in memory alone.")
 		report(counter, "weir_quotas_restored_total", s.Restored, "Counts of quotas that a store had lost, and that were raised to the ledger.")
-	}))
+	})
 }
 
 func oneIf(b bool) int64 {
@@ -54,38 +58,22 @@ type metrics struct {
 	envoyCalls, envoyRules                  *prometheus.CounterVec
 	identities                              [identity.NumSources]prometheus.Counter
 	reloadSuccesses, reloadFailures         prometheus.Counter
-	lastReloadOK, loadedAt                  prometheus.Gauge
 	decisionTime, storeTime                 prometheus.Histogram
 }
 
 func newMetrics(n *Node) *metrics {
 	m := &metrics{registry: prometheus.NewRegistry()}
 	add := promauto.With(m.registry)
+	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
 
-	m.decisions = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "weir_decisions_total",
-		Help: "Decisions, by category, tier, outcome and what refused or would have.",
-	}, []string{"category", "tier", "outcome", "by"})
-
-	m.budgetChecks = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "weir_budget_decisions_total",
-		Help: "Requests that met a named budget, by what it made of them on its own.",
-	}, []string{"budget", "outcome"})
-	m.budgetTrials = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "weir_budget_trials_total",
-		Help: "Requests that met a named budget's trial, by what it made of them on its own.",
-	}, []string{"budget", "outcome"})
-	m.budgetSkips = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "weir_budget_skipped_total",
-		Help: "Requests that a named budget did not apply to, because they lacked a part of its key.",
-	}, []string{"budget"})
-
-	m.envoyCalls = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "weir_envoy_calls_total", Help: "Calls for a domain of Envoy's files, by outcome.",
-	}, []string{"domain", "outcome"})
-	m.envoyRules = add.NewCounterVec(prometheus.CounterOpts{
-		Name: "weir_envoy_rule_decisions_total", Help: "Descriptors that met a rule of Envoy's files, by what it made of them on its own.",
-	}, []string{"rule", "outcome"})
+	m.decisions = counters("weir_decisions_total", "Decisions, by category, tier, outcome and what refused or would have.", "category", "tier", "outcome", "by")
+	m.budgetChecks = counters("weir_budget_decisions_total", "Requests that met a named budget, by what it made of them on its own.", "budget", "outcome")
+	m.budgetTrials = counters("weir_budget_trials_total", "Requests that met a named budget's trial, by what it made of them on its own.", "budget", "outcome")
+	m.budgetSkips = counters("weir_budget_skipped_total", "Requests that a named budget did not apply to, because they lacked a part of its key.", "budget")
+	m.envoyCalls = counters("weir_envoy_calls_total", "Calls for a domain of Envoy's files, by outcome.", "domain", "outcome")
+	m.envoyRules = counters("weir_envoy_rule_decisions_total", "Descriptors that met a rule of Envoy's files, by what it made of them on its own.", "rule", "outcome")
 
 	// From a decision in memory to the longest wait for Redis.
 	quick := []float64{.00001, .00005, .0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, 1, 5}
@@ -98,33 +86,17 @@ func newMetrics(n *Node) *metrics {
 		Help: "Time to get an answer or a failure from Redis, with the wait in this node's queue.",
 	})
 
-	identities := add.NewCounterVec(prometheus.CounterOpts{
-		Name: "weir_identities_total",
-		Help: "Requests whose identity was looked for, by the source that gave it.",
-	}, []string{"source"})
+	identities := counters("weir_identities_total", "Requests whose identity was looked for, by the source that gave it.", "source")
 	for source := range m.identities {
 		m.identities[source] = identities.WithLabelValues(identity.Source(source).String())
 	}
 
-	reloads := add.NewCounterVec(prometheus.CounterOpts{
-		Name: "weir_policy_reloads_total",
-		Help: "Attempts to reload the policy, by result.",
-	}, []string{"result"})
+	reloads := counters("weir_policy_reloads_total", "Attempts to reload the policy, by result.", "result")
 	m.reloadSuccesses, m.reloadFailures = reloads.WithLabelValues("success"), reloads.WithLabelValues("failure")
-	m.lastReloadOK = add.NewGauge(prometheus.GaugeOpts{
-		Name: "weir_policy_last_reload_successful",
-		Help: "0 while an older policy is in force because the file is bad, and otherwise 1.",
-	})
-	m.loadedAt = add.NewGauge(prometheus.GaugeOpts{
+	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "weir_policy_loaded_timestamp_seconds",
 		Help: "When the policy in force was loaded.",
-	})
-
-	add.NewGauge(prometheus.GaugeOpts{
-		Name:        "weir_build_info",
-		Help:        "Always 1. The labels say which weir is running.",
-		ConstLabels: prometheus.Labels{"version": n.opts.Version, "goversion": runtime.Version()},
-	}).Set(1)
+	}, func() float64 { return float64(n.Snapshot().LoadedAt.UnixNano()) / 1e9 })
 
 	m.registry.MustRegister(
 		reporting(n.reportStats),
@@ -135,7 +107,7 @@ func newMetrics(n *Node) *metrics {
 }
 
 // reportStats reports the counts that other packages keep.
-func (n *Node) reportStats(report reportFunc) {
+func (n *Node) reportStats(report ReportFunc) {
 	snapshot := n.Snapshot()
 	memory, identities := snapshot.Limiter.Stats(), snapshot.identity.Stats()
 	shared, _ := n.StoreStats()
@@ -146,6 +118,8 @@ func (n *Node) reportStats(report reportFunc) {
 	if n.opts.LogLinesDropped != nil {
 		droppedLines = n.opts.LogLinesDropped()
 	}
+	report(gauge, "weir_build_info", 1, "Always 1. The labels say which weir is running.", "version", n.opts.Version, "goversion", runtime.Version())
+	report(gauge, "weir_policy_last_reload_successful", oneIf(n.ReloadFault() == nil), "0 while an older policy is in force because the file is bad, and otherwise 1.")
 	report(counter, "weir_tokens_verified_total", identities.TokensVerified, "JWTs examined, valid or not, without those answered from the cache.")
 	report(counter, "weir_jwks_fetches_total", identities.JWKSFetches, "Requests for a JWKS.")
 	report(counter, "weir_introspections_total", identities.Introspections, "Requests to introspection endpoints.")
@@ -169,16 +143,21 @@ func (n *Node) reportStats(report reportFunc) {
 
 const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
 
-type reportFunc func(kind prometheus.ValueType, name string, value int64, help string)
+// A ReportFunc takes one figure. Its labels are names and values in turn.
+type ReportFunc func(kind prometheus.ValueType, name string, value int64, help string, labels ...string)
 
 // reporting is a collector whose figures are read once for each scrape.
-type reporting func(reportFunc)
+type reporting func(ReportFunc)
 
 // Describe describes nothing, since there may be nothing to read when it is called.
 func (reporting) Describe(chan<- *prometheus.Desc) {}
 
 func (r reporting) Collect(ch chan<- prometheus.Metric) {
-	r(func(kind prometheus.ValueType, name string, value int64, help string) {
-		ch <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, float64(value))
+	r(func(kind prometheus.ValueType, name string, value int64, help string, labels ...string) {
+		byName := prometheus.Labels{}
+		for pair := range slices.Chunk(labels, 2) {
+			byName[pair[0]] = pair[1]
+		}
+		ch <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, byName), kind, float64(value))
 	})
 }

@@ -252,8 +252,6 @@ func (n *Node) install(file *config.File) error {
 	if previous != nil {
 		previous.Close()
 	}
-	n.metrics.lastReloadOK.Set(1)
-	n.metrics.loadedAt.SetToCurrentTime()
 	if n.opts.Registry == nil && (file.Verification != nil || slices.ContainsFunc(file.Identity, func(s config.Source) bool { return s.APIKey != nil })) {
 		n.log.Warn("the policy's verification and api_key have no effect without a database")
 	}

@@ -130,7 +130,6 @@ func (n *Node) reloadLocked(r reading) {
 	}
 	if err != nil {
 		n.reloadFault.Store(&err)
-		n.metrics.lastReloadOK.Set(0)
 		n.metrics.reloadFailures.Inc()
 		n.log.Error("policy not reloaded; the previous one stays in force", "file", cmp.Or(n.opts.PolicyFile, n.opts.EnvoyConfig), "error", err)
 		return
