@@ -13,9 +13,9 @@ import (
 	"github.com/weir/weir/internal/config"
 )
 
-// ErrGatewaySections means that a valid file has identity, resources,
-// verification or check_from, which only the gateway acts on. A program that
-// overlooked identity would count every request by its address.
+// ErrGatewaySections means that a valid file has identity, resources, verification,
+// forward_identity, notify or check_from, which only the gateway acts on. A program
+// that overlooked identity would count every request by its address.
 //
 // The Policy returned with this error is complete. To share one file with the
 // gateway, test for it with [errors.Is], go on, and tell the limiter whom each
@@ -25,11 +25,11 @@ var ErrGatewaySections = errors.New("only the weir gateway acts on these section
 // Load reads and checks the policy file at path.
 // See [ErrGatewaySections] for the one error that comes with a usable Policy.
 func Load(path string) (weir.Policy, error) {
-	f, err := config.Load(path)
+	data, err := config.Read(path)
 	if err != nil {
 		return weir.Policy{}, err
 	}
-	return policy(path, f)
+	return Parse(path, data)
 }
 
 // Parse is [Load] for a policy already in memory, such as an embedded one.
@@ -39,10 +39,6 @@ func Parse(name string, data []byte) (weir.Policy, error) {
 	if err != nil {
 		return weir.Policy{}, err
 	}
-	return policy(name, f)
-}
-
-func policy(name string, f *config.File) (weir.Policy, error) {
 	if sections := f.GatewaySections(); len(sections) > 0 {
 		return f.Policy, fmt.Errorf("%s: %s: %w: remove them, or do their work in your program and accept policyfile.ErrGatewaySections",
 			name, strings.Join(sections, ", "), ErrGatewaySections)

@@ -21,10 +21,7 @@ type exchangeWithRequest struct {
 	request http.Request
 }
 
-type (
-	decisionKey struct{}
-	pendingKey  struct{}
-)
+type decisionKey struct{}
 
 // A decisionContext holds a request's decision, and what it has to finish.
 type decisionContext struct {
@@ -34,10 +31,7 @@ type decisionContext struct {
 }
 
 func (c *decisionContext) Value(key any) any {
-	switch key {
-	case decisionKey{}:
-		return &c.decision
-	case pendingKey{}:
+	if key == (decisionKey{}) {
 		return c
 	}
 	return c.Context.Value(key)

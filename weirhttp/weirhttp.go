@@ -88,8 +88,8 @@ func Edge(l *weir.Limiter, opts Options) func(http.Handler) http.Handler {
 
 // FromContext returns the decision that let a request through.
 func FromContext(ctx context.Context) (weir.Decision, bool) {
-	if d, ok := ctx.Value(decisionKey{}).(*weir.Decision); ok {
-		return *d, true
+	if c, ok := ctx.Value(decisionKey{}).(*decisionContext); ok {
+		return c.decision, true
 	}
 	return weir.Decision{}, false
 }
@@ -98,7 +98,7 @@ func FromContext(ctx context.Context) (weir.Decision, bool) {
 // place of their reserve. Call it with the request's context before the handler returns.
 func SetCost(ctx context.Context, cost int) {
 	for {
-		c, ok := ctx.Value(pendingKey{}).(*decisionContext)
+		c, ok := ctx.Value(decisionKey{}).(*decisionContext)
 		if !ok {
 			return
 		}

@@ -39,6 +39,7 @@ const (
 // that its connections see the requests in the clear.
 type connections struct {
 	net.Listener
+	name      string
 	most      int
 	tls       *tls.Config // may be nil
 	plainHTTP bool
@@ -48,9 +49,20 @@ type connections struct {
 	sometimes rate.Sometimes
 	// unanswered counts those that are open and have never been written to.
 	unanswered atomic.Int64
+	serving    sync.WaitGroup
 
 	mu   sync.Mutex
 	open map[*connection]struct{}
+}
+
+// start calls serve in the background. If the socket fails it says so on failed.
+func (l *connections) start(serve func(net.Listener) error, failed chan<- error) {
+	l.log.Info("listening", "address", l.Addr().String())
+	l.serving.Go(func() {
+		if err := serve(l); err != nil && !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
+			failed <- fmt.Errorf("%s listener: %w", l.name, err)
+		}
+	})
 }
 
 func (l *connections) Accept() (net.Conn, error) {
@@ -109,7 +121,7 @@ func (l *connections) count() float64 {
 func (s *Server) newConnections(name string, socket net.Listener, tlsConfig *tls.Config) *connections {
 	logger, labels := s.log.With("listener", name), prometheus.Labels{"listener": name}
 	l := &connections{
-		Listener: socket, most: cmp.Or(s.opts.MaxConnections, DefaultMaxConnections), tls: tlsConfig, plainHTTP: tlsConfig == nil && name != "grpc",
+		Listener: socket, name: name, most: cmp.Or(s.opts.MaxConnections, DefaultMaxConnections), tls: tlsConfig, plainHTTP: tlsConfig == nil && name != "grpc",
 		log: logger, errorLog: newServerLog(logger), sometimes: rate.Sometimes{Interval: 5 * time.Second}, open: map[*connection]struct{}{},
 	}
 	add := promauto.With(s.node.Metrics())

@@ -3,12 +3,8 @@ package serve
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
 	"net"
 	"net/http"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,19 +26,16 @@ const (
 // A listener is an HTTP server on one socket. Unlike [http.Server] it keeps
 // track of upgraded connections, and so can drain them too.
 type listener struct {
-	name     string
 	socket   *connections
 	server   *http.Server
-	log      *slog.Logger
 	inFlight atomic.Int64
 	cutOff   context.Context // ends every request
 	cancel   context.CancelFunc
-	serving  sync.WaitGroup
 }
 
-func newListener(name string, socket *connections, h http.Handler, opts Options) *listener {
+func newListener(socket *connections, h http.Handler, opts Options) *listener {
 	ctx, cancel := context.WithCancel(context.Background())
-	l := &listener{name: name, socket: socket, log: opts.Logger, cutOff: ctx, cancel: cancel}
+	l := &listener{socket: socket, cutOff: ctx, cancel: cancel}
 
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -78,16 +71,6 @@ func newListener(name string, socket *connections, h http.Handler, opts Options)
 	return l
 }
 
-// start serves in the background. If the socket fails it says so on failed.
-func (l *listener) start(failed chan<- error) {
-	l.log.Info("listening", "listener", l.name, "address", l.socket.Addr().String())
-	l.serving.Go(func() {
-		if err := l.server.Serve(l.socket); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
-			failed <- fmt.Errorf("%s listener: %w", l.name, err)
-		}
-	})
-}
-
 func (l *listener) addr() string {
 	if l == nil {
 		return ""
@@ -101,7 +84,7 @@ func (l *listener) drain(delay, timeout time.Duration) {
 	l.server.SetKeepAlivesEnabled(delay == 0)
 	time.Sleep(delay)
 	if cut := l.stop(timeout); cut > 0 {
-		l.log.Warn("requests cut off at the drain timeout", "requests", cut)
+		l.socket.log.Warn("requests cut off at the drain timeout", "requests", cut)
 	}
 }
 
@@ -114,7 +97,7 @@ func (l *listener) stop(timeout time.Duration) (cut int64) {
 	// been accepted get a moment for their first, and later ones are left in the
 	// socket, which under systemd the next process has.
 	_ = l.socket.Close()
-	l.serving.Wait()
+	l.socket.serving.Wait()
 	l.server.SetKeepAlivesEnabled(false)
 	for began := time.Now(); l.socket.unanswered.Load() > 0 && time.Since(began) < firstRequestWait && ctx.Err() == nil; {
 		time.Sleep(time.Millisecond)

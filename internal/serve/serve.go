@@ -69,7 +69,8 @@ type Server struct {
 
 	// Each of these is nil if there is none.
 	api, admin, check *listener
-	grpc              *grpcListener
+	grpc              *envoy.Server
+	grpcSocket        *connections
 }
 
 // Listen binds every listener, or none. Connections wait until Serve is
@@ -100,15 +101,15 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 		s.gateway = gateway.New(n, opts.Upstream, s.log)
 		s.gateway.Owners, s.gateway.UpstreamHost = opts.Owners, opts.UpstreamHost
 		s.gateway.OnShadow, s.gateway.OnBreakerOpen = opts.OnShadow, opts.OnBreakerOpen
-		s.api = newListener("api", s.newConnections("api", socket, tlsConfig), s.gateway, opts)
+		s.api = newListener(s.newConnections("api", socket, tlsConfig), s.gateway, opts)
 		s.gateway.CutOff = s.api.cutOff
 		s.api.server.DisableGeneralOptionsHandler = true // "OPTIONS *" is limited too
 	}
 	if socket := sockets["admin"]; socket != nil {
-		s.admin = newListener("admin", s.newConnections("admin", socket, nil), s.adminHandler(), opts)
+		s.admin = newListener(s.newConnections("admin", socket, nil), s.adminHandler(), opts)
 	}
 	if socket := sockets["check"]; socket != nil {
-		s.check = newListener("check", s.newConnections("check", socket, nil), s.failingHealthcheck(check.New(n, service)), opts)
+		s.check = newListener(s.newConnections("check", socket, nil), s.failingHealthcheck(check.New(n, service)), opts)
 	}
 	if names := n.Snapshot().NeedFinish; len(names) > 0 && (s.check != nil || sockets["grpc"] != nil) {
 		s.log.Warn("forward auth and Envoy never see an answer, so through them limits in flight do not apply, and settled budgets keep their reserve",
@@ -119,7 +120,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 			"budgets", strings.Join(names, ","), "fix", `use the gateway, the middleware, or /v1/decide with "wait": true`)
 	}
 	if socket := sockets["grpc"]; socket != nil {
-		s.grpc = &grpcListener{Server: envoy.New(service, grpcTLS, opts.GRPCMaxConnectionAge), socket: s.newConnections("grpc", socket, nil), log: s.log}
+		s.grpc, s.grpcSocket = envoy.New(service, grpcTLS, opts.GRPCMaxConnectionAge), s.newConnections("grpc", socket, nil)
 	}
 	return s, nil
 }
@@ -144,13 +145,13 @@ func (s *Server) Serve(ctx context.Context) error {
 	failed := make(chan error, 4)
 	doors := slices.DeleteFunc([]*listener{s.api, s.check}, func(l *listener) bool { return l == nil })
 	for _, l := range doors {
-		l.start(failed)
+		l.socket.start(l.server.Serve, failed)
 	}
 	if s.grpc != nil {
-		s.grpc.start(failed)
+		s.grpcSocket.start(s.grpc.Serve, failed)
 	}
 	if s.admin != nil {
-		s.admin.start(failed)
+		s.admin.socket.start(s.admin.server.Serve, failed)
 	}
 
 	var err error
@@ -170,7 +171,8 @@ func (s *Server) Serve(ctx context.Context) error {
 		draining.Go(func() { l.drain(delay, s.opts.DrainTimeout) })
 	}
 	if s.grpc != nil {
-		s.grpc.drain(delay)
+		s.grpc.Drain(delay)
+		s.grpcSocket.serving.Wait()
 	}
 	draining.Wait()
 	if s.gateway != nil {

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -64,47 +65,51 @@ type reply struct {
 
 func (c call) decide(w http.ResponseWriter, r *http.Request) {
 	var (
-		q      Question
-		req    weir.Request
-		policy = &c.snapshot.File.Policy
+		q   Question
+		req weir.Request
 	)
 	status, err := jsonbody.Read(w, r, maxBody, &q)
 	if err == nil {
-		req, err = q.Request(policy)
+		req, err = q.Request(&c.snapshot.File.Policy)
 	}
 	if err != nil {
 		fail(w, r, status, "Nothing was decided: "+err.Error()+".")
 		return
 	}
+	w.Header().Set("Content-Type", "application/json") // before any heartbeat
+	w.Header().Set("Cache-Control", "no-store")
+	_ = json.NewEncoder(w).Encode(c.reply(r.Context(), w, &q, req)) // a caller that has gone needs no answer
+}
 
+// reply decides req, and meanwhile writes to w any heartbeat that q asks for.
+func (c call) reply(ctx context.Context, w http.ResponseWriter, q *Question, req weir.Request) (out reply) {
 	// The call's own headers are the application's, and identify no client.
 	peer, credentials := c.peer, http.Header{}
 	if q.Identify {
 		peer, credentials = c.identify(&req, q.Address), req.Header
 		q.Origin = cmp.Or(q.Origin, req.Header.Get("Origin"))
 	}
-	beats := heartbeat{w: w}
 	if q.Heartbeat {
+		beats := heartbeat{w: w}
 		beats.start(c.snapshot)
 		defer beats.stop()
 	}
 
-	var out reply
-	switch ctx := r.Context(); {
+	switch cors := c.snapshot.File.Policy.CORS; {
 	case q.Identify && q.Path != "" && !routable(req.Path):
-		out = unroutableReply(policy.CORS, q.Origin)
+		return unroutableReply(cors, q.Origin)
 	case q.Peek:
-		out = newReply(c.node.Peek(ctx, c.snapshot, req, peer, credentials), policy.CORS, q.Origin, req.Header)
+		return newReply(c.node.Peek(ctx, c.snapshot, req, peer, credentials), cors, q.Origin, req.Header)
 	case q.Begin:
 		c.node.Serve(ctx, c.snapshot, req, peer, credentials, func(d weir.Decision, pending *weir.Pending) int {
-			out = newReply(d, policy.CORS, q.Origin, req.Header)
+			out = newReply(d, cors, q.Origin, req.Header)
 			out.Ticket = c.ticket(ctx, pending)
 			return 0
 		})
+		return out
 	default:
-		out = newReply(c.node.Decide(ctx, c.snapshot, req, peer, credentials), policy.CORS, q.Origin, req.Header)
+		return newReply(c.node.Decide(ctx, c.snapshot, req, peer, credentials), cors, q.Origin, req.Header)
 	}
-	beats.answer(out)
 }
 
 // ticket hands a request over to the caller. Without one, it finishes here.

@@ -1,14 +1,12 @@
 package check
 
 import (
-	"encoding/json"
 	"io"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/serve/node"
-	"github.com/weir/weir/internal/wire/jsonbody"
 )
 
 const (
@@ -22,10 +20,10 @@ const (
 // A heartbeat writes a space now and then ahead of a JSON answer. So the caller can keep
 // a short timeout on silence, and still tell a request that waits from a weir that hangs.
 type heartbeat struct {
-	mu           sync.Mutex
-	w            http.ResponseWriter
-	timer        *time.Timer // nil if there are no beats
-	begun, ended bool
+	mu    sync.Mutex
+	w     http.ResponseWriter
+	timer *time.Timer
+	ended bool
 }
 
 func (h *heartbeat) start(s *node.Snapshot) {
@@ -48,11 +46,6 @@ func (h *heartbeat) beat(again bool) {
 	if h.ended {
 		return
 	}
-	if !h.begun {
-		h.begun = true
-		h.w.Header().Set("Content-Type", "application/json")
-		h.w.Header().Set("Cache-Control", "no-store")
-	}
 	_, _ = io.WriteString(h.w, " ") // Flush fails too
 	if http.NewResponseController(h.w).Flush() == nil && again {
 		h.timer.Reset(beatEvery)
@@ -64,17 +57,5 @@ func (h *heartbeat) stop() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.ended = true
-	if h.timer != nil {
-		h.timer.Stop()
-	}
-}
-
-// answer stops the beats, and writes v.
-func (h *heartbeat) answer(v any) {
-	h.stop()
-	if h.begun {
-		_ = json.NewEncoder(h.w).Encode(v) // a caller that has gone needs no answer
-	} else {
-		jsonbody.Write(h.w, http.StatusOK, v)
-	}
+	h.timer.Stop()
 }

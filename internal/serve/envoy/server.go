@@ -33,6 +33,9 @@ const (
 	// ageGrace is how long the calls on a connection that has grown too old have to finish.
 	// Only a health watch, which never ends, needs more than a few seconds.
 	ageGrace = time.Minute
+	// stopTimeout is ample for a decision. It is not the drain timeout, which
+	// a health watch would always wait out.
+	stopTimeout = 2 * time.Second
 )
 
 var errStranger = status.Error(codes.PermissionDenied, "the caller is not in the policy's check_from")
@@ -81,15 +84,14 @@ func New(service *Service, tlsConfig *tls.Config, maxAge time.Duration) *Server 
 	return s
 }
 
-// Serve answers calls on socket, and returns nil once Stop has been called.
+// Serve answers calls on socket, and returns nil once Drain has ended.
 func (s *Server) Serve(socket net.Listener) error { return s.grpc.Serve(socket) }
 
-// Drain makes health checks fail. Calls are still answered.
-func (s *Server) Drain() { s.health.Shutdown() }
-
-// Stop takes no more calls, and gives those in flight timeout to finish.
-func (s *Server) Stop(timeout time.Duration) {
-	defer time.AfterFunc(timeout, s.grpc.Stop).Stop()
+// Drain answers calls for delay while health checks fail, and then stops.
+func (s *Server) Drain(delay time.Duration) {
+	s.health.Shutdown()
+	time.Sleep(delay)
+	defer time.AfterFunc(stopTimeout, s.grpc.Stop).Stop()
 	s.grpc.GracefulStop()
 }
 

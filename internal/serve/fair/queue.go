@@ -83,8 +83,8 @@ type Queue struct {
 	keys     map[weir.Key]*key
 	idle     int // how many of those have no request, and are kept for their score
 	spare    *key
-	byRank   keyHeap[leastRank]
-	byLength keyHeap[longestLine]
+	byRank   keyHeap
+	byLength keyHeap
 	// busy are the keys that both wait and run, and so whose rank goes stale.
 	busy map[*key]bool
 
@@ -301,6 +301,8 @@ func (q *Queue) keyNamed(name weir.Key) *key {
 	}
 	if q.keys == nil {
 		q.keys, q.busy = map[weir.Key]*key{}, map[*key]bool{}
+		q.byRank = keyHeap{less: hasLessRank, index: func(k *key) *int { return &k.byRank }}
+		q.byLength = keyHeap{less: hasLongerLine, index: func(k *key) *int { return &k.byLength }}
 	}
 	if k = q.spare; k == nil {
 		k = new(key)
