@@ -147,9 +147,9 @@ func (q *question) credentials(s *node.Snapshot) http.Header {
 		return nil
 	}
 	h := http.Header{"Authorization": {q.authorization}}
-	for _, source := range s.File.Identity {
-		if source.APIKey != nil && q.apiKey != "" {
-			h.Set(source.APIKey.Header, q.apiKey)
+	for _, name := range s.KeyHeaders {
+		if q.apiKey != "" {
+			h.Set(name, q.apiKey)
 		}
 	}
 	return h

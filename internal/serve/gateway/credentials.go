@@ -5,14 +5,18 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/weir/weir/internal/wire/inbound"
 )
 
 // credentialHeaders are where the SDKs of language models put a key.
 var credentialHeaders = []string{"Authorization", "X-Api-Key", "Api-Key", "X-Goog-Api-Key"}
 
-// sameHeader reports whether a server could take two names for the same. CGI and its heirs read _ as -.
-func sameHeader(a, b string) bool {
-	return strings.EqualFold(strings.ReplaceAll(a, "_", "-"), strings.ReplaceAll(b, "_", "-"))
+// dropHeaders removes some, in any spelling that a server could take for the same.
+func dropHeaders(h http.Header, names ...string) {
+	maps.DeleteFunc(h, func(sent string, _ []string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return inbound.SameHeader(sent, name) })
+	})
 }
 
 // lendCredentials gives the upstream its resource's headers_env, in place of the caller's own credential.
@@ -20,15 +24,7 @@ func (x *exchange) lendCredentials(h http.Header) {
 	if x.upstreamHeaders == nil {
 		return
 	}
-	replaced := slices.AppendSeq(slices.Clone(credentialHeaders), maps.Keys(x.upstreamHeaders))
-	for _, source := range x.snapshot.File.Identity {
-		if source.APIKey != nil {
-			replaced = append(replaced, source.APIKey.Header)
-		}
-	}
-	maps.DeleteFunc(h, func(name string, _ []string) bool {
-		return slices.ContainsFunc(replaced, func(other string) bool { return sameHeader(name, other) })
-	})
+	dropHeaders(h, slices.Concat(credentialHeaders, x.snapshot.KeyHeaders, slices.Collect(maps.Keys(x.upstreamHeaders)))...)
 	// Shadow, an exempt route and a preflight let a request through that lacks a required identity.
 	if required, _ := x.snapshot.File.IdentityRequired(x.decision.Category); !required || x.decision.Principal.Identified() {
 		maps.Copy(h, x.upstreamHeaders)

@@ -18,16 +18,16 @@ categories: {default: {limit: 9/hour}, open: {limit: 9/hour, identity_required: 
 routes: [{match: /health, exempt: true}, {match: /open, category: open}, {match: /other, resource: other}]
 resources: {default: {headers_env: {authorization: PROVIDER_AUTH}}, other: {}}
 `, func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("X-Got", fmt.Sprint(r.Header["Authorization"], r.Header["X-Key"], r.Host == "api.test"))
+		w.Header().Set("X-Got", fmt.Sprint(r.Header["Authorization"], append(r.Header["X-Key"], r.Header["X.key"]...), r.Host == "api.test"))
 		w.Header().Set("X-Ratelimit-Remaining-Tokens", "7")
 	})
 	const lent, withheld = "[Bearer sk-secret] [] false", "[] [] false"
 	for _, c := range []struct{ line, header, want string }{
 		{"GET /", "X-App: acme", lent}, {"GET /health", "X-App: acme", lent}, {"GET /open", "X-Any: 1", lent},
 		{"GET /", "Connection: Authorization", withheld}, {"GET /health", "X-Any: 1", withheld},
-		{"GET /other", "X-App: acme", "[own] [own] true"}, {"TRACE /", "X-App: acme", ""},
+		{"GET /other", "X-App: acme", "[own] [own own] true"}, {"TRACE /", "X-App: acme", ""},
 	} {
-		a := f.do(t, c.line, c.header, "Authorization: own", "X-Key: own")
+		a := f.do(t, c.line, c.header, "Authorization: own", "X-Key: own", "X.Key: own")
 		if got := a.Header.Get("X-Got"); got != c.want || (a.Header.Get("X-Ratelimit-Remaining-Tokens") != "") != (c.line == "GET /other") {
 			t.Errorf("%s with %s: got %v, want the upstream to get %s", c.line, c.header, a.Header, c.want)
 		}

@@ -3,7 +3,6 @@ package gateway
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -50,9 +49,7 @@ func (x *exchange) outgoing() *http.Request {
 	dropSession(out.Header)
 	x.lendCredentials(out.Header)
 	if x.snapshot.ReadsTokens(x.decision.Category) {
-		for _, name := range methodOverrides {
-			delete(out.Header, name)
-		}
+		dropHeaders(out.Header, methodOverrides...)
 	}
 	if len(x.sources) > 0 {
 		meter.Restrict(out.Header)
@@ -60,16 +57,15 @@ func (x *exchange) outgoing() *http.Request {
 	return out
 }
 
-// forwardIdentity tells the upstream whom weir verified, and removes what the
-// caller says of that, in any spelling that a server could take for the same.
+// forwardIdentity tells the upstream whom weir verified, and removes what the caller says of that.
 func (x *exchange) forwardIdentity(out *http.Request) {
 	names, who := x.snapshot.File.ForwardIdentity, &x.decision.Principal
 	for _, header := range [...]struct{ name, text string }{{names.Application, who.Application}, {names.Person, who.Person}} {
 		if header.name == "" {
 			continue
 		}
-		same := func(name string, _ []string) bool { return sameHeader(name, header.name) }
-		if maps.DeleteFunc(out.Header, same); header.text != "" {
+		dropHeaders(out.Header, header.name)
+		if header.text != "" {
 			out.Header[header.name] = []string{headerText(header.text)}
 		}
 	}
@@ -112,17 +108,10 @@ func (x *exchange) upstreamURL(host string) *url.URL {
 func (x *exchange) setForwarded(h http.Header) {
 	trusted := clientaddr.Contains(x.snapshot.File.Policy.TrustedProxies, x.peer)
 	for name, values := range x.r.Header {
-		// CGI and its heirs read X_Forwarded_For as X-Forwarded-For, and
-		// proxies relay that spelling from their callers unchecked.
-		spelt := name
-		if strings.Contains(name, "_") {
-			spelt = http.CanonicalHeaderKey(strings.ReplaceAll(name, "_", "-"))
-		}
-		switch {
-		case !x.describesOrigin(name) && !x.describesOrigin(spelt):
+		switch spelt := inbound.Hyphenated(name); {
 		case trusted && x.describesOrigin(name):
 			h[name] = values
-		default:
+		case x.describesOrigin(name), spelt != name && x.describesOrigin(http.CanonicalHeaderKey(spelt)):
 			delete(h, name)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/wire/clientaddr"
+	"github.com/weir/weir/internal/wire/inbound"
 )
 
 // A headerSource believes the headers that certain peers set.
@@ -58,9 +59,6 @@ func (r *Resolver) maySet(peer netip.Addr, name string) bool {
 }
 
 func (r *Resolver) reportUntrusted(s *headerSource, peer netip.Addr, h http.Header, field string, report func(netip.Addr, string, string)) {
-	if report == nil {
-		return
-	}
 	for _, name := range s.names {
 		if len(h[name]) > 0 && !r.maySet(peer, name) {
 			report(peer, name, field)
@@ -91,35 +89,7 @@ func (r *Resolver) StripForged(peer netip.Addr, h http.Header) {
 }
 
 func (r *Resolver) spellsIdentityHeader(name string) bool {
-	for _, s := range r.headers {
-		for _, own := range s.names {
-			if sameVariable(own, name) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
-// sameVariable reports whether two header names can become one CGI variable.
-func sameVariable(a, b string) bool {
-	if len(a) != len(b) {
-		return false
-	}
-	for i := range len(a) {
-		if variableByte(a[i]) != variableByte(b[i]) {
-			return false
-		}
-	}
-	return true
-}
-
-func variableByte(c byte) byte {
-	switch {
-	case 'a' <= c && c <= 'z':
-		return c - 'a' + 'A'
-	case 'A' <= c && c <= 'Z', '0' <= c && c <= '9':
-		return c
-	}
-	return '_'
+	return slices.ContainsFunc(r.headers, func(s *headerSource) bool {
+		return slices.ContainsFunc(s.names, func(own string) bool { return inbound.SameHeader(own, name) })
+	})
 }

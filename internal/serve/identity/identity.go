@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -41,11 +40,11 @@ func (s Source) String() string {
 	return [NumSources]string{"address", "header", "jwt", "introspection", "api_key"}[s]
 }
 
-// Options configures a Resolver. Every field may be left zero.
+// Options configures a Resolver. Previous and LookupKey may be left zero.
 type Options struct {
 	// Logger is told of trouble with providers. It is never given a token.
 	Logger *slog.Logger
-	// Getenv reads secrets. The default is os.Getenv.
+	// Getenv reads secrets.
 	Getenv func(string) string
 	// Previous is the Resolver that this one succeeds. Sources that have not
 	// changed keep their caches and keys, and Stats carries on.
@@ -62,24 +61,23 @@ type Options struct {
 
 // Stats counts the work of a Resolver and of all before it. No count ever falls.
 type Stats struct {
-	TokensVerified int64 // JWTs examined, valid or not; answers from a cache are not counted
-	Introspections int64 // requests sent to introspection endpoints
-	LookupsSkipped int64 // introspections not sent, because too many waited or the provider hung or asked for a pause
-	ProviderErrors int64 // introspections and JWKS fetches that failed
-	JWKSFetches    int64
-}
-
-type counters struct {
-	verified, introspections, skipped, providerErrors, jwksFetches atomic.Int64
+	TokensVerified atomic.Int64 // JWTs examined, valid or not; answers from a cache are not counted
+	Introspections atomic.Int64 // requests sent to introspection endpoints
+	LookupsSkipped atomic.Int64 // introspections not sent, because too many waited or the provider hung or asked for a pause
+	ProviderErrors atomic.Int64 // introspections and JWKS fetches that failed
+	JWKSFetches    atomic.Int64
 }
 
 // A Resolver tries a policy's identity sources in order. It is safe for
 // concurrent use.
 type Resolver struct {
+	// Headers are all that its sources read, in canonical form, and KeyHeaders those that have API keys.
+	Headers, KeyHeaders []string
+
 	steps     []step
 	headers   []*headerSource
 	verifiers map[any]verifier // by everything that decides their answers
-	counters  *counters
+	stats     *Stats
 	closeOnce sync.Once
 }
 
@@ -104,15 +102,9 @@ type verifier interface {
 // New returns a Resolver for sources. It reads secrets and key files, and fails
 // if one is missing, but never waits for a provider. Call Close when done.
 func New(sources []config.Source, opts Options) (*Resolver, error) {
-	if opts.Logger == nil {
-		opts.Logger = slog.New(slog.DiscardHandler)
-	}
-	if opts.Getenv == nil {
-		opts.Getenv = os.Getenv
-	}
-	r := &Resolver{verifiers: map[any]verifier{}, counters: new(counters)}
+	r := &Resolver{verifiers: map[any]verifier{}, stats: new(Stats)}
 	if opts.Previous != nil {
-		r.counters = opts.Previous.counters
+		r.stats = opts.Previous.stats
 	}
 	for i, s := range sources {
 		if err := r.add(s, fmt.Sprintf("identity[%d]", i), opts); err != nil {
@@ -128,6 +120,7 @@ func (r *Resolver) add(s config.Source, field string, opts Options) error {
 	case s.Header != nil:
 		source := newHeaderSource(*s.Header)
 		r.headers = append(r.headers, source)
+		r.Headers = append(r.Headers, source.names...)
 		r.steps = append(r.steps, step{Header, func(_ context.Context, peer netip.Addr, h http.Header) (weir.Identity, bool) {
 			if source.trusts(peer) {
 				return source.read(h)
@@ -141,7 +134,7 @@ func (r *Resolver) add(s config.Source, field string, opts Options) error {
 			return fmt.Errorf("%s.jwt.%w", field, err)
 		}
 		r.addVerifier(JWT, settings, opts.Previous, func() verifier {
-			return newJWTSource(settings.JWT, keys, opts, r.counters)
+			return newJWTSource(settings.JWT, keys, opts, r.stats)
 		})
 	case s.Introspection != nil:
 		settings, err := loadIntrospectionSettings(*s.Introspection, opts.Getenv)
@@ -149,11 +142,14 @@ func (r *Resolver) add(s config.Source, field string, opts Options) error {
 			return fmt.Errorf("%s.introspection.%w", field, err)
 		}
 		r.addVerifier(Introspection, settings, opts.Previous, func() verifier {
-			return newIntrospector(settings, opts, r.counters)
+			return newIntrospector(settings, opts, r.stats)
 		})
 	case s.APIKey != nil:
+		header := http.CanonicalHeaderKey(s.APIKey.Header)
+		r.Headers = append(r.Headers, header)
+		r.KeyHeaders = append(r.KeyHeaders, header)
 		if opts.LookupKey != nil {
-			r.steps = append(r.steps, apiKeyStep(s.APIKey.Header, opts.LookupKey))
+			r.steps = append(r.steps, apiKeyStep(header, opts.LookupKey))
 		}
 	default:
 		return errors.New(field + ": names no source; use header, jwt, introspection or api_key")
@@ -173,6 +169,7 @@ func (r *Resolver) addVerifier(source Source, settings any, previous *Resolver, 
 		v = build()
 	}
 	r.verifiers[settings] = v
+	r.Headers = append(r.Headers, "Authorization")
 	r.steps = append(r.steps, step{source, func(ctx context.Context, _ netip.Addr, h http.Header) (weir.Identity, bool) {
 		token := bearerToken(h)
 		if token == "" {
@@ -183,7 +180,6 @@ func (r *Resolver) addVerifier(source Source, settings any, previous *Resolver, 
 }
 
 func apiKeyStep(header string, lookup func(context.Context, string) (weir.Identity, bool)) step {
-	header = http.CanonicalHeaderKey(header)
 	return step{APIKey, func(ctx context.Context, _ netip.Addr, h http.Header) (weir.Identity, bool) {
 		key := h.Get(header)
 		key = key[strings.LastIndexAny(key, " \t")+1:] // without a scheme, such as Bearer
@@ -211,16 +207,7 @@ func (r *Resolver) Identify(ctx context.Context, peer netip.Addr, h http.Header)
 }
 
 // Stats returns the counts so far.
-func (r *Resolver) Stats() Stats {
-	c := r.counters
-	return Stats{
-		TokensVerified: c.verified.Load(),
-		Introspections: c.introspections.Load(),
-		LookupsSkipped: c.skipped.Load(),
-		ProviderErrors: c.providerErrors.Load(),
-		JWKSFetches:    c.jwksFetches.Load(),
-	}
-}
+func (r *Resolver) Stats() *Stats { return r.stats }
 
 // Close stops and waits for the background work of the sources that no other
 // Resolver shares. Requests still using r may finish: those sources answer from

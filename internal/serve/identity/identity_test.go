@@ -1,7 +1,9 @@
 package identity
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -46,6 +48,10 @@ func open(t testing.TB, opts Options, sources ...config.Source) *Resolver {
 	if opts.Getenv == nil {
 		opts.Getenv = getenv
 	}
+	if opts.Untrusted == nil {
+		opts.Untrusted = func(netip.Addr, string, string) {}
+	}
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	r, err := New(sources, opts)
 	if err != nil {
 		t.Fatal(err)
@@ -152,7 +158,9 @@ func TestReloadKeepsUnchangedSources(t *testing.T) {
 	p.Stop()
 	expect(t, r, "JWT after reload", key.Sign(t, annClaims), ann)
 	expect(t, r, "opaque after reload", "opaque", ann)
-	if got, want := r.Stats(), (Stats{TokensVerified: 2, Introspections: 2, JWKSFetches: 1}); got != want {
+	s := r.Stats()
+	got := [...]int64{s.TokensVerified.Load(), s.Introspections.Load(), s.JWKSFetches.Load(), s.LookupsSkipped.Load(), s.ProviderErrors.Load()}
+	if want := [...]int64{2, 2, 1, 0, 0}; got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 

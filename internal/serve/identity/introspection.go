@@ -1,7 +1,6 @@
 package identity
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,8 +39,6 @@ type introspectionSettings struct {
 
 // loadIntrospectionSettings begins its errors with the name of the field at fault.
 func loadIntrospectionSettings(c config.Introspection, getenv func(string) string) (introspectionSettings, error) {
-	c.Timeout = cmp.Or(c.Timeout, time.Second)
-	c.Cache = cmp.Or(c.Cache, 5*time.Minute)
 	if c.ClientSecretEnv == "" {
 		return introspectionSettings{Introspection: c}, nil
 	}
@@ -61,18 +58,17 @@ type introspector struct {
 	*lifetime
 	settings introspectionSettings
 	claims   claimReader
-	client   *http.Client
+	provider *provider
 	cache    *tokenCache[introspected]
 	slots    chan struct{} // one element for each request in flight
 	logger   *slog.Logger
 	warning  rate.Sometimes
-	counters *counters
+	stats    *Stats
 
 	// hanging is set while the latest request failed slowly. Quick failures
 	// leave it clear: they delay nobody, and a caller who finds a token that
 	// the provider chokes on must not be able to stop others' look-ups.
 	hanging atomic.Bool
-	pause   pause
 
 	mu      sync.Mutex
 	lookups map[digest]*lookup
@@ -90,21 +86,21 @@ type lookup struct {
 	identity weir.Identity // set before done is closed
 }
 
-func newIntrospector(settings introspectionSettings, opts Options, counters *counters) *introspector {
+func newIntrospector(settings introspectionSettings, opts Options, stats *Stats) *introspector {
 	s := &introspector{
 		settings: settings,
 		claims:   claimReader{names: settings.Names, logger: opts.Logger},
-		client:   newProviderClient(opts.transport),
+		provider: newProvider(opts.transport),
 		cache:    newTokenCache[introspected](),
 		slots:    make(chan struct{}, maxInFlight),
 		logger:   opts.Logger.With("url", loggable(settings.URL)),
 		warning:  rate.Sometimes{Interval: warnEvery},
-		counters: counters,
+		stats:    stats,
 		lookups:  map[digest]*lookup{},
 	}
 	s.lifetime = newLifetime(func() {
 		s.cache.stop()
-		s.client.CloseIdleConnections()
+		s.provider.client.CloseIdleConnections()
 	})
 	return s
 }
@@ -157,8 +153,8 @@ func (s *introspector) join(d digest, token string, seen *introspected) (*lookup
 		return nil, 0
 	}
 	// A hanging provider gets one look-up at a time, to learn when it is back.
-	if len(s.lookups) >= maxLookups || hanging && len(s.lookups) > 0 || s.pause.active() {
-		s.counters.skipped.Add(1)
+	if len(s.lookups) >= maxLookups || hanging && len(s.lookups) > 0 || s.provider.isPaused() {
+		s.stats.LookupsSkipped.Add(1)
 		return nil, 0
 	}
 	l := &lookup{done: make(chan struct{})}
@@ -185,26 +181,25 @@ func (s *introspector) learn(ctx context.Context, d digest, token string, probe 
 	case s.slots <- struct{}{}:
 		defer func() { <-s.slots }()
 	case <-time.After(s.settings.Timeout):
-		s.counters.skipped.Add(1)
+		s.stats.LookupsSkipped.Add(1)
 		return unchecked
 	case <-ctx.Done():
 		return unchecked
 	}
-	if !probe && s.hanging.Load() || s.pause.active() {
-		s.counters.skipped.Add(1)
+	if !probe && s.hanging.Load() || s.provider.isPaused() {
+		s.stats.LookupsSkipped.Add(1)
 		return unchecked
 	}
 
-	s.counters.introspections.Add(1)
+	s.stats.Introspections.Add(1)
 	start := time.Now()
 	claims, err := s.ask(ctx, token)
 	if ctx.Err() != nil {
 		return unchecked
 	}
-	s.pause.obey(err)
 	s.hanging.Store(err != nil && time.Since(start) >= s.settings.Timeout/4)
 	if err != nil {
-		s.counters.providerErrors.Add(1)
+		s.stats.ProviderErrors.Add(1)
 		s.warning.Do(func() {
 			// A broken server can echo the request into the error.
 			text := strings.NewReplacer(token, "[token]", url.QueryEscape(token), "[token]").Replace(err.Error())
@@ -255,7 +250,7 @@ func (s *introspector) ask(ctx context.Context, token string) (map[string]any, e
 		req.Header.Set("Authorization", "Bearer "+s.settings.secret)
 	}
 	var claims map[string]any
-	if err := fetchJSON(s.client, req, maxAnswerBytes, &claims); err != nil {
+	if err := s.provider.fetchJSON(req, maxAnswerBytes, &claims); err != nil {
 		return nil, err
 	}
 	if _, ok := claims["active"].(bool); !ok {

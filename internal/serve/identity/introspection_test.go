@@ -117,7 +117,7 @@ func TestLookupsInFlightAreCapped(t *testing.T) {
 		expectCalls(t, p, "in flight", maxInFlight)
 		p.Recover()
 		wg.Wait()
-		if skipped := r.Stats().LookupsSkipped; known.Load() != maxLookups || skipped != 3000-maxLookups {
+		if skipped := r.Stats().LookupsSkipped.Load(); known.Load() != maxLookups || skipped != 3000-maxLookups {
 			t.Errorf("%d answered and %d skipped, want %d and the rest", known.Load(), skipped, maxLookups)
 		}
 	})
@@ -190,7 +190,7 @@ func TestBrokenAnswersAreProviderErrors(t *testing.T) {
 		}))
 		expect(t, r, name, "t", unchecked)
 		expect(t, r, name, "t", unchecked)
-		if n := r.Stats().ProviderErrors; n != 2 {
+		if n := r.Stats().ProviderErrors.Load(); n != 2 {
 			t.Errorf("%s: %d provider errors, want 2", name, n)
 		}
 	}

@@ -29,16 +29,15 @@ type jwks struct {
 	url       string
 	algorithm string
 	keys      *atomic.Pointer[keySet]
-	client    *http.Client
+	provider  *provider
 	life      *lifetime
 	logger    *slog.Logger
-	counters  *counters
+	stats     *Stats
 
 	mu      sync.Mutex
 	started time.Time     // of the latest fetch
 	done    chan struct{} // closed when the latest fetch ends
 	failing bool
-	pause   pause
 }
 
 // poll fetches on schedule, and as often as allowed while fetches fail.
@@ -80,14 +79,13 @@ func (j *jwks) isFailing() bool {
 }
 
 func (j *jwks) fetchIfAllowedLocked() {
-	if time.Since(j.started) < jwksMinInterval || j.pause.active() {
+	if time.Since(j.started) < jwksMinInterval || j.provider.isPaused() {
 		return
 	}
 	done := make(chan struct{})
 	if j.life.start(func(ctx context.Context) {
 		defer close(done)
 		err := j.fetch(ctx)
-		j.pause.obey(err)
 		if ctx.Err() == nil {
 			j.record(err)
 		}
@@ -103,7 +101,7 @@ func (j *jwks) record(err error) {
 	j.mu.Unlock()
 	switch {
 	case err != nil:
-		j.counters.providerErrors.Add(1)
+		j.stats.ProviderErrors.Add(1)
 		j.logger.Warn("cannot fetch the JWKS; keeping the keys already known",
 			"url", loggable(j.url), "keys", len(j.keys.Load().keys), "error", err)
 	case wasFailing:
@@ -112,7 +110,7 @@ func (j *jwks) record(err error) {
 }
 
 func (j *jwks) fetch(ctx context.Context) error {
-	j.counters.jwksFetches.Add(1)
+	j.stats.JWKSFetches.Add(1)
 	ctx, cancel := context.WithTimeout(ctx, jwksTimeout)
 	defer cancel()
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, j.url, nil)
@@ -122,7 +120,7 @@ func (j *jwks) fetch(ctx context.Context) error {
 	var document struct {
 		Keys []json.RawMessage `json:"keys"`
 	}
-	if err := fetchJSON(j.client, req, maxKeyBytes, &document); err != nil {
+	if err := j.provider.fetchJSON(req, maxKeyBytes, &document); err != nil {
 		return err
 	}
 	set := parseJWKS(document.Keys, j.algorithm)

@@ -67,15 +67,15 @@ func loadJWTSettings(c config.JWT, getenv func(string) string) (jwtSettings, *ke
 // A jwtSource takes identities from signed tokens.
 type jwtSource struct {
 	*lifetime
-	claims   claimReader
-	parser   *jwt.Parser
-	keys     atomic.Pointer[keySet]
-	jwks     *jwks // nil when the keys are fixed
-	cache    *tokenCache[checkedJWT]
-	merged   singleflight.Group
-	logger   *slog.Logger
-	noting   rate.Sometimes
-	counters *counters
+	claims claimReader
+	parser *jwt.Parser
+	keys   atomic.Pointer[keySet]
+	jwks   *jwks // nil when the keys are fixed
+	cache  *tokenCache[checkedJWT]
+	merged singleflight.Group
+	logger *slog.Logger
+	noting rate.Sometimes
+	stats  *Stats
 }
 
 type checkedJWT struct {
@@ -83,7 +83,7 @@ type checkedJWT struct {
 	keys     *keySet       // what it was checked against
 }
 
-func newJWTSource(c config.JWT, keys *keySet, opts Options, counters *counters) *jwtSource {
+func newJWTSource(c config.JWT, keys *keySet, opts Options, stats *Stats) *jwtSource {
 	registerEd25519()
 	checks := []jwt.ParserOption{jwt.WithExpirationRequired(), jwt.WithLeeway(clockSkew), jwt.WithJSONNumber(), jwt.WithPaddingAllowed()}
 	if c.Issuer != "" {
@@ -93,24 +93,24 @@ func newJWTSource(c config.JWT, keys *keySet, opts Options, counters *counters) 
 		checks = append(checks, jwt.WithAudience(c.Audience))
 	}
 	s := &jwtSource{
-		claims:   claimReader{names: c.Names, logger: opts.Logger},
-		parser:   jwt.NewParser(checks...),
-		cache:    newTokenCache[checkedJWT](),
-		logger:   opts.Logger,
-		noting:   rate.Sometimes{Interval: warnEvery},
-		counters: counters,
+		claims: claimReader{names: c.Names, logger: opts.Logger},
+		parser: jwt.NewParser(checks...),
+		cache:  newTokenCache[checkedJWT](),
+		logger: opts.Logger,
+		noting: rate.Sometimes{Interval: warnEvery},
+		stats:  stats,
 	}
 	s.keys.Store(keys)
 	s.lifetime = newLifetime(func() {
 		s.cache.stop()
 		if s.jwks != nil {
-			s.jwks.client.CloseIdleConnections()
+			s.jwks.provider.client.CloseIdleConnections()
 		}
 	})
 	if c.JWKSURL != "" {
 		s.jwks = &jwks{
 			url: c.JWKSURL, algorithm: c.Algorithm, keys: &s.keys,
-			client: newProviderClient(opts.transport), life: s.lifetime, logger: opts.Logger, counters: counters,
+			provider: newProvider(opts.transport), life: s.lifetime, logger: opts.Logger, stats: stats,
 		}
 		s.start(s.jwks.poll)
 	}
@@ -136,7 +136,7 @@ func (s *jwtSource) learn(d digest, token string) weir.Identity {
 	if known, _ := s.cache.get(d); known != nil && known.keys == keys {
 		return known.identity // another request learnt it since verify looked
 	}
-	s.counters.verified.Add(1)
+	s.stats.TokensVerified.Add(1)
 	id, expires, err := s.check(token, keys)
 	// A wrong signature may also mean new keys: some providers reuse key ids.
 	if s.jwks != nil && (errors.Is(err, errUnknownKey) || errors.Is(err, jwt.ErrTokenSignatureInvalid)) {

@@ -123,7 +123,7 @@ func TestJWTIsVerifiedOnceAndExpires(t *testing.T) {
 		wg.Wait()
 		time.Sleep(time.Hour - time.Millisecond)
 		expect(t, r, "just before expiry", good, ann)
-		if n := r.Stats().TokensVerified; n != 2 {
+		if n := r.Stats().TokensVerified.Load(); n != 2 {
 			t.Errorf("verified %d tokens, want 2", n)
 		}
 		time.Sleep(time.Millisecond)
@@ -218,10 +218,10 @@ func TestJWKSOutage(t *testing.T) {
 
 		for _, breakIt := range []func(){func() { p.Publish() }, func() { p.Fail(http.StatusBadGateway) }} {
 			breakIt()
-			before := r.Stats().ProviderErrors
+			before := r.Stats().ProviderErrors.Load()
 			time.Sleep(time.Hour)
 			expect(t, r, "keys outlive an outage", key.Sign(t, annClaims), ann)
-			if r.Stats().ProviderErrors == before {
+			if r.Stats().ProviderErrors.Load() == before {
 				t.Error("no provider error was counted")
 			}
 		}

@@ -9,16 +9,24 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"sync/atomic"
+	"sync"
 	"time"
 )
 
 // warnEvery spaces out warnings that any request could cause.
 const warnEvery = time.Minute
 
-// newProviderClient returns a client that follows no redirect, which could
-// carry a token or the client's secret to a host that the policy does not name.
-func newProviderClient(transport http.RoundTripper) *http.Client {
+// A provider is a server that a source asks. It is safe for concurrent use.
+type provider struct {
+	client *http.Client
+
+	mu          sync.Mutex
+	pausedUntil time.Time // when it has asked to be left alone until
+}
+
+// newProvider returns one whose redirects are not followed. They could carry
+// a token or the client's secret to a host that the policy does not name.
+func newProvider(transport http.RoundTripper) *provider {
 	if transport == nil {
 		transport = &http.Transport{
 			Proxy:                  http.ProxyFromEnvironment,
@@ -30,17 +38,17 @@ func newProviderClient(transport http.RoundTripper) *http.Client {
 			MaxResponseHeaderBytes: 64 << 10,
 		}
 	}
-	return &http.Client{
+	return &provider{client: &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
+	}}
 }
 
 // fetchJSON decodes a 200 answer of at most limit bytes into v.
-func fetchJSON(client *http.Client, req *http.Request, limit int64, v any) error {
+func (p *provider) fetchJSON(req *http.Request, limit int64, v any) error {
 	req.Header.Set("Accept", "application/json")
 	req.Header.Set("User-Agent", "weir")
-	resp, err := client.Do(req)
+	resp, err := p.client.Do(req)
 	if wrapped, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapped.Err // without the URL, whose query may hold a secret
 	}
@@ -54,7 +62,8 @@ func fetchJSON(client *http.Client, req *http.Request, limit int64, v any) error
 		return fmt.Errorf("status %d: redirects are not followed; put the final URL in the policy", resp.StatusCode)
 	case resp.StatusCode == http.StatusTooManyRequests, resp.StatusCode == http.StatusServiceUnavailable:
 		if wait := retryAfter(resp.Header); wait > 0 {
-			return &busyError{resp.StatusCode, wait}
+			p.pause(wait)
+			return fmt.Errorf("status %d: not asking again for %v", resp.StatusCode, wait)
 		}
 		fallthrough
 	case resp.StatusCode != http.StatusOK:
@@ -73,16 +82,6 @@ func fetchJSON(client *http.Client, req *http.Request, limit int64, v any) error
 // maxPause bounds how long one answer can keep weir from asking a provider.
 const maxPause = 15 * time.Minute
 
-// A busyError is a provider's request to be left alone for a while.
-type busyError struct {
-	status int
-	wait   time.Duration
-}
-
-func (e *busyError) Error() string {
-	return fmt.Sprintf("status %d: not asking again for %v", e.status, e.wait)
-}
-
 // retryAfter reads seconds, or a date by the provider's own clock.
 func retryAfter(h http.Header) time.Duration {
 	text := h.Get("Retry-After")
@@ -100,27 +99,19 @@ func retryAfter(h http.Header) time.Duration {
 	return min(until.Sub(now), maxPause)
 }
 
-// A pause is the time until which a provider has asked to be left alone. The
-// zero value is no pause. It is safe for concurrent use.
-type pause struct{ until atomic.Pointer[time.Time] }
-
-// obey starts or lengthens the pause, if err asks for one.
-func (p *pause) obey(err error) {
-	busy, ok := errors.AsType[*busyError](err)
-	if !ok {
-		return
-	}
-	until := time.Now().Add(busy.wait)
-	for {
-		if old := p.until.Load(); old != nil && old.After(until) || p.until.CompareAndSwap(old, &until) {
-			return
-		}
+// pause starts or lengthens the time in which p is not to be asked.
+func (p *provider) pause(wait time.Duration) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if wait > time.Until(p.pausedUntil) {
+		p.pausedUntil = time.Now().Add(wait)
 	}
 }
 
-func (p *pause) active() bool {
-	until := p.until.Load()
-	return until != nil && time.Now().Before(*until)
+func (p *provider) isPaused() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Now().Before(p.pausedUntil)
 }
 
 func readAtMost(r io.Reader, limit int64) ([]byte, error) {

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/netip"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -252,7 +251,7 @@ func (n *Node) install(file *config.File) error {
 	if previous != nil {
 		previous.Close()
 	}
-	if n.opts.Registry == nil && (file.Verification != nil || slices.ContainsFunc(file.Identity, func(s config.Source) bool { return s.APIKey != nil })) {
+	if n.opts.Registry == nil && (file.Verification != nil || next.KeyHeaders != nil) {
 		n.log.Warn("the policy's verification and api_key have no effect without a database")
 	}
 	for _, b := range file.Budgets {

@@ -27,8 +27,8 @@ type Snapshot struct {
 	// AddressHeader is the policy's client_address_header, in canonical form.
 	AddressHeader string
 	// IdentityHeaders are the headers that the identity sources read, in
-	// canonical form.
-	IdentityHeaders []string
+	// canonical form, and KeyHeaders are those among them that have API keys.
+	IdentityHeaders, KeyHeaders []string
 
 	// Values are the names of those that budgets and overrides use.
 	Values map[string]bool
@@ -55,8 +55,9 @@ func (n *Node) newSnapshot(file *config.File, resolver *identity.Resolver) *Snap
 	s := &Snapshot{
 		CostSources:     map[string][]plan.Source{},
 		File:            file,
-		AddressHeader:   http.CanonicalHeaderKey(cmp.Or(file.Policy.ClientAddressHeader, "X-Forwarded-For")),
-		IdentityHeaders: identityHeaders(file.Identity),
+		AddressHeader:   clientaddr.HeaderOf(&file.Policy),
+		IdentityHeaders: resolver.Headers,
+		KeyHeaders:      resolver.KeyHeaders,
 		LoadedAt:        time.Now(),
 		identity:        resolver,
 		advisor:         new(clientaddr.Advisor),
@@ -155,29 +156,4 @@ func (s *Snapshot) StripForged(peer netip.Addr, h http.Header) {
 	if s.enforces {
 		s.identity.StripForged(peer, h)
 	}
-}
-
-func identityHeaders(sources []config.Source) []string {
-	var names []string
-	add := func(name string) {
-		if name = http.CanonicalHeaderKey(name); name != "" && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	for _, s := range sources {
-		switch {
-		case s.Header != nil:
-			add(s.Header.Application)
-			add(s.Header.Person)
-			add(s.Header.Tier)
-			for _, name := range s.Header.Values.All() {
-				add(name)
-			}
-		case s.APIKey != nil:
-			add(s.APIKey.Header)
-		default:
-			add("Authorization")
-		}
-	}
-	return names
 }

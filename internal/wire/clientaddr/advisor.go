@@ -44,7 +44,7 @@ func (a *Advisor) Examine(p *weir.Policy, peer, addr netip.Addr, h http.Header, 
 		a.examined.Add(1)
 	}
 
-	own := headerOf(p)
+	own := HeaderOf(p)
 	if _, readable := walk(p.TrustedProxies, peer, own, h[own]); !readable && !a.unreadable.Swap(true) {
 		warn(peer, "a trusted proxy sends something that is no address, so its own is counted", "have it put the client's IP address in "+own)
 	}

@@ -4,6 +4,7 @@ package clientaddr
 import (
 	"net/http"
 	"net/netip"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -35,7 +36,7 @@ func Parse(s string) (netip.Addr, bool) {
 	if err != nil {
 		a, err = netip.ParseAddr(withoutPort(s)) // IPv6 and a port, without brackets
 	}
-	return plain(a), err == nil
+	return a.Unmap().WithZone(""), err == nil
 }
 
 // withoutPort returns s less any last colon and port number.
@@ -61,16 +62,9 @@ func parseIn(header, entry string) (netip.Addr, bool) {
 	return Parse(forwardedFor(entry))
 }
 
-func plain(a netip.Addr) netip.Addr { return a.Unmap().WithZone("") }
-
 // Contains reports whether a is in any of the networks.
 func Contains(networks []netip.Prefix, a netip.Addr) bool {
-	for _, n := range networks {
-		if n.Contains(a) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(networks, func(n netip.Prefix) bool { return n.Contains(a) })
 }
 
 // Of returns the first address, reading leftwards from the peer
@@ -78,7 +72,7 @@ func Contains(networks []netip.Prefix, a netip.Addr) bool {
 // Whatever lies further left is the caller's own claim. ignored says that the
 // header came from a peer that is not trusted.
 func Of(p *weir.Policy, peer netip.Addr, h http.Header) (addr netip.Addr, ignored bool) {
-	name := headerOf(p)
+	name := HeaderOf(p)
 	lines := h[name]
 	if len(lines) == 0 {
 		return peer, false
@@ -90,7 +84,8 @@ func Of(p *weir.Policy, peer netip.Addr, h http.Header) (addr netip.Addr, ignore
 	return addr, false
 }
 
-func headerOf(p *weir.Policy) string {
+// HeaderOf returns the policy's client address header, in canonical form.
+func HeaderOf(p *weir.Policy) string {
 	const usual = "X-Forwarded-For"
 	if p.ClientAddressHeader == "" || p.ClientAddressHeader == usual {
 		return usual

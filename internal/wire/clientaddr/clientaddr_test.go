@@ -19,7 +19,7 @@ func FuzzLastUntrusted(f *testing.F) {
 				t.Errorf("%q gives %v", lines, got)
 			}
 		}
-		if got := LastUntrusted(trusted, proxy, []string{claim}); !got.IsValid() || got != plain(got) {
+		if got := LastUntrusted(trusted, proxy, []string{claim}); !got.IsValid() || got != got.Unmap().WithZone("") {
 			t.Errorf("%q gives %v", claim, got)
 		}
 	})

@@ -45,12 +45,20 @@ func path(r *http.Request) string {
 		}
 		return r.URL.EscapedPath()
 	}
-	for i := range len(target) {
-		if target[i] == '?' {
-			return target[:i]
-		}
-	}
-	return target
+	path, _, _ := strings.Cut(target, "?")
+	return path
+}
+
+// hyphens replaces each mark that a header's name can have.
+var hyphens = strings.NewReplacer("_", "-", ".", "-", "!", "-", "#", "-", "$", "-", "%", "-", "&", "-", "'", "-", "*", "-", "+", "-", "^", "-", "`", "-", "|", "-", "~", "-")
+
+// Hyphenated returns the header that a server could take a name for. CGI and its heirs read
+// X_User and X.User as X-User, and proxies relay those spellings from their callers unchecked.
+func Hyphenated(name string) string { return hyphens.Replace(name) }
+
+// SameHeader reports whether a server could take two names for the same.
+func SameHeader(a, b string) bool {
+	return a == b || len(a) == len(b) && strings.EqualFold(Hyphenated(a), Hyphenated(b))
 }
 
 // Preflight reports whether a request without a body is a CORS preflight.
