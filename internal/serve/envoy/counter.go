@@ -62,7 +62,7 @@ func (n *counter) count(ctx context.Context, checks []check) error {
 	if !n.opts.AllOrNothing || !slices.ContainsFunc(checks, func(c check) bool { return c.over }) {
 		return nil
 	}
-	return n.correct(ctx, charges, len(refusers(checks, n.opts.Shadow)) > 0)
+	return n.correct(ctx, charges, len(refusers(checks)) > 0)
 }
 
 // item returns a check's. Its budget is one of two, which share their counts.

@@ -35,7 +35,7 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 		s.node.Misconfigured(peerOf(ctx), "Envoy names a domain that no file has, so nothing is limited", fmt.Sprintf("add a file for %.100q, or correct the filter's domain", call.GetDomain()))
 	} else {
 		var err error
-		if checks, err = matchRules(domain, call); err == nil {
+		if checks, err = matchRules(domain, call, s.opts.Shadow); err == nil {
 			err = s.counter.count(context.WithoutCancel(ctx), checks)
 		}
 		if err != nil {
@@ -46,9 +46,9 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 
 	res := &rls.RateLimitResponse{OverallCode: rls.RateLimitResponse_OK, Statuses: make([]*rls.RateLimitResponse_DescriptorStatus, len(checks))}
 	for i := range checks {
-		res.Statuses[i] = checks[i].status(s.opts.Shadow)
+		res.Statuses[i] = checks[i].status()
 	}
-	refusing := refusers(checks, s.opts.Shadow)
+	refusing := refusers(checks)
 	outcome := weir.Allowed
 	switch {
 	case len(refusing) > 0 && !s.opts.Shadow:
@@ -60,9 +60,9 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 		outcome = weir.WouldRefuse
 	}
 	if s.opts.Headers != (HeaderNames{}) {
-		res.ResponseHeadersToAdd = append(res.ResponseHeadersToAdd, limitHeaders(s.opts.Headers, checks, res.Statuses)...)
+		res.ResponseHeadersToAdd = append(res.ResponseHeadersToAdd, limitHeaders(s.opts.Headers, checks)...)
 	}
-	res.DynamicMetadata = rulesMetadata(call, checks, res.Statuses)
+	res.DynamicMetadata = rulesMetadata(call, checks)
 	if domain != nil {
 		s.node.TimeDecision(began)
 		snapshot.Record(recordOf(domain, call, checks, outcome))
@@ -72,11 +72,9 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 
 // refuses reports whether c's own code is OVER_LIMIT. With everything in shadow, as in
 // the service, only the overall code is changed.
-func (c *check) refuses(allInShadow bool) bool {
-	return c.over && (!c.rule.Shadow || allInShadow && !c.rule.OwnShadow)
-}
+func (c *check) refuses() bool { return c.over && !c.rule.OwnShadow }
 
-func (c *check) status(allInShadow bool) *rls.RateLimitResponse_DescriptorStatus {
+func (c *check) status() *rls.RateLimitResponse_DescriptorStatus {
 	state := &rls.RateLimitResponse_DescriptorStatus{Code: rls.RateLimitResponse_OK}
 	switch {
 	case c.limited():
@@ -85,17 +83,17 @@ func (c *check) status(allInShadow bool) *rls.RateLimitResponse_DescriptorStatus
 	case c.rule != nil:
 		state.LimitRemaining = math.MaxUint32
 	}
-	if c.refuses(allInShadow) {
+	if c.refuses() {
 		state.Code = rls.RateLimitResponse_OVER_LIMIT
 	}
 	return state
 }
 
 // refusers returns the checks that refuse the call. Those in quota_mode do so only all together.
-func refusers(checks []check, allInShadow bool) (all []*check) {
-	quotaLeft := slices.ContainsFunc(checks, func(c check) bool { return c.limited() && c.rule.QuotaMode && !c.refuses(allInShadow) })
+func refusers(checks []check) (all []*check) {
+	quotaLeft := slices.ContainsFunc(checks, func(c check) bool { return c.limited() && c.rule.QuotaMode && !c.refuses() })
 	for i := range checks {
-		if c := &checks[i]; c.refuses(allInShadow) && (!c.rule.QuotaMode || !quotaLeft) {
+		if c := &checks[i]; c.refuses() && (!c.rule.QuotaMode || !quotaLeft) {
 			all = append(all, c)
 		}
 	}
@@ -129,12 +127,12 @@ func waitFor(refusing []*check) (wait time.Duration) {
 func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Second), 10) }
 
 // limitHeaders describe the last descriptor that is over, or else the first with the least remaining.
-func limitHeaders(names HeaderNames, checks []check, statuses []*rls.RateLimitResponse_DescriptorStatus) []*core.HeaderValue {
+func limitHeaders(names HeaderNames, checks []check) []*core.HeaderValue {
 	var shown *check
 	least := uint32(math.MaxUint32) // which means unlimited
 	for i := range checks {
 		c := &checks[i]
-		if c.limited() && (c.remaining < least || statuses[i].Code == rls.RateLimitResponse_OVER_LIMIT && !c.rule.QuotaMode) {
+		if c.limited() && (c.remaining < least || c.refuses() && !c.rule.QuotaMode) {
 			shown, least = c, c.remaining
 		}
 	}
@@ -149,10 +147,10 @@ func limitHeaders(names HeaderNames, checks []check, statuses []*rls.RateLimitRe
 }
 
 // rulesMetadata has the metadata of the rules that passed, or is nil if they have none.
-func rulesMetadata(call *rls.RateLimitRequest, checks []check, statuses []*rls.RateLimitResponse_DescriptorStatus) *structpb.Struct {
+func rulesMetadata(call *rls.RateLimitRequest, checks []check) *structpb.Struct {
 	var merged map[string]any
-	for i, c := range checks {
-		if c.limited() && len(c.rule.Metadata) > 0 && statuses[i].Code == rls.RateLimitResponse_OK {
+	for _, c := range checks {
+		if c.limited() && len(c.rule.Metadata) > 0 && !c.refuses() {
 			merged = merge(merged, c.rule.Metadata)
 		}
 	}

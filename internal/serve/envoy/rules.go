@@ -32,8 +32,8 @@ type check struct {
 
 func (c *check) limited() bool { return c.rule != nil && c.rule.Unit != 0 }
 
-// matchRules returns a check for each of a call's descriptors.
-func matchRules(domain *envoyconf.Node, call *rls.RateLimitRequest) ([]check, error) {
+// matchRules returns a check for each of a call's descriptors. shadow is for the limits that those bring.
+func matchRules(domain *envoyconf.Node, call *rls.RateLimitRequest, shadow bool) ([]check, error) {
 	if len(call.GetDescriptors()) > maxDescriptors {
 		return nil, errors.New("a call can have at most 200 descriptors")
 	}
@@ -46,11 +46,13 @@ func matchRules(domain *envoyconf.Node, call *rls.RateLimitRequest) ([]check, er
 				entries = append(binary.AppendUvarint(entries, uint64(len(text))), text...)
 			}
 		}
-		if limit := d.GetLimit(); limit == nil {
+		if d.GetLimit() == nil {
 			c.rule = envoyconf.Match(domain, d.GetEntries(), add)
-		} else if c.rule = ruleOf(call.GetDomain(), limit); c.rule.Unit <= 0 || c.rule.Unit > algorithm.MaxPeriod*time.Millisecond {
-			return nil, errors.New("a descriptor's limit needs a unit, and a period of at most 366 days")
 		} else {
+			c.rule = ruleOf(call.GetDomain(), d.GetLimit(), shadow)
+			if c.rule.Unit <= 0 || c.rule.Unit > algorithm.MaxPeriod*time.Millisecond {
+				return nil, errors.New("a descriptor's limit needs a unit, and a period of at most 366 days")
+			}
 			for _, e := range d.GetEntries() {
 				add(e.GetKey(), e.GetValue(), false)
 			}
@@ -76,8 +78,8 @@ func matchRules(domain *envoyconf.Node, call *rls.RateLimitRequest) ([]check, er
 }
 
 // ruleOf returns the rule that a descriptor brings with it, which has no Index.
-func ruleOf(domain string, limit *descriptors.RateLimitDescriptor_RateLimitOverride) *envoyconf.Rule {
+func ruleOf(domain string, limit *descriptors.RateLimitDescriptor_RateLimitOverride, shadow bool) *envoyconf.Rule {
 	unit := envoyconf.Units[strings.ToLower(limit.GetUnit().String())]
 	multiple := min(time.Duration(max(limit.GetUnitMultiplier().GetValue(), 1)), 2*algorithm.MaxPeriod*time.Millisecond/max(unit, time.Second))
-	return &envoyconf.Rule{Index: -1, Path: domain + " (override)", Count: limit.GetRequestsPerUnit(), Unit: unit * multiple}
+	return &envoyconf.Rule{Index: -1, Path: domain + " (override)", Count: limit.GetRequestsPerUnit(), Unit: unit * multiple, Shadow: shadow}
 }
