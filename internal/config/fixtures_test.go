@@ -63,7 +63,7 @@ func TestErrors(t *testing.T) {
 func TestWarnings(t *testing.T) {
 	runFixtures(t, "warnings", func(t *testing.T, policy []byte) (messages []string) {
 		for _, w := range lint.Warnings(mustParse(t, string(policy))) {
-			messages = append(messages, w.String())
+			messages = append(messages, w.Error())
 		}
 		if len(messages) == 0 {
 			t.Fatal("no warning")

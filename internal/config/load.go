@@ -3,9 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"time"
 
 	"github.com/weir/weir"
@@ -36,26 +33,14 @@ func Load(path string) (*File, error) {
 
 // Read returns the bytes of the policy file at path, unless it is too large.
 func Read(path string) ([]byte, error) {
-	f, err := os.Open(path) //nolint:gosec // The operator names the file.
+	data, err := yamldoc.ReadFile(path, maxSize)
 	if err != nil {
-		return nil, unreadable(path, err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxSize+1))
-	if err != nil {
-		return nil, unreadable(path, err)
+		return nil, &yamldoc.Error{File: path, Err: fmt.Errorf("cannot read the policy: %w", err)}
 	}
 	if len(data) > maxSize {
 		return nil, tooLarge(path)
 	}
 	return data, nil
-}
-
-func unreadable(path string, err error) error {
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
-	}
-	return &yamldoc.Error{File: path, Err: fmt.Errorf("cannot read the policy: %w", err)}
 }
 
 // Parse checks the policy in data. It reads no secret and no other file: path

@@ -57,15 +57,13 @@ func (d *decoder) file(root *yamldoc.Value) *File {
 		"categories":            yamldoc.Into(&p.Categories, d.categories),
 		"budgets":               yamldoc.Into(&p.Budgets, yamldoc.Named(d.Decoder, "organization: {per: value.org, limit: 1000/minute}", d.budget)),
 		"overrides":             yamldoc.Into(&p.Overrides, yamldoc.List(d.Decoder, "{person: u1, block: true}", d.override())),
-		"encoded_slashes": func(v *yamldoc.Value) {
-			p.KeepEncodedSlashes = yamldoc.OneOf(d.Decoder, []string{"split", "keep"})(v) == "keep"
-		},
-		"assign":           yamldoc.Into(&p.Assign, yamldoc.Named(d.Decoder, "verified: [{application: acme}]", yamldoc.List(d.Decoder, "{application: acme}", d.assignee))),
-		"routes":           yamldoc.Into(&p.Routes, yamldoc.List(d.Decoder, "{match: GET /v1/**, category: read}", d.route)),
-		"refusal":          yamldoc.Into(&p.Refusal, d.refusal),
-		"headers":          yamldoc.Into(&p.Headers, yamldoc.Each(yamldoc.OneOf(d.Decoder, headerSets))),
-		"cors":             yamldoc.Into(&p.CORS, d.cors),
-		"on_store_failure": yamldoc.Into(&p.OnStoreFailure, yamldoc.OneOf(d.Decoder, storeFailures)),
+		"encoded_slashes":       yamldoc.Into(&p.KeepEncodedSlashes, d.either("split", "keep")),
+		"assign":                yamldoc.Into(&p.Assign, yamldoc.Named(d.Decoder, "verified: [{application: acme}]", yamldoc.List(d.Decoder, "{application: acme}", d.assignee))),
+		"routes":                yamldoc.Into(&p.Routes, yamldoc.List(d.Decoder, "{match: GET /v1/**, category: read}", d.route)),
+		"refusal":               yamldoc.Into(&p.Refusal, d.refusal),
+		"headers":               yamldoc.Into(&p.Headers, yamldoc.Each(yamldoc.OneOf(d.Decoder, headerSets))),
+		"cors":                  yamldoc.Into(&p.CORS, d.cors),
+		"on_store_failure":      yamldoc.Into(&p.OnStoreFailure, yamldoc.OneOf(d.Decoder, storeFailures)),
 
 		"identity":         yamldoc.Into(&f.Identity, yamldoc.List(d.Decoder, "jwt: {...}", d.source)),
 		"resources":        yamldoc.Into(&f.Resources, yamldoc.Named(d.Decoder, "default: {timeout: 10s}", d.resource)),
@@ -97,6 +95,11 @@ func (d *decoder) limit(v *yamldoc.Value) string {
 }
 
 func (d *decoder) optionalBoolean(v *yamldoc.Value) *bool { return new(d.Boolean(v)) }
+
+// either returns a reader of two words, which stand for false and true.
+func (d *decoder) either(no, yes string) func(*yamldoc.Value) bool {
+	return func(v *yamldoc.Value) bool { return yamldoc.OneOf(d.Decoder, []string{no, yes})(v) == yes }
+}
 
 func (d *decoder) tiers(v *yamldoc.Value) map[string]string {
 	return yamldoc.Named(d.Decoder, "verified: 600/minute", d.limit)(v)

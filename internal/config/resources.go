@@ -27,13 +27,13 @@ func (d *decoder) resource(v *yamldoc.Value) (r Resource) {
 		d.Failf(v.At("queue"), `has no places to wait for: add "max_in_flight: auto", or a number`)
 	}
 	d.Section(v, "timeout: 10s", yamldoc.Fields{
-		"mode":          yamldoc.Into(&r.Shadow, d.isShadow),
+		"mode":          yamldoc.Into(&r.Shadow, d.either("enforce", "shadow")),
 		"timeout":       yamldoc.Into(&r.Timeout, d.DurationOrZero),
 		"breaker":       yamldoc.Into(&r.Breaker, d.breaker),
 		"max_in_flight": func(v *yamldoc.Value) { r.MaxInFlight, r.AutoInFlight = d.maxInFlight(v) },
 		"queue":         func(v *yamldoc.Value) { d.queue(v, &r.Queue) },
 		"upstream":      yamldoc.Into(&r.Upstream, d.upstream),
-		"host":          yamldoc.Into(&r.UpstreamHost, d.upstreamHost),
+		"host":          yamldoc.Into(&r.UpstreamHost, d.either("caller", "upstream")),
 		"headers_env":   yamldoc.Into(&r.HeadersEnv, d.headersEnv),
 	})
 	// A server that has many sites would give the credential to whichever the caller names.
@@ -113,11 +113,6 @@ func (d *decoder) checkCredentials(root *yamldoc.Value, f *File) {
 		}
 		d.Failf(root.At("resources", resource, "headers_env"), `would go with %s, whoever sends it: add "identity_required: true" to the policy, or false if that is meant`, which)
 	}
-}
-
-// isShadow reads a resource's mode.
-func (d *decoder) isShadow(v *yamldoc.Value) bool {
-	return yamldoc.OneOf(d.Decoder, []weir.Mode{weir.Enforce, weir.Shadow})(v) == weir.Shadow
 }
 
 func (d *decoder) breaker(v *yamldoc.Value) *Breaker {

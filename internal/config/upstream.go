@@ -49,11 +49,3 @@ func SocketPath(address string) (path string, ok bool) {
 	path = strings.TrimPrefix(path, "//")
 	return path, ok && path != ""
 }
-
-func (d *decoder) upstreamHost(v *yamldoc.Value) bool {
-	host := strings.ToLower(d.Text(v))
-	if host != "upstream" && host != "caller" {
-		d.Failf(v, "must be caller or upstream, which says whose Host is sent, not %q", host)
-	}
-	return host == "upstream"
-}

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weir/weir/internal/config"
 )
 
@@ -42,7 +44,7 @@ func (p *page) callers() {
 		if i := slices.Index(open, otherRequests); i >= 0 {
 			open[i] = "a route that is not listed"
 		}
-		p.addf("A request with no valid credential gets 401, unless it is for %s. Then it "+byAddress, list(open, "or"), p.policy.IPv6Prefix)
+		p.addf("A request with no valid credential gets 401, unless it is for %s. Then it "+byAddress, english.WordSeries(open, "or"), p.policy.IPv6Prefix)
 	}
 }
 

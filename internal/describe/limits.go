@@ -6,6 +6,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weir/weir"
 )
 
@@ -41,7 +44,7 @@ func (p *page) limits() {
 			rows, sharing[note] = append(rows, row), append(sharing[note], code(b.Name))
 		}
 		p.add(table(rows))
-		p.add(strings.Join(each(notes, func(note string) string { return "- " + list(sharing[note], "and") + ": " + note }), "\n"))
+		p.add(strings.Join(each(notes, func(note string) string { return "- " + english.WordSeries(sharing[note], "and") + ": " + note }), "\n"))
 	}
 	if p.edge != nil {
 		p.addf("Requests from one IP address are limited to %s, whoever sends them and whatever they are for. That includes those that another limit refuses.", limitWords(p.edge.Limits[""]))
@@ -49,7 +52,7 @@ func (p *page) limits() {
 }
 
 func limitWords(limits []weir.Limit) string {
-	return cmp.Or(list(each(limits, func(l weir.Limit) string {
+	return cmp.Or(english.WordSeries(each(limits, func(l weir.Limit) string {
 		if l.Kind == weir.InFlight {
 			return thousands(l.Count) + " at once"
 		}
@@ -66,18 +69,13 @@ func limitWords(limits []weir.Limit) string {
 	}), "and"), "Unlimited")
 }
 
-func thousands(n int) string {
-	if n < 1000 {
-		return strconv.Itoa(n)
-	}
-	return thousands(n/1000) + "," + strconv.Itoa(1000 + n%1000)[1:]
-}
+func thousands(n int) string { return humanize.Comma(int64(n)) }
 
 func countedFor(b *weir.BudgetInfo) string {
 	if slices.Contains(b.Per, "everyone") {
 		return "All callers together"
 	}
-	return "Each " + list(each(b.Per, func(part string) string {
+	return "Each " + english.WordSeries(each(b.Per, func(part string) string {
 		switch kind, name, _ := strings.Cut(part, "."); kind {
 		case "principal":
 			return "caller"
@@ -105,7 +103,7 @@ func (p *page) notes(b *weir.BudgetInfo) (sentences []string) {
 	if s := b.Settle; s != nil {
 		say(b.ReadsTokens, "It counts the tokens of each POST, input and output together.")
 		say(!b.ReadsTokens && (len(s.From) > 0 || len(s.KeepOn) == 0), "It counts what each request turns out to cost.")
-		say(len(s.KeepOn) > 0, "It counts only requests that are answered "+list(each(s.KeepOn, strconv.Itoa), "or")+".")
+		say(len(s.KeepOn) > 0, "It counts only requests that are answered "+english.WordSeries(each(s.KeepOn, strconv.Itoa), "or")+".")
 		if s.Reserve != nil && *s.Reserve > 0 {
 			say(true, "A request is charged "+thousands(*s.Reserve)+" as it begins, and that is corrected when it ends.")
 		}
@@ -168,7 +166,7 @@ func matchWords(match string) string {
 	path := strings.IndexByte(match, '/')
 	host := strings.LastIndexAny(match[:path], " \t") + 1
 	methods := strings.FieldsFunc(strings.ToUpper(match[:host]), func(r rune) bool { return strings.ContainsRune("|, \t", r) })
-	return strings.TrimSpace(list(each(methods, text), "or") + " " + code(match[host:]))
+	return strings.TrimSpace(english.WordSeries(each(methods, text), "or") + " " + code(match[host:]))
 }
 
 func (p *page) routes() {
@@ -178,7 +176,7 @@ func (p *page) routes() {
 	all := p.shownRoutes()
 	if len(all) == 1 && all[0].requests == otherRequests {
 		if met := all[0].limits; met != nil {
-			p.addf("Every request counts against %s.", list(met, "and"))
+			p.addf("Every request counts against %s.", english.WordSeries(met, "and"))
 		}
 		return
 	}
@@ -188,7 +186,7 @@ func (p *page) routes() {
 		rows[0] = append(rows[0], "Counts as")
 	}
 	for _, r := range all {
-		row := []string{r.requests, cmp.Or(list(r.limits, "and"), "Nothing")}
+		row := []string{r.requests, cmp.Or(english.WordSeries(r.limits, "and"), "Nothing")}
 		if hasCosts {
 			row = append(row, thousands(r.cost))
 		}

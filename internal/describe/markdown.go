@@ -51,15 +51,6 @@ func table(rows [][]string) string {
 	return strings.Join(lines, "\n")
 }
 
-// list joins words as in "a, b or c".
-func list(words []string, conjunction string) string {
-	if len(words) < 2 {
-		return strings.Join(words, "")
-	}
-	last := len(words) - 1
-	return strings.Join(words[:last], ", ") + " " + conjunction + " " + words[last]
-}
-
 func each[T any](all []T, word func(T) string) (words []string) {
 	for _, one := range all {
 		words = append(words, word(one))

@@ -5,11 +5,8 @@ package policytest
 import (
 	"errors"
 	"fmt"
-	"io"
-	"io/fs"
 	"maps"
 	"math"
-	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -61,7 +58,10 @@ type expectation struct {
 
 // Load reads and checks a test file and its policy. The error has each fault's line and fix.
 func Load(path string) (*File, error) {
-	data, err := read(path)
+	data, err := yamldoc.ReadFile(path, maxSize)
+	if len(data) > maxSize {
+		err = errors.New("the file is over 4 MiB: split it")
+	}
 	if err != nil {
 		return nil, &yamldoc.Error{File: path, Err: fmt.Errorf("cannot read the tests: %w", err)}
 	}
@@ -91,21 +91,6 @@ func Load(path string) (*File, error) {
 		return nil, err
 	}
 	return f, nil
-}
-
-func read(path string) (data []byte, err error) {
-	f, err := os.Open(path) //nolint:gosec // The operator names the file.
-	if err == nil {
-		defer f.Close()
-		data, err = io.ReadAll(io.LimitReader(f, maxSize+1))
-	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, e.Err
-	}
-	if len(data) > maxSize {
-		return nil, errors.New("the file is over 4 MiB: split it")
-	}
-	return data, err
 }
 
 type decoder struct {

@@ -3,7 +3,6 @@ package envoyconf
 import (
 	"errors"
 	"fmt"
-	"io"
 	"regexp"
 	"strings"
 
@@ -82,18 +81,8 @@ func kubernetesObjects(text string) (objects []*yaml.Node) {
 	if !strings.Contains(text, "kind") {
 		return nil
 	}
-	decoder := yaml.NewDecoder(strings.NewReader(text))
-	for {
-		var document yaml.Node
-		err := decoder.Decode(&document)
-		switch {
-		case errors.Is(err, io.EOF):
-			return objects
-		case err != nil:
-			return nil
-		case len(document.Content) == 0 || yamldoc.IsNull(document.Content[0]):
-			continue
-		}
+	documents, _ := yamldoc.Documents([]byte(text)) // none if it is not valid
+	for _, document := range documents {
 		top := document.Content[0]
 		if field(top, "kind").Value == "" || field(top, "domain").Kind != 0 {
 			return nil
@@ -101,6 +90,7 @@ func kubernetesObjects(text string) (objects []*yaml.Node) {
 		objects = append(objects, top)
 		objects = append(objects, field(top, "items").Content...)
 	}
+	return objects
 }
 
 // field returns a mapping's value of that name, or the zero Node.

@@ -3,10 +3,11 @@ package envoyconf
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/weir/weir/internal/config/yamldoc"
 )
 
 // The bounds of a configuration.
@@ -53,14 +54,13 @@ func (r *reader) read(path string, depth int) error {
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%s is neither a file nor a folder", path)
 	}
-	f, err := os.Open(path) //nolint:gosec // The operator names the file.
+	text, err := yamldoc.ReadFile(path, r.room)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", path, err)
 	}
-	defer f.Close()
-	text, err := io.ReadAll(io.LimitReader(f, r.room+1))
-	if r.files, r.room = append(r.files, File{path, string(text)}), r.room-int64(len(text)); r.room < 0 || len(r.files) > maxFiles {
+	r.files, r.room = append(r.files, File{path, string(text)}), r.room-int64(len(text))
+	if r.room < 0 || len(r.files) > maxFiles {
 		return errors.New("it is over 16 MiB or 1,000 files: check that it is the right path")
 	}
-	return err
+	return nil
 }

@@ -18,19 +18,9 @@ import (
 
 const maxWarnings = 100
 
-// A Warning is something in a valid policy that is unlikely to be meant.
-type Warning struct {
-	File    string
-	Line    int
-	Field   string
-	Message string
-}
-
-func (w Warning) String() string { return yamldoc.Located(w.File, w.Line, w.Field, w.Message) }
-
 // Warnings returns the policy's likely mistakes, in the order of their lines.
 // It stops at 100.
-func Warnings(f *config.File) []Warning {
+func Warnings(f *config.File) []*yamldoc.Error {
 	w := &warner{file: f, root: f.Outline()}
 	if f.Policy.Mode != weir.Off && len(f.Budgets) == 0 && len(f.Policy.Overrides) == 0 && f.Envoy == nil {
 		w.warnf(w.root, `the policy limits nothing: add a category, as in "categories: {default: {limit: 60/minute}}"`)
@@ -50,14 +40,14 @@ func Warnings(f *config.File) []Warning {
 	w.queues()
 	w.identityRequired()
 
-	slices.SortStableFunc(w.warnings, func(a, b Warning) int { return cmp.Compare(a.Line, b.Line) })
+	slices.SortStableFunc(w.warnings, func(a, b *yamldoc.Error) int { return cmp.Compare(a.Line, b.Line) })
 	return w.warnings
 }
 
 type warner struct {
 	file     *config.File
 	root     *yamldoc.Value
-	warnings []Warning
+	warnings []*yamldoc.Error
 }
 
 func (w *warner) full() bool { return len(w.warnings) >= maxWarnings }
@@ -66,7 +56,7 @@ func (w *warner) warnf(v *yamldoc.Value, format string, args ...any) {
 	if w.full() {
 		return
 	}
-	warning := Warning{File: w.file.Path(), Line: v.Line, Message: fmt.Sprintf(format, args...)}
+	warning := &yamldoc.Error{File: w.file.Path(), Line: v.Line, Err: fmt.Errorf(format, args...)}
 	if w.root.Kind != 0 {
 		warning.Field = v.Field()
 	}

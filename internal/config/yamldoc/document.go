@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"os"
 	"strconv"
 	"strings"
 
@@ -83,33 +85,52 @@ func (v *Value) Scalar() (typed any) {
 // Has reports whether v is a mapping with that field.
 func (v *Value) Has(name string) bool { return v.ByName[name] != nil }
 
+// ReadFile returns a file, or as much of it as shows that it is over limit bytes.
+// Its error leaves the path for the caller to give.
+func ReadFile(path string, limit int64) (data []byte, err error) {
+	f, err := os.Open(path) //nolint:gosec // The operator names the file.
+	if err == nil {
+		defer f.Close()
+		data, err = io.ReadAll(io.LimitReader(f, limit+1))
+	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		return nil, e.Err
+	}
+	return data, err
+}
+
+// Documents parses those in data that are not empty.
+func Documents(data []byte) (all []*yaml.Node, err error) {
+	parser := yaml.NewDecoder(bytes.NewReader(data))
+	for {
+		doc := new(yaml.Node)
+		switch err := parser.Decode(doc); {
+		case errors.Is(err, io.EOF):
+			return all, nil
+		case err != nil:
+			return nil, err
+		case len(doc.Content) > 0 && !IsNull(doc.Content[0]):
+			all = append(all, doc)
+		}
+	}
+}
+
 // Document parses the one YAML document in data. It returns nil after a fault
 // that leaves nothing to check.
 func (d *Decoder) Document(data []byte) *Value {
-	var top *yaml.Node
-	for parser := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var doc yaml.Node
-		err := parser.Decode(&doc)
-		if errors.Is(err, io.EOF) {
-			break
-		}
-		if err != nil {
-			d.syntax(err, data)
-			return nil
-		}
-		if len(doc.Content) == 0 || IsNull(doc.Content[0]) {
-			continue
-		}
-		if top != nil {
-			d.Add(doc.Line, "", errors.New(`a second YAML document starts here: remove the "---", since a file holds one policy`))
-			return nil
-		}
-		top = doc.Content[0]
-	}
-	if top == nil {
+	docs, err := Documents(data)
+	switch {
+	case err != nil:
+		d.syntax(err, data)
+		return nil
+	case len(docs) == 0:
 		d.Add(0, "", errors.New(d.IfEmpty))
 		return nil
+	case len(docs) > 1:
+		d.Add(docs[1].Line, "", errors.New(`a second YAML document starts here: remove the "---", since a file holds one policy`))
+		return nil
 	}
+	top := docs[0].Content[0]
 	if top.Kind != yaml.MappingNode {
 		d.Add(top.Line, "", errors.New(d.IfNotFields))
 		return nil

@@ -261,7 +261,7 @@ func (n *Node) install(file *config.File) error {
 		}
 	}
 	for _, w := range lint.Warnings(file) {
-		n.log.Warn("policy warning", "warning", w.String())
+		n.log.Warn("policy warning", "warning", w.Error())
 	}
 	return nil
 }
