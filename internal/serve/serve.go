@@ -60,12 +60,12 @@ type Options struct {
 
 // A Server is the listeners of one node.
 type Server struct {
-	opts     Options
-	log      *slog.Logger
-	node     *node.Node
-	gateway  *gateway.Gateway
-	certs    []*certificate
-	draining atomic.Bool
+	opts        Options
+	log         *slog.Logger
+	node        *node.Node
+	gateway     *gateway.Gateway
+	certLoaders []func() error
+	draining    atomic.Bool
 
 	// Each of these is nil if there is none.
 	api, admin, check *listener
@@ -188,8 +188,8 @@ func (s *Server) Serve(ctx context.Context) error {
 // Reload does what SIGHUP asks: it reloads the node and the TLS certificates.
 func (s *Server) Reload() {
 	s.node.Reload()
-	for _, cert := range s.certs {
-		if err := cert.load(); err != nil {
+	for _, load := range s.certLoaders {
+		if err := load(); err != nil {
 			s.log.Error("certificate not reloaded; the previous one stays in use", "error", err)
 		}
 	}

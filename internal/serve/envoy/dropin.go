@@ -35,7 +35,8 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 		s.node.Misconfigured(peerOf(ctx), "Envoy names a domain that no file has, so nothing is limited", fmt.Sprintf("add a file for %.100q, or correct the filter's domain", call.GetDomain()))
 	} else {
 		var err error
-		if checks, err = matchRules(domain, call, s.opts.Shadow); err == nil {
+		checks, err = matchRules(domain, call, s.opts.Shadow)
+		if err == nil {
 			err = s.counter.count(context.WithoutCancel(ctx), checks)
 		}
 		if err != nil {

@@ -304,7 +304,8 @@ func (q *Queue) keyNamed(name weir.Key) *key {
 		q.byRank = keyHeap{less: hasLessRank, index: func(k *key) *int { return &k.byRank }}
 		q.byLength = keyHeap{less: hasLongerLine, index: func(k *key) *int { return &k.byLength }}
 	}
-	if k = q.spare; k == nil {
+	k = q.spare
+	if k == nil {
 		k = new(key)
 	}
 	q.arrivals++

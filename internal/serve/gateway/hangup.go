@@ -3,7 +3,6 @@ package gateway
 import (
 	"context"
 	"io"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -28,34 +27,36 @@ type lifeline struct {
 	// cancelsToTell is set for an HTTP/2 answer that has begun, and has no cost to be read.
 	// Only ending it can tell its upstream, and nothing more is needed from that.
 	cancelsToTell atomic.Bool
-
-	mu     sync.Mutex
-	timers []*time.Timer // nil unless it counts as abandoned
-	ended  bool
 }
 
 func (g *Gateway) newLifeline(caller context.Context) *lifeline {
 	l := &lifeline{abandoned: &g.abandoned}
 	l.ctx, l.cancel = context.WithCancel(g.CutOff)
 	l.unwanted, l.tell = context.WithCancel(context.Background())
-	l.unwatch = context.AfterFunc(caller, l.callerLeft)
+	l.unwatch = context.AfterFunc(caller, l.outlastCaller)
 	return l
 }
 
-func (l *lifeline) callerLeft() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.ended || l.timers != nil {
+// outlastCaller runs at most once, from when the caller leaves until the exchange has ended.
+func (l *lifeline) outlastCaller() {
+	defer l.cancel()
+	defer l.abandoned.Add(-1)
+	if l.abandoned.Add(1) > maxAbandoned || !l.lasts(hangup.Grace) {
 		return
 	}
-	l.timers = []*time.Timer{time.AfterFunc(hangup.Longest, l.cancel), time.AfterFunc(hangup.Grace, func() {
-		l.tell()
-		if l.cancelsToTell.Load() {
-			l.cancel()
-		}
-	})}
-	if l.abandoned.Add(1) > maxAbandoned {
-		l.cancel()
+	l.tell()
+	if !l.cancelsToTell.Load() {
+		l.lasts(hangup.Longest - hangup.Grace)
+	}
+}
+
+// lasts waits for so long, unless the exchange ends first.
+func (l *lifeline) lasts(wait time.Duration) bool {
+	select {
+	case <-time.After(wait):
+		return true
+	case <-l.ctx.Done():
+		return false
 	}
 }
 
@@ -64,22 +65,16 @@ func (l *lifeline) told() bool { return l != nil && l.unwanted.Err() != nil }
 
 // discard reads the rest of an answer that its caller has stopped taking.
 func (l *lifeline) discard(answer io.Reader) {
-	if l != nil {
-		l.callerLeft()
-		_, _ = io.CopyN(io.Discard, answer, maxDiscarded) // whatever ends it, the meter has what came
+	if l == nil {
+		return
 	}
+	if l.unwatch() { // or it is running already
+		go l.outlastCaller()
+	}
+	_, _ = io.CopyN(io.Discard, answer, maxDiscarded) // whatever ends it, the meter has what came
 }
 
 func (l *lifeline) end() {
 	l.unwatch()
 	l.cancel()
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.ended = true
-	for _, timer := range l.timers {
-		timer.Stop()
-	}
-	if l.timers != nil {
-		l.abandoned.Add(-1)
-	}
 }

@@ -55,7 +55,9 @@ func callerOf(p weir.Principal) caller {
 
 func (c *circuit) isOpen() bool { return !c.openedAt.IsZero() }
 
-func (c *circuit) open(now time.Time) { *c = circuit{era: c.era + 1, openedAt: now} }
+func (c *circuit) open(now time.Time) {
+	*c = circuit{era: c.era + 1, openedAt: now, probes: map[caller]probe{}}
+}
 
 func (c *circuit) close() { *c = circuit{era: c.era + 1} }
 
@@ -106,16 +108,9 @@ type visit struct {
 // enter lets in a request that has no wait.
 func (c *circuit) enter(who caller, now time.Time) visit {
 	if c.isOpen() {
-		c.setProbe(who, probe{at: now})
+		c.probes[who] = probe{at: now}
 	}
 	return visit{who: who, era: c.era, at: now, isProbe: c.isOpen()}
-}
-
-func (c *circuit) setProbe(who caller, p probe) {
-	if c.probes == nil {
-		c.probes = map[caller]probe{}
-	}
-	c.probes[who] = p
 }
 
 // report takes a visit's result. It returns Open if that opened a closed
@@ -144,7 +139,7 @@ func (c *circuit) report(b config.Breaker, v visit, result Result, now time.Time
 
 func (c *circuit) failProbe(b config.Breaker, who caller, now time.Time) {
 	c.dropOldProbes(b, now)
-	c.setProbe(who, probe{at: now, failed: true})
+	c.probes[who] = probe{at: now, failed: true}
 	failed := 0
 	for _, p := range c.probes {
 		if p.failed {

@@ -34,17 +34,18 @@ type jwks struct {
 	logger    *slog.Logger
 	stats     *Stats
 
+	failing atomic.Bool // the latest fetch did
+
 	mu      sync.Mutex
 	started time.Time     // of the latest fetch
 	done    chan struct{} // closed when the latest fetch ends
-	failing bool
 }
 
 // poll fetches on schedule, and as often as allowed while fetches fail.
 func (j *jwks) poll(ctx context.Context) {
 	for {
 		j.mu.Lock()
-		if j.failing || time.Since(j.started) >= jwksInterval {
+		if j.failing.Load() || time.Since(j.started) >= jwksInterval {
 			j.fetchIfAllowedLocked()
 		}
 		j.mu.Unlock()
@@ -61,7 +62,7 @@ func (j *jwks) poll(ctx context.Context) {
 func (j *jwks) refresh() {
 	j.mu.Lock()
 	j.fetchIfAllowedLocked()
-	done, failing, patience := j.done, j.failing, jwksPatience-time.Since(j.started)
+	done, failing, patience := j.done, j.failing.Load(), jwksPatience-time.Since(j.started)
 	j.mu.Unlock()
 	if done == nil || failing || patience <= 0 {
 		return
@@ -70,12 +71,6 @@ func (j *jwks) refresh() {
 	case <-done:
 	case <-time.After(patience):
 	}
-}
-
-func (j *jwks) isFailing() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.failing
 }
 
 func (j *jwks) fetchIfAllowedLocked() {
@@ -95,10 +90,7 @@ func (j *jwks) fetchIfAllowedLocked() {
 }
 
 func (j *jwks) record(err error) {
-	j.mu.Lock()
-	wasFailing := j.failing
-	j.failing = err != nil
-	j.mu.Unlock()
+	wasFailing := j.failing.Swap(err != nil)
 	switch {
 	case err != nil:
 		j.stats.ProviderErrors.Add(1)

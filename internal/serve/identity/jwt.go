@@ -155,7 +155,7 @@ func (s *jwtSource) learn(d digest, token string) weir.Identity {
 	// keep the token from prompting the next fetch.
 	if s.jwks == nil || !errors.Is(err, errUnknownKey) {
 		s.cache.reject(d, checkedJWT{keys: keys}, time.Now().Add(badJWTLifetime))
-	} else if len(keys.keys) == 0 || s.jwks.isFailing() {
+	} else if len(keys.keys) == 0 || s.jwks.failing.Load() {
 		return unchecked
 	}
 	return weir.Identity{}

@@ -77,14 +77,13 @@ func canReread(path string) bool {
 // container mounts. New contents must read the same twice running, so that a
 // file caught in the middle of being saved is not taken for the policy.
 func (n *Node) watch(ctx context.Context) {
-	tick := time.NewTicker(watchInterval)
-	defer tick.Stop()
+	tick := time.Tick(watchInterval)
 	var before reading
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-tick.C:
+		case <-tick:
 		}
 		n.reloadMu.Lock()
 		now := n.read()
