@@ -149,7 +149,7 @@ func (b *sizedBody) Read(p []byte) (int, error) {
 	switch {
 	case b.left == 0:
 		return n, cmp.Or(err, io.EOF)
-	case err == io.EOF: //nolint:errorlint // A Reader never wraps it.
+	case err == io.EOF: // a Reader never wraps it
 		return n, io.ErrUnexpectedEOF
 	}
 	return n, err
