@@ -17,6 +17,8 @@ var decisionNames = usualNames.with(spellings{
 	colSeq: "seq", colEdgeTime: "edge_time", colEdgeSeq: "edge_seq", colNode: "node", colPreflight: "preflight",
 	colEndSeq: "end_seq", colBegun: "begun", colAddedCost: "added_cost", colBadKey: "bad_key", colEnvoyRules: "envoy_rules",
 	colUnserved: "unserved",
+	// Each line is a request of its own, though all those of a trace have its id.
+	colRequestID: "",
 })
 
 // decisionObjects are the fields whose keys the policy chose, and what goes before

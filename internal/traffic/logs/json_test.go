@@ -81,6 +81,10 @@ var jsonCases = map[string]readCase{
 		`{"time":"`+at+`","person":"a","seq":-1}`),
 		format: "weir", broken: list("3: seq, edge_seq or end_seq"),
 		want: list("+0 GET /a person=- node=n seq=1 edge_seq=4 edge_time=1741525330000", "+0 /a person=7.0 tier=pro category=read cost=2 seq=2 preflight=true")},
+	"one trace's requests": {format: "weir", want: list("+0 /a 200 person=a seq=1", "+0 /a person=a seq=2", "+0 /a person=a seq=3"), text: lines(
+		`{"time":"`+at+`","path":"/a","person":"a","outcome":"allowed","request_id":"t","seq":1,"status":200}`,
+		`{"time":"`+at+`","path":"/a","person":"a","outcome":"refused","request_id":"t","seq":2}`,
+		`{"time":"`+at+`","path":"/a","person":"a","outcome":"refused","request_id":"t","seq":3}`)},
 	"written by hand": {text: `{"time":"` + at + `","person":"ann","cost":2}`, format: "weir", want: list("+0 person=ann cost=2")},
 	"--format":        {text: `{"time":"` + at + `","person":"ann","seq":3}`, opts: Options{Format: "jsonl"}, format: "jsonl", want: list("+0 person=ann")},
 }
