@@ -36,11 +36,10 @@ type builder struct {
 	lastAgent  uint32
 	own        ownPath
 	// recent has some IPv4 addresses, by their hash. It is several times quicker than the table.
-	recent    [1 << 12]struct{ address, number uint32 }
-	targetIDs map[target]uint32
-	classIDs  map[string]uint32
-	class     []byte
-	excluded  excluded
+	recent   [1 << 12]struct{ address, number uint32 }
+	classIDs map[string]uint32
+	class    []byte
+	excluded excluded
 }
 
 func newBuilder(opts Options) *builder {
@@ -51,11 +50,10 @@ func newBuilder(opts Options) *builder {
 			values: []weir.Values{{}}, valuesNumbers: map[weir.Values]uint32{},
 			parts: newKeyParts(opts.Policies), fields: opts.Logs.Fields,
 		},
-		opts:      opts,
-		nodes:     newTable(space, "the nodes' names", ""),
-		targetIDs: map[target]uint32{},
-		classIDs:  map[string]uint32{},
-		excluded:  excluded{by: make([]int, len(opts.Filter.Exclusions))},
+		opts:     opts,
+		nodes:    newTable(space, "the nodes' names", ""),
+		classIDs: map[string]uint32{},
+		excluded: excluded{by: make([]int, len(opts.Filter.Exclusions))},
 	}
 	b.byIdentity = opts.ByIdentity
 	if opts.Describe {
@@ -185,47 +183,38 @@ func (b *builder) target(r *logs.Request) uint32 {
 		}
 	}
 	to := target{r.Method, r.Host, r.Path, r.Category, r.Cost, r.Preflight, r.BadKey}
-	exact := len(b.opts.Policies) == 0
 	if b.byMethod {
-		to.host, to.path, exact = "", "", true
+		to.host, to.path = "", ""
 	}
-	b.class = b.class[:0]
+	// A class is all that the policies can tell of a target.
+	class, wholePath := b.class[:0], len(b.opts.Policies) == 0
 	for i, l := range b.opts.Policies {
-		if exact && to.category == "" {
+		if b.byMethod && to.category == "" {
 			break
 		}
-		e, err := l.Explain(weir.Request{Method: r.Method, Host: r.Host, Path: r.Path, Category: r.Category})
+		e, err := l.Explain(weir.Request{Method: to.method, Host: to.host, Path: to.path, Category: to.category})
 		if err != nil {
 			b.unknownCategories++
 			routed := *r
 			routed.Category = ""
 			return b.target(&routed)
 		}
-		exact = exact || e.Ambiguous
-		b.class = b.parts.paths[i].appendTo(binary.AppendVarint(b.class, int64(e.Route)), e.Route, r.Path)
+		wholePath = wholePath || e.Ambiguous
+		class = b.parts.paths[i].appendTo(binary.AppendVarint(class, int64(e.Route)), e.Route, to.path)
 	}
-
-	if exact {
-		id, ok := b.targetIDs[to]
-		if !ok {
-			id = b.keep(to)
-			b.targetIDs[b.targets[id]] = id
-		}
-		return id
+	class = spill.Append(class, uint64(to.cost), flag(to.preflight, 1)|flag(to.badKey, 2))
+	class = spill.AppendText(spill.AppendText(class, to.method), to.category)
+	if wholePath || b.parts.host {
+		class = spill.AppendText(class, to.host)
 	}
-	if b.parts.host {
-		b.class = append(binary.AppendVarint(b.class, int64(len(to.host))), to.host...)
+	if wholePath {
+		class = append(class, to.path...)
 	}
-	b.class = binary.AppendVarint(b.class, int64(to.cost))
-	b.class = append(b.class, 0)
-	if to.preflight {
-		b.class[len(b.class)-1] = 1
-	}
-	b.class = append(b.class, to.category...)
-	id, ok := b.classIDs[string(b.class)]
-	if !ok {
+	b.class = class
+	id, known := b.classIDs[string(class)]
+	if !known {
 		id = b.keep(to)
-		b.classIDs[string(b.class)] = id
+		b.classIDs[string(class)] = id
 	}
 	return id
 }
@@ -235,7 +224,7 @@ func (b *builder) keep(to target) uint32 {
 		*s = strings.Clone(*s)
 	}
 	b.targets = append(b.targets, to)
-	b.Space.Reserve(250+len(to.host)+len(to.path), "the paths that the policy tells apart")
+	b.Space.Reserve(200+len(b.class)+len(to.host)+len(to.path), "the paths that the policy tells apart")
 	return uint32(len(b.targets) - 1)
 }
 

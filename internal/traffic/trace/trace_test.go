@@ -138,3 +138,15 @@ func TestNobodyToTellApart(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+// A budget of tokens charges only a POST, and a refused key is charged nothing.
+func TestRequestsOfOneRouteKeepTheirMethodAndCredential(t *testing.T) {
+	tr := load(t, false, logs.Request{Person: "u", Method: "GET", Path: "/a/1"}, logs.Request{Person: "u", Method: "POST", Path: "/a/1"},
+		logs.Request{Person: "u", Method: "POST", Path: "/a/1", BadKey: true})
+	got := each(tr, func(e *trace.Event) any {
+		return fmt.Sprint(tr.Request(e).Method, ":", tr.Request(e).Credential == weir.BadKey)
+	})
+	if want := "[GET:false POST:false POST:true]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
