@@ -1,7 +1,6 @@
 package endpoints
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -45,8 +44,8 @@ func (s *Shapes) Group() *Patterns {
 		below[n.number].add(n.totals)
 		below[n.parent.number].add(below[n.number])
 	}
-	for _, method := range slices.SortedFunc(slices.Values(s.all[0].children), func(a, b *shape) int { return cmp.Compare(a.segment, b.segment) }) {
-		p.group([]*shape{method}, below, method.segment, nil)
+	for _, method := range slices.Sorted(maps.Keys(s.all[0].children)) {
+		p.group([]*shape{s.all[0].children[method]}, below, method, nil)
 	}
 	return p
 }

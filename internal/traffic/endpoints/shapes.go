@@ -33,13 +33,11 @@ type Shapes struct {
 }
 
 type shape struct {
-	segment string
-	number  uint32
-	parent  *shape
-	// A few children are quicker to look through than to look up.
-	children  []*shape
-	bySegment map[string]*shape
-	guessed   int // how many children a failed request added
+	segment  string
+	number   uint32
+	parent   *shape
+	children map[string]*shape // by segment
+	guessed  int               // how many children a failed request added
 	totals
 }
 
@@ -111,20 +109,8 @@ func Hash(method, path string) uint64 {
 	return hash.Sum64() * 0x9e3779b97f4a7c15 // which spreads the last bytes over the high bits
 }
 
-func (n *shape) find(segment string) *shape {
-	if n.bySegment != nil {
-		return n.bySegment[segment]
-	}
-	for _, c := range n.children {
-		if c.segment == segment {
-			return c
-		}
-	}
-	return nil
-}
-
 func (s *Shapes) child(parent *shape, segment string, failed bool) *shape {
-	if c := parent.find(segment); c != nil {
+	if c := parent.children[segment]; c != nil {
 		return c
 	}
 	full := len(parent.children)-parent.guessed >= maxChildren || len(s.all) >= maxShapes
@@ -139,29 +125,18 @@ func (s *Shapes) child(parent *shape, segment string, failed bool) *shape {
 		return s.child(parent, anyID, failed)
 	}
 	c := &shape{segment: strings.Clone(segment), number: uint32(len(s.all)), parent: parent}
-	s.all, parent.children = append(s.all, c), append(parent.children, c)
+	if parent.children == nil {
+		parent.children = map[string]*shape{}
+	}
+	s.all, parent.children[c.segment] = append(s.all, c), c
 	if failed {
 		parent.guessed++
-	}
-	if parent.bySegment != nil {
-		parent.bySegment[c.segment] = c
-	} else if len(parent.children) > 8 {
-		parent.bySegment = map[string]*shape{}
-		for _, c := range parent.children {
-			parent.bySegment[c.segment] = c
-		}
 	}
 	return c
 }
 
-// staticFiles has the segment that stands for the files with each ending.
-var staticFiles = func() map[string]string {
-	all := map[string]string{}
-	for ending := range strings.FieldsSeq("css js mjs map png jpg jpeg gif svg ico webp avif woff woff2 ttf otf eot") {
-		all[ending] = "*." + ending
-	}
-	return all
-}()
+// staticFiles are the segments that stand for the files with each ending.
+var staticFiles = strings.Fields("*.css *.js *.mjs *.map *.png *.jpg *.jpeg *.gif *.svg *.ico *.webp *.avif *.woff *.woff2 *.ttf *.otf *.eot")
 
 func isStatic(segment string) bool { return strings.HasPrefix(segment, "*.") }
 
@@ -185,8 +160,9 @@ func cutSegment(path string) (segment, rest string) {
 	}
 	segment, rest = path[:i], path[i:]
 	if len(rest) <= 1 && dot > 0 {
-		if files, ok := staticFiles[strings.ToLower(segment[dot+1:])]; ok {
-			return files, rest
+		ending := strings.ToLower(segment[dot:])
+		if i := slices.IndexFunc(staticFiles, func(files string) bool { return files[1:] == ending }); i >= 0 {
+			return staticFiles[i], rest
 		}
 	}
 	switch {
@@ -199,23 +175,18 @@ func cutSegment(path string) (segment, rest string) {
 	}
 }
 
-// segments returns a shape's method, and then its path's segments.
-func (n *shape) segments() (all []string) {
-	for ; n.parent != nil; n = n.parent {
-		all = append(all, n.segment)
-	}
-	slices.Reverse(all)
-	return all
-}
-
 // Example returns a request of that shape. The routes that [Discover] proposes treat
 // all requests of one shape alike.
 func (s *Shapes) Example(number uint32) (method, path string) {
-	all := s.all[number].segments()
-	if all == nil {
+	if number == 0 {
 		return "", ""
 	}
-	return all[0], examplePath(all[1:])
+	n := s.all[number]
+	var segments []string
+	for ; n.parent.number != 0; n = n.parent {
+		segments = slices.Insert(segments, 0, n.segment)
+	}
+	return n.segment, examplePath(segments)
 }
 
 func examplePath(segments []string) string {
