@@ -15,7 +15,7 @@ type edges struct {
 	player *player
 	nodes  map[uint32]*weir.Limiter
 
-	ahead *trace.Cursor
+	ahead func() (*trace.Event, bool)
 	read  int   // how many events ahead has given
 	time  int64 // the last one's
 	lead  int64 // see trace.Trace.EdgeOrder
@@ -39,8 +39,8 @@ func arrivesBefore(a, b *arrival) bool {
 func (s *edges) answer(i int, e *trace.Event) weir.Decision {
 	// Nothing later than this can have reached an edge before e did.
 	for s.read <= i || s.time <= e.EdgeTime+s.lead {
-		next := s.ahead.Next()
-		if next == nil {
+		next, more := s.ahead()
+		if !more {
 			break
 		}
 		if !next.AddedCost {

@@ -7,9 +7,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/engine/keypart"
 	"github.com/weir/weir/internal/traffic/logs"
-	"github.com/weir/weir/internal/traffic/trace"
 )
 
 // CheckEvidence returns an error if a gate's passing would say nothing of the
@@ -30,16 +28,16 @@ func (r *Result) judgeEvidence(p *player, sum *tally) {
 			continue
 		}
 		problem := "budget " + b.Name + " applied to no request, since "
-		switch field, missing := missingField(p.trace, b.Per); {
+		switch field := p.trace.MissingField(b.Per...); {
 		case sum.lackedKey[b.Name] == 0:
 			problem += "none met one of its limits"
-		case !missing:
+		case field == "":
 			problem += "none that met it had all of its key: " + strings.Join(b.Per, ", ")
-		case field.TurnedOff:
-			problem += field.Name + " is turned off"
+		case p.trace.TurnedOff(field):
+			problem += field + " is turned off"
 		default:
 			problem += fmt.Sprintf("none has all of its key: %s. Name the column with --field %s=COLUMN, or go without the budget with --field %[2]s=%s",
-				strings.Join(b.Per, ", "), field.Name, logs.NoColumn)
+				strings.Join(b.Per, ", "), field, logs.NoColumn)
 			r.untested = cmp.Or(r.untested, errors.New("the "+problem))
 		}
 		r.Warnings = append(r.Warnings, "The "+problem+".")
@@ -54,16 +52,4 @@ func (r *Result) judgeEvidence(p *player, sum *tally) {
 	default:
 		r.untested = errors.New("no limit applies to any request")
 	}
-}
-
-// missingField returns a field that a key needs and no request has. One that the
-// user turned off comes first, since the others then make no difference.
-func missingField(t *trace.Trace, per []string) (field trace.MissingField, missing bool) {
-	for _, text := range per {
-		part, _ := keypart.Parse(text) // a Limiter has accepted it
-		if f, ok := t.MissingField(part); ok && (!missing || f.TurnedOff) {
-			field, missing = f, true
-		}
-	}
-	return field, missing
 }

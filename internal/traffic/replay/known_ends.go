@@ -19,8 +19,7 @@ type knownEnds map[string]*knownEnd
 
 type knownEnd struct {
 	places                          bool // it has a limit in flight
-	settle                          weir.Settle
-	settled                         bool
+	settle                          *weir.Settle
 	met, durations, statuses, costs bool
 }
 
@@ -32,12 +31,9 @@ func newKnownEnds(l *weir.Limiter) knownEnds {
 			own, _ := weir.ParseLimits(o.Limits[b.Name]) // it fails if the override does not name b
 			limits = append(limits, own...)
 		}
-		k := &knownEnd{places: slices.ContainsFunc(limits, func(l weir.Limit) bool { return l.Kind == weir.InFlight }), settled: b.Settle != nil}
-		if k.settled {
-			k.settle = *b.Settle
-		}
-		if k.places || k.settled {
-			known[b.Name] = k
+		places := slices.ContainsFunc(limits, func(l weir.Limit) bool { return l.Kind == weir.InFlight })
+		if places || b.Settle != nil {
+			known[b.Name] = &knownEnd{places: places, settle: b.Settle}
 		}
 	}
 	return known
@@ -71,12 +67,9 @@ func (known knownEnds) add(d *weir.Decision, e *trace.Ending) {
 // judgeEnds warns where the logs lack what a budget is finished by. They then cannot
 // test the policy, unless the user has turned that field off.
 func (r *Result) judgeEnds(p *player, known knownEnds) {
-	given, anyPlaces, anyDurations := maps.Collect(p.trace.Fields()), false, false
-	for _, unit := range []string{"s", "ms", "us", "ns"} {
-		given["duration"] = cmp.Or(given["duration"], given["duration_"+unit])
-	}
+	anyPlaces, anyDurations := false, false
 	lacks := func(field, problem string) {
-		if given[field] != logs.NoColumn {
+		if !p.trace.TurnedOff(field) {
 			problem += fmt.Sprintf(". Name the column with --field %s=COLUMN, or go without with --field %[1]s=%s", field, logs.NoColumn)
 			r.untested = cmp.Or(r.untested, errors.New("the "+problem))
 		}
@@ -91,15 +84,15 @@ func (r *Result) judgeEnds(p *player, known knownEnds) {
 		if k.places && !k.durations {
 			lacks("duration", "logs have no durations, so no request holds one of the places in flight of "+name)
 		}
-		if len(k.settle.KeepOn) > 0 && !k.statuses {
+		if k.settle != nil && len(k.settle.KeepOn) > 0 && !k.statuses {
 			lacks("status", "logs have no statuses, so every request keeps its charge in "+name)
 		}
-		if len(k.settle.From) > 0 && !k.costs {
+		if k.settle != nil && len(k.settle.From) > 0 && !k.costs {
 			lacks(logs.SettledField+name, "logs have no real costs, so requests cost only their reserve in "+name)
 		}
 	}
-	for _, field := range slices.Sorted(maps.Keys(given)) {
-		if name, ok := strings.CutPrefix(field, logs.SettledField); ok && (known[name] == nil || !known[name].settled) {
+	for _, field := range p.trace.Fields() {
+		if name, ok := strings.CutPrefix(field, logs.SettledField); ok && (known[name] == nil || known[name].settle == nil) {
 			r.Warnings = append(r.Warnings, fmt.Sprintf("--field %s changes nothing: the policy has no settled budget named %q.", field, name))
 		}
 	}

@@ -2,6 +2,7 @@ package replay
 
 import (
 	"context"
+	"iter"
 	"maps"
 	"math"
 	"net/netip"
@@ -20,6 +21,7 @@ type player struct {
 	limiter *weir.Limiter
 	waits   bool   // some request may
 	edge    *edges // nil when the edge is decided along with the rest
+	stop    func() // ends the edge's reading ahead
 
 	timeline Timeline // of every Limiter that the player makes
 	// unended counts the requests that had something to finish, and no duration.
@@ -33,23 +35,22 @@ type player struct {
 	edgeDecision weir.Decision // reused for each request
 }
 
-func newPlayer(t *trace.Trace, policy weir.Policy) (p *player, err error) {
-	p = &player{trace: t}
-	policy = t.Fit(policy)
-	p.policy = policy
+func newPlayer(ctx context.Context, t *trace.Trace, policy weir.Policy) (p *player, err error) {
+	p = &player{trace: t, policy: t.Fit(policy), stop: func() {}}
 	if p.limiter, err = p.newLimiter(); err != nil {
 		return nil, err
 	}
 	budgets := p.limiter.Budgets()
 	p.hasEdge = len(budgets) > 0 && budgets[0].Kind == weir.EdgeBudget
 	p.waits = slices.ContainsFunc(budgets, func(b weir.BudgetInfo) bool { return b.Wait > 0 || b.WaitsForReserves() })
-	p.policy, p.wasOff = switchOn(policy, budgets)
+	p.policy, p.wasOff = switchOn(p.policy, budgets)
 	if err := p.limiter.SetPolicy(p.policy); err != nil {
 		return nil, err
 	}
 	if lead, differs := t.EdgeOrder(); p.hasEdge && differs {
-		p.edge = &edges{player: p, ahead: t.Cursor(), lead: lead, nodes: map[uint32]*weir.Limiter{}, answers: map[int]weir.Decision{}}
+		p.edge = &edges{player: p, lead: lead, nodes: map[uint32]*weir.Limiter{}, answers: map[int]weir.Decision{}}
 		p.edge.waiting.Less = arrivesBefore
+		p.edge.ahead, p.stop = iter.Pull(t.Events(ctx))
 	}
 	return p, nil
 }
@@ -77,20 +78,22 @@ func (p *player) newLimiter() (*weir.Limiter, error) {
 	})
 }
 
-// A verdict is a player's decision on one request. It is not known while that waits.
+// A verdict is a player's decision on one request. It is not final while that waits.
 type verdict struct {
 	weir.Decision
-	known bool
+	waiting bool
 }
 
-// decide starts on r, which is the trace's event i. e and v must last until v is known.
+// decide starts on r, which is the trace's event i. e and v must last until v is final.
 func (p *player) decide(ctx context.Context, i int, e *trace.Event, r weir.Request, v *verdict) {
+	if i%checkEvery == 0 {
+		p.reserve()
+	}
 	if p.edge != nil && !e.AddedCost {
 		p.edgeDecision = p.edge.answer(i, e)
 		r.EdgeDecision = &p.edgeDecision
 	}
 	p.timeline.RunUpTo(ctx, e.Time, e.Seq)
-	v.known = !p.waits
 	if p.waits {
 		p.decideWaiting(ctx, e, r, v)
 	} else {
@@ -99,10 +102,10 @@ func (p *player) decide(ctx context.Context, i int, e *trace.Event, r weir.Reque
 }
 
 func (p *player) decideWaiting(ctx context.Context, e *trace.Event, r weir.Request, v *verdict) {
-	r.Wait = true
+	r.Wait, v.waiting = true, true
 	p.timeline.Go(func() {
 		p.ask(ctx, e, &r, &v.Decision)
-		v.WhenFinal(func(final weir.Decision) { *v = verdict{final, true} })
+		v.WhenFinal(func(final weir.Decision) { *v = verdict{Decision: final} })
 	})
 }
 

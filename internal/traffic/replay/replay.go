@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"sync"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/traffic/trace"
@@ -23,61 +24,65 @@ type Options struct {
 	Decisions io.Writer
 }
 
-// checkEvery is how many requests pass between looks at the memory and the writer: a few
-// milliseconds' worth.
+// checkEvery is how many requests pass between looks at the memory: a few milliseconds' worth.
 const checkEvery = 4096
 
 // Run replays t from empty budgets. The trace must have been loaded for the
 // policies in opts, as [Limiter] gives them, and with its paths kept if there
 // are Decisions.
 func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err error) {
-	current, err := newPlayer(t, opts.Policy)
+	current, err := newPlayer(ctx, t, opts.Policy)
 	if err != nil {
 		return nil, err
 	}
-	var earlier *player
-	if opts.Against != nil {
-		if earlier, err = newPlayer(t, *opts.Against); err != nil {
+	defer current.stop()
+	players, comparing := []*player{current}, opts.Against != nil
+	if comparing {
+		earlier, err := newPlayer(ctx, t, *opts.Against)
+		if err != nil {
 			return nil, err
 		}
+		defer earlier.stop()
+		players = append(players, earlier)
 	}
 	lines := &lineWriter{out: bufio.NewWriterSize(opts.Decisions, 64<<10), keepSeq: t.HasSeqs()}
-	sum, known := newTally(t, &opts.Policy, earlier != nil), newKnownEnds(current.limiter)
-	var turns turns
-	count := func(done *turn) {
-		e, d := &done.event, &done.current.Decision
-		if opts.Decisions != nil {
-			err = cmp.Or(err, lines.write(done.request, d, e))
-		}
-		known.add(d, &e.Ending)
-		if !e.AddedCost {
-			sum.add(e.Time, sum.principal(e.Keys, current.principal(&done.request, d)), d, earlier != nil && done.earlier.Outcome != weir.Allowed)
+	sum, known := newTally(t, &opts.Policy, comparing), newKnownEnds(current.limiter)
+
+	// Turns are counted in the trace's order, though a request that waits is overtaken.
+	var open []*turn
+	spare := sync.Pool{New: func() any { return new(turn) }}
+	countDecided := func() {
+		for ; len(open) > 0 && !open[0].verdicts[0].waiting && !open[0].verdicts[1].waiting; open = open[1:] {
+			done := open[0]
+			e, d := &done.event, &done.verdicts[0].Decision
+			if opts.Decisions != nil {
+				err = cmp.Or(err, lines.write(done.request, d, e))
+			}
+			known.add(d, &e.Ending)
+			if !e.AddedCost {
+				sum.add(e.Time, sum.principal(e.Keys, current.principal(&done.request, d)), d, comparing && done.verdicts[1].Outcome != weir.Allowed)
+			}
+			spare.Put(done)
 		}
 	}
 	i := 0
 	for e := range t.Events(ctx) {
-		if i%checkEvery == 0 {
-			if current.reserve(); earlier != nil {
-				earlier.reserve()
-			}
+		next := spare.Get().(*turn)
+		next.event, next.request = *e, t.Request(e)
+		for j, p := range players {
+			p.decide(ctx, i, &next.event, next.request, &next.verdicts[j])
 		}
-		next := turns.add()
-		next.event, next.request, next.earlier.known = *e, t.Request(e), true
-		if earlier != nil {
-			earlier.decide(ctx, i, &next.event, next.request, &next.earlier)
-		}
-		current.decide(ctx, i, &next.event, next.request, &next.current)
+		open = append(open, next)
 		i++
-		turns.takeDecided(count)
+		countDecided()
 		if err != nil {
 			break // Flush says why
 		}
 	}
-	if earlier != nil {
-		earlier.timeline.RunUpTo(ctx, math.MaxInt64, 0)
+	for _, p := range players {
+		p.timeline.RunUpTo(ctx, math.MaxInt64, 0)
 	}
-	current.timeline.RunUpTo(ctx, math.MaxInt64, 0)
-	turns.takeDecided(count)
+	countDecided()
 	if err := lines.out.Flush(); err != nil {
 		return nil, fmt.Errorf("cannot write the decisions: %w", err)
 	}
@@ -91,7 +96,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 	result.judgeEnds(current, known)
 	result.Warnings = append(result.Warnings, t.Warnings()...)
 	result.Warnings = append(result.Warnings, current.warnings()...)
-	if earlier != nil && !sameProxies(&opts.Policy, opts.Against) {
+	if comparing && !sameProxies(&opts.Policy, opts.Against) {
 		result.Warnings = append(result.Warnings, "The two policies differ in trusted_proxies. Both were replayed with the new one's.")
 	}
 	return result, nil
@@ -99,35 +104,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 
 // A turn is one request, and what each policy makes of it.
 type turn struct {
-	event            trace.Event
-	request          weir.Request
-	current, earlier verdict
-}
-
-// turns put decisions back in the trace's order, since a request that waits is overtaken.
-type turns struct {
-	open, spare []*turn
-}
-
-func (t *turns) add() *turn {
-	if len(t.spare) == 0 {
-		t.spare = append(t.spare, new(turn))
-	}
-	next := t.spare[len(t.spare)-1]
-	t.spare, t.open = t.spare[:len(t.spare)-1], append(t.open, next)
-	return next
-}
-
-// takeDecided gives take each turn up to the first that is not decided yet.
-func (t *turns) takeDecided(take func(*turn)) {
-	n := 0
-	for ; n < len(t.open) && t.open[n].current.known && t.open[n].earlier.known; n++ {
-		take(t.open[n])
-	}
-	t.spare = append(t.spare, t.open[:n]...)
-	if n == len(t.open) {
-		t.open = t.open[:0]
-	} else {
-		t.open = t.open[n:]
-	}
+	event    trace.Event
+	request  weir.Request
+	verdicts [2]verdict // by player
 }

@@ -171,7 +171,7 @@ func TestNobodyIsForgotten(t *testing.T) {
 	const crowd = 1_100_000 // more than a Limiter holds by default
 	policy := limited("2/day")
 	policy.Algorithm = weir.FixedWindow
-	p := must(newPlayer(traceOf(policy, busyTraffic(1, 1)), policy))
+	p := must(newPlayer(t.Context(), traceOf(policy, busyTraffic(1, 1)), policy))
 	for i := range crowd {
 		must(p.limiter.Decide(t.Context(), weir.Request{Address: netip.AddrFrom4([4]byte{10, byte(i >> 16), byte(i >> 8), byte(i)})}))
 	}

@@ -202,8 +202,14 @@ func (t *tally) result() *Result {
 		if p.Refused > 0 {
 			r.ByPrincipal = append(r.ByPrincipal, PrincipalRefusals{change.Principal, int(t.names[number].requests), p.Refusals})
 		}
-		if r.Against != nil {
-			r.Against.add(change)
+		switch c := r.Against; {
+		case c == nil:
+		case p.before == 0:
+			c.NewlyRefused = append(c.NewlyRefused, change)
+		case p.Refused == 0:
+			c.Freed = append(c.Freed, change)
+		default:
+			c.StillRefused = append(c.StillRefused, change)
 		}
 	}
 	r.PrincipalsRefused = len(r.ByPrincipal)
@@ -219,17 +225,6 @@ func (t *tally) result() *Result {
 		}
 	}
 	return &r
-}
-
-func (c *Comparison) add(change Change) {
-	switch now, before := change.Refused > 0, change.RefusedBefore > 0; {
-	case now && before:
-		c.StillRefused = append(c.StillRefused, change)
-	case now:
-		c.NewlyRefused = append(c.NewlyRefused, change)
-	case before:
-		c.Freed = append(c.Freed, change)
-	}
 }
 
 func (c *Change) size() int { return max(c.Refused-c.RefusedBefore, c.RefusedBefore-c.Refused) }

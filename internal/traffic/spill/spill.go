@@ -6,8 +6,10 @@ package spill
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -34,16 +36,11 @@ type Space struct {
 
 // New returns a Space with a budget of that many bytes, or the default for 0. Close it when done.
 func New(memory int64) *Space {
-	if memory == 0 {
-		memory = DefaultMemory
-	}
-	return &Space{memory: memory}
+	return &Space{memory: cmp.Or(memory, DefaultMemory)}
 }
 
 // Memory returns the budget.
-func (s *Space) Memory() int { return int(min(s.memory, 1<<(bitsPerInt-2))) }
-
-const bitsPerInt = 32 << (^uint(0) >> 63)
+func (s *Space) Memory() int { return int(min(s.memory, math.MaxInt/2)) }
 
 // Err returns the first failure.
 func (s *Space) Err() error {

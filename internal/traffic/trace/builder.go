@@ -33,7 +33,6 @@ type builder struct {
 	perAddress []uint32 // by Name
 	nodes      *table
 	lastNode   uint32
-	lastAgent  uint32
 	own        ownPath
 	// recent has some IPv4 addresses, by their hash. It is several times quicker than the table.
 	recent   [1 << 12]struct{ address, number uint32 }
@@ -55,7 +54,7 @@ func newBuilder(opts Options) *builder {
 		classIDs: map[string]uint32{},
 		excluded: excluded{by: make([]int, len(opts.Filter.Exclusions))},
 	}
-	b.byIdentity = opts.ByIdentity
+	b.byIdentity, b.untrusted.ranges = opts.ByIdentity, map[netip.Prefix]bool{}
 	if opts.Describe {
 		b.Shapes = endpoints.NewShapes()
 	}
@@ -161,16 +160,13 @@ func (b *builder) address(a netip.Addr) uint32 {
 }
 
 func (b *builder) agent(text string) uint32 {
-	text = text[:min(len(text), maxAgentLength)]
-	if text == b.agents.text(b.lastAgent) {
-		return b.lastAgent
+	b.class = append(b.class[:0], text[:min(len(text), maxAgentLength)]...)
+	if len(b.agents.places) >= min(maxAgents, b.Space.Memory()/32/maxAgentLength) {
+		if _, _, known := b.agents.find(b.class); !known {
+			b.class = append(b.class[:0], otherAgents...)
+		}
 	}
-	b.class = append(b.class[:0], text...)
-	if _, _, known := b.agents.find(b.class); !known && len(b.agents.places) >= min(maxAgents, b.Space.Memory()/32/maxAgentLength) {
-		b.class = append(b.class[:0], otherAgents...)
-	}
-	b.lastAgent = b.agents.number(b.class)
-	return b.lastAgent
+	return b.agents.number(b.class)
 }
 
 // target returns the number of r's target, or of one that is routed and counted alike.
@@ -244,14 +240,13 @@ func (b *builder) finish(ctx context.Context, summary logs.Summary, err error) (
 
 // check completes the Trace, and looks for signs of a misreading.
 func (b *builder) check(ctx context.Context) error {
-	t := b.Trace
 	switch requests := b.count - b.addedCosts; {
 	case requests == 0 && b.Excluded > 0:
 		return b.excluded.nothingLeft(b.Excluded)
 	case requests == 0 && b.nameless > 0:
 		columns := ""
-		if len(t.Summary.Layouts) > 0 {
-			columns = ". The columns are: " + t.Summary.Layouts[0].Names
+		if len(b.Summary.Layouts) > 0 {
+			columns = ". The columns are: " + b.Summary.Layouts[0].Names
 		}
 		return fmt.Errorf("of the requests read (%d), none has an identity or a valid address, so their callers cannot be told apart: "+
 			"name the field that holds the caller with --field person=NAME (or application=NAME, or address=NAME)%s", b.nameless, columns)
@@ -261,10 +256,10 @@ func (b *builder) check(ctx context.Context) error {
 	b.events.Finish()
 	b.perAddress = nil
 	b.dropLabels(ctx)
-	t.Summary.Requests -= t.nameless + b.addedCosts + b.Excluded
-	t.Summary.Skipped += t.nameless
-	t.doubts = append(t.doubts, b.excluded.unused(&b.opts.Filter)...)
+	b.Summary.Requests -= b.nameless + b.addedCosts + b.Excluded
+	b.Summary.Skipped += b.nameless
+	b.doubts = append(b.doubts, b.excluded.unused(&b.opts.Filter)...)
 	b.doubtCrowd(ctx)
-	b.doubtProxies(t)
+	b.doubtProxies()
 	return b.checkRoutes()
 }

@@ -113,14 +113,14 @@ func (b *builder) dropLabels(ctx context.Context) {
 		return
 	}
 	before := t.count
-	t.withoutLabels, t.count, t.anyApplication, t.anyPerson = without, 0, false, false
+	t.withoutLabels, t.count, t.some.application, t.some.person = without, 0, false, false
 	for e := range t.Events(ctx) {
 		t.count++
 		if t.count == 1 {
 			t.From = e.Time
 		}
 		id := t.Name(e.Identity)
-		t.To, t.anyApplication, t.anyPerson = e.Time, t.anyApplication || id.Application != "", t.anyPerson || id.Person != ""
+		t.To, t.some.application, t.some.person = e.Time, t.some.application || id.Application != "", t.some.person || id.Person != ""
 	}
 	t.nameless += before - t.count
 	t.Summary.Notes = append(t.Summary.Notes, notes...)

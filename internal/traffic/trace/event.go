@@ -125,9 +125,7 @@ func (e *Event) read(r *spill.Record) {
 	if flags&withOrder != 0 {
 		e.Order, e.EndSeq = Order{r.Minor, r.Uint32(), e.Time - int64(r.Uint()), r.Uint32()}, r.Uint32()
 	}
-	if e.Settled != nil {
-		e.Settled = nil
-	}
+	e.Settled = nil
 	if flags&withSettled != 0 {
 		for range r.Uint() {
 			e.Settled = append(e.Settled, logs.Settlement{Budget: string(r.Bytes()), Cost: int64(r.Uint())})

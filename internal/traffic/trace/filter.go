@@ -10,8 +10,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/engine/route"
 	"github.com/weir/weir/internal/traffic/logs"
+	"github.com/weir/weir/internal/wire/clientaddr"
 )
 
 // A Filter leaves requests out of a Trace. The zero Filter keeps all.
@@ -149,18 +151,13 @@ func matchText(choices []string, frame string, field func(*logs.Request) string)
 func matchAddress(choices []string) (matcher, error) {
 	var ranges []netip.Prefix
 	for _, c := range choices {
-		p, err := netip.ParsePrefix(c)
-		if a, notOne := netip.ParseAddr(c); notOne == nil {
-			p, err = a.Unmap().Prefix(a.Unmap().BitLen())
-		}
+		p, err := config.ParsePrefix(c)
 		if err != nil {
 			return nil, fmt.Errorf("%.50q is not an address, or a range such as 10.0.0.0/8", c)
 		}
 		ranges = append(ranges, p)
 	}
-	return func(_ *logs.Request, a netip.Addr) bool {
-		return slices.ContainsFunc(ranges, func(p netip.Prefix) bool { return p.Contains(a.Unmap()) })
-	}, nil
+	return func(_ *logs.Request, a netip.Addr) bool { return clientaddr.Contains(ranges, a) }, nil
 }
 
 var statusSyntax = regexp.MustCompile(`(?i)^[1-5](\d\d|\d[x*]|xx|\*\*?)$`)

@@ -3,6 +3,7 @@ package trace
 import (
 	"encoding/binary"
 	"slices"
+	"strings"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/keypart"
@@ -117,33 +118,44 @@ func (p *pathParts) appendTo(class []byte, index int, path string) []byte {
 	return class
 }
 
-// A MissingField is a --field that no request has.
-type MissingField struct {
-	Name      string
-	TurnedOff bool // by the user
-}
-
-// MissingField reports whether no request has a part that the policies' keys
-// have, and names the field that it would come from.
-func (t *Trace) MissingField(part keypart.Part) (_ MissingField, missing bool) {
-	name := part.String()
-	switch part.Source {
-	case keypart.Principal, keypart.Everyone:
-	case keypart.Application:
-		missing = !t.anyApplication
-	case keypart.Person:
-		missing = !t.anyPerson
-	case keypart.Address:
-		missing = !t.HasAddresses()
-	case keypart.Path:
-		name, missing = "path", t.routed.paths == 0
-	default:
-		missing = !slices.ContainsFunc(t.parts.valued, func(p valuedPart) bool { return p.Part == part && p.found })
-		if part == hostHeader {
-			name, missing = "host", missing && t.routed.hosts == 0
-		} else if part.Source == keypart.Query {
-			name = "query"
+// MissingField returns the field of a part of a key that no request has, or "". One that
+// the user turned off comes first, since the others then make no difference.
+func (t *Trace) MissingField(per ...string) (missing string) {
+	for _, text := range per {
+		part, _ := keypart.Parse(text) // a Limiter checks it
+		if field, logged := t.fieldOf(part); !logged && (missing == "" || t.TurnedOff(field)) {
+			missing = field
 		}
 	}
-	return MissingField{name, t.fields[name] == logs.NoColumn}, missing
+	return missing
+}
+
+// fieldOf returns the field that a part comes from, and whether some request has it.
+func (t *Trace) fieldOf(part keypart.Part) (field string, logged bool) {
+	found := slices.ContainsFunc(t.parts.valued, func(p valuedPart) bool { return p.Part == part && p.found })
+	switch {
+	case part.Source == keypart.Principal, part.Source == keypart.Everyone:
+		return "", true
+	case part.Source == keypart.Application:
+		return "application", t.some.application
+	case part.Source == keypart.Person:
+		return "person", t.some.person
+	case part.Source == keypart.Address:
+		return "address", t.HasAddresses()
+	case part.Source == keypart.Path:
+		return "path", t.some.path
+	case part.Source == keypart.Query:
+		return "query", found
+	case part == hostHeader:
+		return "host", found || t.some.host
+	}
+	return part.String(), found
+}
+
+// TurnedOff reports whether the user has said to go without a field.
+func (t *Trace) TurnedOff(field string) bool {
+	// The duration's field may be named with its unit, as duration_ms.
+	return slices.ContainsFunc(t.Fields(), func(name string) bool {
+		return t.fields[name] == logs.NoColumn && (name == field || field == "duration" && strings.HasPrefix(name, "duration_"))
+	})
 }

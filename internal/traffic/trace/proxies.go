@@ -2,6 +2,7 @@ package trace
 
 import (
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -24,22 +25,21 @@ var privateRanges = func() (ranges []netip.Prefix) {
 // untrusted gathers the addresses that requests were counted by although they
 // had forwarded them for someone else.
 type untrusted struct {
-	private, public int // requests
-	addresses       []netip.Addr
-	many            bool           // there are more than fewProxies
-	ranges          []netip.Prefix // of those that are private
+	private, public proxies
+	ranges          map[netip.Prefix]bool // those of privateRanges that have a proxy
+}
+
+type proxies struct {
+	requests  int
+	addresses []netip.Addr // up to one more than fewProxies
 }
 
 // clientAddress returns the address that a request would be counted by live.
 func (b *builder) clientAddress(r *logs.Request) netip.Addr {
-	address := r.Address
-	if r.ForwardedFor == "" {
-		return address
+	if r.ForwardedFor != "" && (!r.Address.IsValid() || clientaddr.Contains(b.trusted, r.Address)) {
+		return clientaddr.LastUntrusted(b.trusted, r.Address, []string{r.ForwardedFor})
 	}
-	if !address.IsValid() || clientaddr.Contains(b.trusted, address) {
-		address = clientaddr.LastUntrusted(b.trusted, address, []string{r.ForwardedFor})
-	}
-	return address
+	return r.Address
 }
 
 // noteProxy counts a request's address as a proxy's, if the request began somewhere else.
@@ -51,76 +51,68 @@ func (b *builder) noteProxy(r *logs.Request, address netip.Addr) {
 	if origin, ok := clientaddr.Parse(first); !ok || origin == address {
 		return
 	}
-	u := &b.untrusted
-	if u.add(address) {
-		u.private++
-		// Private hops that come between the client and the peer need trusting too.
-		hops := strings.Split(r.ForwardedFor, ",")
-		for i := len(hops) - 1; i > 0; i-- {
-			if hop, _ := clientaddr.Parse(hops[i]); !clientaddr.Contains(privateRanges, hop) {
-				break
-			} else if !clientaddr.Contains(b.trusted, hop) {
-				u.add(hop)
-			}
+	kind := b.untrusted.add(address)
+	kind.requests++
+	// Private hops that come between the client and a private peer need trusting too.
+	for _, text := range slices.Backward(strings.Split(r.ForwardedFor, ",")[1:]) {
+		hop, _ := clientaddr.Parse(text)
+		if kind != &b.untrusted.private || !clientaddr.Contains(privateRanges, hop) {
+			return
 		}
-	} else {
-		u.public++
+		if !clientaddr.Contains(b.trusted, hop) {
+			b.untrusted.add(hop)
+		}
 	}
 }
 
-// add reports whether the proxy is private.
-func (u *untrusted) add(proxy netip.Addr) bool {
-	i := slices.IndexFunc(privateRanges, func(r netip.Prefix) bool { return r.Contains(proxy) })
-	if i < 0 && u.private > 0 {
-		return false // a caller's own proxy must not be listed beside the team's
+// add returns the proxies that the address is now among.
+func (u *untrusted) add(proxy netip.Addr) *proxies {
+	kind := &u.public
+	if i := slices.IndexFunc(privateRanges, func(r netip.Prefix) bool { return r.Contains(proxy) }); i >= 0 {
+		kind, u.ranges[privateRanges[i]] = &u.private, true
 	}
-	if i >= 0 && u.ranges == nil {
-		u.addresses, u.many = nil, false
+	if len(kind.addresses) <= fewProxies && !slices.Contains(kind.addresses, proxy) {
+		kind.addresses = append(kind.addresses, proxy)
 	}
-	if i >= 0 && !slices.Contains(u.ranges, privateRanges[i]) {
-		u.ranges = append(u.ranges, privateRanges[i])
-	}
-	if !u.many && !slices.Contains(u.addresses, proxy) {
-		u.addresses = append(u.addresses, proxy)
-		u.many = len(u.addresses) > fewProxies
-	}
-	return i >= 0
+	return kind
 }
 
 // behindProxies reports whether the addresses are mostly those of proxies. Some
 // callers have proxies of their own, so public ones must forward nearly everything.
 func (q *quality) behindProxies() bool {
-	u := &q.untrusted
-	return u.private > 0 && 4*u.private >= q.addressed || u.public >= 20 && 10*u.public >= 8*q.addressed
+	private, public := q.untrusted.private.requests, q.untrusted.public.requests
+	return private > 0 && 4*private >= q.addressed || public >= 20 && 10*public >= 8*q.addressed
 }
 
 // doubtProxies warns that callers were counted as the proxies in front of them.
-func (b *builder) doubtProxies(t *Trace) {
-	if !t.behindProxies() {
+func (b *builder) doubtProxies() {
+	if !b.behindProxies() {
 		return
 	}
-	u := &t.untrusted
-	var list []string
-	for _, p := range b.trusted {
-		list = append(list, p.String())
-	}
+	u, list := &b.untrusted, inPolicy(b.trusted)
+	// A caller's own proxy must not be listed beside the team's.
 	switch {
-	case u.private < u.public && (u.many || u.private > 0):
-		list = append(list, "THEIR RANGES")
-	case u.many:
-		for _, r := range slices.SortedFunc(slices.Values(u.ranges), netip.Prefix.Compare) {
-			list = append(list, r.String())
-		}
+	case u.private.requests >= u.public.requests && len(u.private.addresses) > fewProxies:
+		list = append(list, inPolicy(slices.SortedFunc(maps.Keys(u.ranges), netip.Prefix.Compare))...)
+	case u.private.requests >= u.public.requests:
+		list = append(list, inPolicy(slices.SortedFunc(slices.Values(u.private.addresses), netip.Addr.Compare))...)
+	case u.private.requests == 0 && len(u.public.addresses) <= fewProxies:
+		list = append(list, inPolicy(slices.SortedFunc(slices.Values(u.public.addresses), netip.Addr.Compare))...)
 	default:
-		for _, a := range slices.SortedFunc(slices.Values(u.addresses), netip.Addr.Compare) {
-			list = append(list, a.String())
-		}
+		list = append(list, "THEIR RANGES")
 	}
-	for i, item := range list {
-		if strings.Contains(item, ":") {
-			list[i] = `"` + item + `"`
+	b.doubts = append(b.doubts, fmt.Sprintf("%d%% of requests came through proxies that are not trusted, so the proxies were counted in place of the forwarded addresses. "+
+		"If they are yours, give a --policy with trusted_proxies: [%s]", 100*(u.private.requests+u.public.requests)/b.addressed, strings.Join(list, ", ")))
+}
+
+// inPolicy writes addresses or ranges as a list in YAML needs them.
+func inPolicy[T fmt.Stringer](items []T) (texts []string) {
+	for _, item := range items {
+		text := item.String()
+		if strings.Contains(text, ":") {
+			text = `"` + text + `"`
 		}
+		texts = append(texts, text)
 	}
-	t.doubts = append(t.doubts, fmt.Sprintf("%d%% of requests came through proxies that are not trusted, so the proxies were counted in place of the forwarded addresses. "+
-		"If they are yours, give a --policy with trusted_proxies: [%s]", 100*(u.private+u.public)/t.addressed, strings.Join(list, ", ")))
+	return texts
 }

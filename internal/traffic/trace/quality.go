@@ -10,31 +10,32 @@ import (
 
 // quality counts the signs that a Trace may mislead.
 type quality struct {
-	sampled, wholeSeconds, tooMany int
-	nameless, unknownCategories    int
-	byIdentity                     bool
+	wholeSeconds, tooMany, nameless int
+	categories, unknownCategories   int // requests that name one, and so need no route
+	byIdentity                      bool
 
-	anyApplication, anyPerson bool
-	durations                 int
+	// some says what any request has.
+	some struct {
+		application, person, method, host, path, duration, sampled bool
+		decided                                                    bool // weir wrote the line, so what it lacks was never sent
+	}
 
 	addresses               int // distinct
 	addressed, busiestCount int
 	busiest                 netip.Addr
 	untrusted               untrusted
-	routed                  routeFields
 
 	doubts   []string // warnings that were worded when the Trace was finished
 	untested error
 }
 
 func (q *quality) note(r *logs.Request) {
-	q.anyApplication, q.anyPerson = q.anyApplication || r.Application != "", q.anyPerson || r.Person != ""
-	if r.HasDuration {
-		q.durations++
-	}
-	q.routed.note(r)
-	if r.Sampled {
-		q.sampled++
+	s := &q.some
+	s.application, s.person = s.application || r.Application != "", s.person || r.Person != ""
+	s.method, s.host, s.path = s.method || r.Method != "", s.host || r.Host != "", s.path || r.Path != ""
+	s.duration, s.sampled, s.decided = s.duration || r.HasDuration, s.sampled || r.Sampled, s.decided || r.Decided
+	if r.Category != "" {
+		q.categories++
 	}
 	if r.WholeSecond {
 		q.wholeSeconds++
@@ -45,16 +46,16 @@ func (q *quality) note(r *logs.Request) {
 }
 
 // Sampled reports whether any request comes from a source that keeps only some.
-func (t *Trace) Sampled() bool { return t.sampled > 0 }
+func (t *Trace) Sampled() bool { return t.some.sampled }
 
 // WholeSeconds reports whether most times have no fraction.
 func (t *Trace) WholeSeconds() bool { return 2*t.wholeSeconds > t.Len() }
 
 // Identified reports whether any request names a person or an application.
-func (t *Trace) Identified() bool { return t.anyApplication || t.anyPerson }
+func (t *Trace) Identified() bool { return t.some.application || t.some.person }
 
 // HasDurations reports whether any request has one.
-func (t *Trace) HasDurations() bool { return t.durations > 0 }
+func (t *Trace) HasDurations() bool { return t.some.duration }
 
 // BehindProxy reports whether the addresses seem to be those of a load
 // balancer, and not of the callers.
@@ -75,7 +76,7 @@ func (t *Trace) Warnings() []string {
 	}
 	warn(t.byIdentity && !t.Identified(), "The policy counts by identity, but the logs name nobody, so these results are by address. "+
 		"Say where the caller is with --field person=COLUMN or application=COLUMN.")
-	warn(t.sampled > 0, "These are APM spans, which are usually sampled: real peaks and refusals may be far higher.")
+	warn(t.some.sampled, "These are APM spans, which are usually sampled: real peaks and refusals may be far higher.")
 	warn(t.WholeSeconds(), "The times are whole seconds, so a burst across two seconds is split, and peaks per second may be up to twice as high.")
 	warn(t.tooMany > 0, "Requests already answered 429: %d. Their retries inflate the peaks, and callers who gave up are missing.", t.tooMany)
 	warn(t.oneAddress() && !t.behindProxies(),

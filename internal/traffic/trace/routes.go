@@ -11,29 +11,6 @@ import (
 	"github.com/weir/weir/internal/traffic/logs"
 )
 
-// routeFields counts the requests that have each thing a route can look at.
-type routeFields struct {
-	methods, paths, hosts int
-	categories            int  // these need no route
-	decided               bool // weir wrote some of the lines, so what they lack was never sent
-}
-
-func (f *routeFields) note(r *logs.Request) {
-	if r.Method != "" {
-		f.methods++
-	}
-	if r.Path != "" {
-		f.paths++
-	}
-	if r.Host != "" {
-		f.hosts++
-	}
-	if r.Category != "" {
-		f.categories++
-	}
-	f.decided = f.decided || r.Decided
-}
-
 // looksAt reports whether a route tells requests apart by their method, host or path.
 func looksAt(r weir.Route, field string) bool {
 	before, path, _ := strings.Cut(strings.TrimSpace(r.Match), "/")
@@ -47,7 +24,7 @@ func (b *builder) routeThatNeeds(field string, policies []*weir.Limiter) string 
 	for _, l := range policies {
 		for _, r := range l.Policy().Routes {
 			limits := !r.Exempt && (cmp.Or(r.Category, "default") != "default" || r.Cost > 1)
-			givenUp := b.fields["host"] == logs.NoColumn && looksAt(r, "host")
+			givenUp := b.TurnedOff("host") && looksAt(r, "host")
 			if limits && !givenUp && looksAt(r, field) {
 				return r.Match
 			}
@@ -60,25 +37,23 @@ func (b *builder) routeThatNeeds(field string, policies []*weir.Limiter) string 
 // request has. It warns if only some requests can meet them, or none does.
 func (b *builder) checkRoutes() error {
 	layouts := b.Summary.Layouts
-	if b.routed.categories > b.unknownCategories || b.opts.DefaultRoutes || len(layouts) == 0 || len(b.opts.Policies) == 0 {
+	if b.categories > b.unknownCategories || b.opts.DefaultRoutes || len(layouts) == 0 || len(b.opts.Policies) == 0 {
 		return nil
 	}
-	for _, field := range []struct {
-		name     string
-		requests int
-	}{{"path", b.routed.paths}, {"method", b.routed.methods}, {"host", b.routed.hosts}} {
-		route := b.routeThatNeeds(field.name, b.opts.Policies)
-		lacking := slices.IndexFunc(layouts, func(l logs.Layout) bool { return l.Column(field.name) == "" })
-		if route == "" || b.routed.decided || field.requests > 0 && (lacking < 0 || field.name == "host") { // a host may be part of a URL
+	logged := map[string]bool{"path": b.some.path, "method": b.some.method, "host": b.some.host}
+	for _, field := range []string{"path", "method", "host"} {
+		route := b.routeThatNeeds(field, b.opts.Policies)
+		lacking := slices.IndexFunc(layouts, func(l logs.Layout) bool { return l.Column(field) == "" })
+		if route == "" || b.some.decided || logged[field] && (lacking < 0 || field == "host") { // a host may be part of a URL
 			continue
 		}
 		l := &layouts[max(lacking, 0)]
-		problem := fmt.Sprintf("routes such as %q need a %s, but no request has one in %s. Name its column with --field %[2]s=COLUMN", route, field.name, l.Source())
+		problem := fmt.Sprintf("routes such as %q need a %s, but no request has one in %s. Name its column with --field %[2]s=COLUMN", route, field, l.Source())
 		switch {
-		case field.name == "host":
+		case field == "host":
 			// Most access logs have none, and the other routes can still be judged.
 			problem += ", or go without those routes with --field host=" + logs.NoColumn
-		case field.requests == 0:
+		case !logged[field]:
 			return fmt.Errorf("%s. The columns are: %s", problem, l.Names)
 		}
 		b.untested = cmp.Or(b.untested, errors.New(problem))

@@ -7,6 +7,7 @@ import (
 	"context"
 	"iter"
 	"maps"
+	"slices"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/traffic/endpoints"
@@ -147,5 +148,5 @@ func (t *Trace) HasSeqs() bool { return t.hasSeqs }
 // by which it met one sooner.
 func (t *Trace) EdgeOrder() (lead int64, differs bool) { return t.edgeLead, t.hasEdgeOrder }
 
-// Fields yields each field that --field named, and its column.
-func (t *Trace) Fields() iter.Seq2[string, string] { return maps.All(t.fields) }
+// Fields returns those that --field named, in order.
+func (t *Trace) Fields() []string { return slices.Sorted(maps.Keys(t.fields)) }

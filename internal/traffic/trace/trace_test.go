@@ -100,10 +100,12 @@ func TestEndingsFollowTheirRequests(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for i, c := 0, tr.Cursor(); i < len(want); i++ {
-		if got := c.Next().Ending; !reflect.DeepEqual(got, want[i]) {
-			t.Errorf("request %d: got %+v, want %+v", i, got, want[i])
-		}
+	var got []trace.Ending
+	for e := range tr.Events(t.Context()) {
+		got = append(got, e.Ending)
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
 

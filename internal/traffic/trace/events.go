@@ -9,28 +9,6 @@ import (
 	"github.com/weir/weir/internal/traffic/spill"
 )
 
-// A Cursor reads a Trace's events in order.
-type Cursor struct {
-	trace   *Trace
-	records *spill.Cursor
-	event   Event
-}
-
-// Cursor returns a Cursor before the first event.
-func (t *Trace) Cursor() *Cursor { return &Cursor{trace: t, records: t.events.Cursor()} }
-
-// Next returns the next event, which is good until the next call. It returns nil
-// at the end, which comes early if the Trace's Space has failed.
-func (c *Cursor) Next() *Event {
-	for r := c.records.Next(); r != nil; r = c.records.Next() {
-		c.event.read(r)
-		if c.trace.withoutLabels == nil || c.trace.dropLabel(&c.event) {
-			return &c.event
-		}
-	}
-	return nil
-}
-
 // Events yields each event in order, until ctx ends. Afterwards, call Err. Another
 // goroutine decodes them, a batch ahead.
 func (t *Trace) Events(ctx context.Context) iter.Seq[*Event] {
