@@ -205,10 +205,12 @@ func (how *reading) describe(among []*format, forced string, depth int) *reading
 	src := newSource(how.opts, lines)
 	how.messages = unwrap(src, among).describe(among, "", depth+1)
 	if how.messages != nil {
-		p, r := how.messages.assemble()
-		how.isExport = slices.ContainsFunc(src.try(p, r).requests, func(r Request) bool {
+		how.isExport = slices.ContainsFunc(src.try(how.messages.newParser()).requests, func(r Request) bool {
 			return r.Address.IsValid() || r.Person != "" || r.Application != ""
 		})
+	}
+	for inner := how.messages; inner != nil; inner = inner.messages {
+		inner.readers = nil // what a trial read does not count
 	}
 	// A table or a document would take every message as part of itself. The likeliest
 	// requests among later messages are an access log's lines.
@@ -235,21 +237,14 @@ func (how *reading) check() (err error) {
 	return err
 }
 
-// newParser returns a parser of the file's lines, whose readers the reading keeps.
-func (how *reading) newParser() parser {
-	p, r := how.assemble()
-	for ; how != nil; how, r = how.messages, r.inner {
-		how.readers = append(how.readers, r)
-	}
-	return p
-}
-
-// assemble joins the parsers of the envelopes, the format and the messages.
-func (how *reading) assemble() (parser, *recordReader) {
+// newParser joins the parsers of the envelopes, the format and the messages. It also returns
+// the reader of the format's records.
+func (how *reading) newParser() (parser, *recordReader) {
 	r := newRecordReader(how.schema)
+	how.readers = append(how.readers, r)
 	records := how.format.newParser(how.src, r)
 	if how.messages != nil {
-		r.messages, r.inner = how.messages.assemble()
+		r.messages, _ = how.messages.newParser()
 	}
 	p := parser{parse: records.parse, end: func(out *output) {
 		records.finish(out)

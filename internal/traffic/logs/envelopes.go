@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/leodido/go-syslog/v4/rfc5424"
 	"github.com/tidwall/gjson"
 )
 
@@ -38,6 +37,10 @@ const (
 	epochTime  = `\d{10}(?:\.\d+|\d{3})?`
 	syslogTag  = `(?P<service>[^\s:\[{"=]+)(?:\[[^\s\]]*\])?:`
 
+	// rfc5424Header goes up to the message's id, and may have a length in front.
+	rfc5424Header = `(?:\d+ )?<\d+>1 (?:-|(?P<time>\S+)) \S+ (?:-|(?P<service>\S+)) \S+ `
+	rfc5424Data   = `\[[^\s\]="]+(?: [^\s\]="]+="(?:[^"\\]|\\.)*")*\]`
+
 	timeEnvelope = "a time"
 )
 
@@ -45,9 +48,9 @@ const (
 var envelopes = []*envelope{
 	{name: "Docker's json-file", open: openDocker, joins: true, confirm: hasDockerEndings},
 	{name: "CRI", open: prefix(`(?P<time>` + isoTime + `) (?P<stream>stdout|stderr) (?:F|(?P<partial>P))(?::\S*)?(?: |$)`), joins: true},
-	{name: "syslog", open: openSyslog},
+	{name: "syslog", open: prefix(rfc5424Header + `\S+ (?:-|(?:` + rfc5424Data + `)+)(?: \x{feff}?|$)`)},
 	// Heroku's drains leave out the structured data that RFC 5424 requires.
-	{name: "Heroku's drain", open: prefix(`(?:\d+ )?<\d+>1 (?P<time>\S+) \S+ (?P<service>\S+) \S+ - `)},
+	{name: "Heroku's drain", open: prefix(rfc5424Header + `- `)},
 	// RFC 3164 parsers refuse much of what rsyslog, journalctl and Heroku write
 	// in that likeness: a day with no padding, a zone with no colon, a long tag.
 	{name: "syslog", open: prefix(`(?:<\d+>)?(?:[A-Z][a-z]{2} )??(?P<time>` + syslogTime + `|` + isoTime + `|` + epochTime + `) (?:[A-Z]{3,5} )??(?:[\w.-]+ |[\da-f:]+ )??` +
@@ -82,6 +85,9 @@ func prefix(pattern string) func(string) (contents, bool) {
 	re := regexp.MustCompile(`^(?:` + pattern + `)`)
 	return func(text string) (contents, bool) {
 		m := re.FindStringSubmatch(text[:min(len(text), longest)])
+		if m == nil && len(text) > longest {
+			m = re.FindStringSubmatch(text)
+		}
 		if m == nil {
 			return contents{}, false
 		}
@@ -109,26 +115,6 @@ func openDocker(text string) (contents, bool) {
 // keys but drop the line endings, where every line would seem to be a piece.
 func hasDockerEndings(src *source) bool {
 	return src.anyLine(func(text string) bool { return strings.HasSuffix(gjson.Get(text, "log").Str, "\n") })
-}
-
-// openSyslog reads RFC 5424, with or without a length in front.
-func openSyslog(text string) (contents, bool) {
-	if length, rest := cutWord(text); isDigits(length) {
-		text = rest
-	}
-	if !strings.HasPrefix(text, "<") {
-		return contents{}, false
-	}
-	parsed, err := rfc5424.NewParser().Parse([]byte(text))
-	m, ok := parsed.(*rfc5424.SyslogMessage)
-	if err != nil || !ok {
-		return contents{}, false
-	}
-	c := contents{text: strings.TrimPrefix(*cmp.Or(m.Message, new("")), "\ufeff"), service: *cmp.Or(m.Appname, new(""))}
-	if m.Timestamp != nil { // as written, which shows whether it has a fraction
-		c.time = strings.SplitN(text, " ", 3)[1]
-	}
-	return c, true
 }
 
 // openConsole reads the time, level, logger and message that come before the JSON,

@@ -158,6 +158,7 @@ var wrappings = map[string]wrapping{
 	"RFC 3164":             each("<190>Mar 9 14:00:00 nginx[12]: TEXT"),
 	"rsyslog":              each("2025-03-09T14:00:00.123456+00:00 web1.example docker/a-very-long-name-of-a-container-0123456789[12]: TEXT"),
 	"RFC 5424":             each(`<190>1 WHEN web1 nginx 12 - [origin ip="10.0.0.1"][a b="\]"] TEXT`),
+	"RFC 5424, long":       each(`<190>1 WHEN web1 nginx 12 - [pod labels="` + strings.Repeat("x", 600) + `"] TEXT`),
 	"RFC 5424, counted":    each("120 <190>1 WHEN - - - - - \ufeffTEXT"),
 	"journalctl":           listed("-- Logs begin at Sun 2025-03-09 00:00:00 UTC. --\n", "Mar 09 14:00:00 web1 nginx[12]: TEXT", "\n", ""),
 	"journalctl's ISO":     each("2025-03-09T14:00:00+0000 web1 nginx[12]: TEXT"),

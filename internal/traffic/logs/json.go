@@ -47,25 +47,25 @@ type jsonReader struct {
 
 func newJSONParser(src *source, records *recordReader) parser {
 	r := &jsonReader{recordReader: records, list: findList(src)}
-	var objects objectCutter
+	objects := &objectCutter{read: r.readText}
 	return parser{
 		parse: func(l line, out *output) error {
 			l.text = strings.TrimLeft(l.text, " \t\x1e\ufeff") // files joined by cat keep their marks
 			switch {
 			case l.text == "":
 			case src.document:
-				objects.write(l, r.readText, out)
+				objects.write(l, out)
 			case l.text[0] != '{' && !documentPattern.MatchString(l.text):
 				return errNotObject
 			case l.text[0] == '{' && isValidJSON(l.text):
 				return r.readObject(l, gjson.Parse(l.text), out)
 			default: // it has several objects, a comma after one, or a fault
-				objects.write(l, r.readText, out)
-				objects.end(r.readText, out)
+				objects.write(l, out)
+				objects.end(out)
 			}
 			return nil
 		},
-		end: func(out *output) { objects.end(r.readText, out) },
+		end: objects.end,
 	}
 }
 

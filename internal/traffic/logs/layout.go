@@ -58,24 +58,12 @@ type layout struct {
 type variable struct {
 	name, after string
 	column      int // among the format's
-	ends        ending
-	valid       func(string) bool
-	enough      bool // the line may end in it
+	// end returns the length of the value at the start of a text, or -1. A time has none: see timeEnd.
+	end    func(text string) int
+	valid  func(string) bool
+	enough bool // the line may end in it
+	runsOn bool // nothing parts it from the next
 }
-
-// An ending is how the end of a variable's value is found.
-type ending uint8
-
-const (
-	atAfter    ending = iota // where the text after it first comes
-	atSpace                  // see wordEnd
-	atQuote                  // one that is not escaped
-	atSlash                  // as in $host$request_uri
-	atBracket                // see userEnd
-	atTime                   // see timeEnd
-	atProtocol               // of a request line with no quotes
-	atLineEnd
-)
 
 // compile adds the layout's variables to columns.
 func (f *textFormat) compile(text string, columns *[]string) layout {
@@ -90,23 +78,26 @@ func (f *textFormat) compile(text string, columns *[]string) layout {
 		enough = enough || name == f.enough
 		v := variable{name: name, after: after, column: max(0, slices.Index(*columns, name)), valid: variableTests[m[3]], enough: enough}
 		isTime := name == f.time || name == "time_local" || name == "time_iso8601"
+		beforePath := after == "" && !last && strings.HasSuffix(all[i+1][1]+all[i+1][2], "uri") // as in $host$request_uri
+		v.runsOn = after == "" && !last && (isTime || !beforePath)
 		switch {
 		case isTime && f.foreign == "" && !strings.HasPrefix(after, "]") && !strings.HasPrefix(after, `"`):
-			v.ends = atTime
-		case after == "" && !last && strings.HasSuffix(all[i+1][1]+all[i+1][2], "uri"):
-			v.ends = atSlash
+		case beforePath:
+			v.end = func(s string) int { return strings.IndexByte(s, '/') }
 		case after == "" && last && v.valid != nil: // more fields may follow
-			v.ends, v.enough = atSpace, true
+			v.end, v.enough = func(s string) int { return wordEnd(s, 0) }, true
 		case after == "" && last:
-			v.ends = atLineEnd
+			v.end = func(s string) int { return len(s) }
 		case f.escaped && strings.HasPrefix(after, `"`):
-			v.ends = atQuote
+			v.end = closingQuote
 		case name == "remote_user" && after == " [":
-			v.ends = atBracket
+			v.end = userEnd
 		case name == "request" && after == " ":
-			v.ends = atProtocol
+			v.end = func(s string) int { return wordEnd(s, strings.Index(s, " HTTP/")+1) }
 		case after == " ":
-			v.ends = atSpace
+			v.end = func(s string) int { return wordEnd(s, 0) }
+		default:
+			v.end = func(s string) int { return strings.Index(s, after) }
 		}
 		l.variables = append(l.variables, v)
 	}
@@ -170,29 +161,15 @@ func (s *splitter) match(l *layout, text string) (failed string) {
 	}
 	clear(s.values)
 	for i := 0; i < len(l.variables) && more; i++ {
-		v, value, end := &l.variables[i], "", len(rest)
-		switch v.ends {
-		case atAfter:
-			end = strings.Index(rest, v.after)
-		case atSpace:
-			end = wordEnd(rest, 0)
-		case atQuote:
-			end = closingQuote(rest)
-		case atSlash:
-			end = strings.IndexByte(rest, '/')
-		case atBracket:
-			end = userEnd(rest)
-		case atTime:
+		v, value, end := &l.variables[i], "", 0
+		if v.end != nil {
+			end = v.end(rest)
+		} else {
 			end = s.timeEnd(rest, v)
-		case atProtocol:
-			end = wordEnd(rest, strings.Index(rest, " HTTP/")+1)
 		}
-		switch {
-		case end < 0:
+		if end < 0 {
 			value, more = strings.TrimSuffix(rest, `"`), false
-		case v.ends <= atSpace:
-			value, rest = rest[:end], rest[end+len(v.after):]
-		default:
+		} else {
 			value = rest[:end]
 			rest, more = strings.CutPrefix(rest[end:], v.after)
 		}

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -85,20 +86,13 @@ var colourPattern = regexp.MustCompile("\x1b\\[[\\d;]*[mK]")
 // zero bytes that a crash may leave. The spaces are counted,
 // since they matter in a piece of a longer line.
 func (l *line) trim() {
-	text, spaces := l.text, int32(0)
+	text := l.text
 	if strings.IndexByte(text, '\x1b') >= 0 {
 		text = colourPattern.ReplaceAllString(text, "")
 	}
-	for text != "" && text[0] == 0 {
-		text = text[1:]
-	}
-	for n := len(text) - 1; n >= 0 && (text[n] == '\n' || text[n] == '\r' || text[n] == ' '); n-- {
-		if text[n] == ' ' {
-			spaces++
-		}
-		text = text[:n]
-	}
-	l.text, l.spaces = text, spaces
+	text = strings.TrimLeft(text, "\x00")
+	l.text = strings.TrimRightFunc(text, func(r rune) bool { return r == '\n' || r == '\r' || r == ' ' })
+	l.spaces = int32(strings.Count(text[len(l.text):], " "))
 }
 
 // eachLine yields the lines of text that are not blank. number is the first's.
@@ -118,19 +112,19 @@ func eachLine(text string, number int) iter.Seq[line] {
 // A worker parses one chunk at a time.
 type worker struct {
 	parser
-	out  output
-	done chan struct{}
+	out     output
+	running sync.WaitGroup
 }
 
 // parseAll parses chunks while earlier ones are being delivered, which is done in
 // order. Unless the reading is ordered, several are parsed at once.
 func parseAll(chunks *chunker, how *reading, deliver func(*output) error) error {
-	var (
-		busy    []*worker // the earliest first
-		running sync.WaitGroup
-	)
-	defer running.Wait()
-	ordered, most := how.ordered(), 2*min(runtime.GOMAXPROCS(0), maxWorkers)
+	most := 2 * min(runtime.GOMAXPROCS(0), maxWorkers)
+	if how.ordered() {
+		most = 1
+	}
+	var busy []*worker // the earliest first
+	var parsed output
 	for next := 1; ; {
 		chunk, err := chunks.next(how.src.document && !how.wrapped)
 		if errors.Is(err, io.EOF) {
@@ -143,27 +137,16 @@ func parseAll(chunks *chunker, how *reading, deliver func(*output) error) error 
 		if err != nil {
 			next++
 		}
-		w := &worker{}
-		if len(busy) == most {
-			w, busy = busy[0], busy[1:]
-			<-w.done
-			if err := deliver(&w.out); err != nil {
-				return err
-			}
+		if len(busy) < most {
+			p, _ := how.newParser()
+			busy = slices.Insert(busy, 0, &worker{parser: p})
+			defer busy[0].running.Wait()
 		}
-		var before chan struct{} // of the chunk that must be parsed first, if any
-		if ordered && len(busy) > 0 {
-			w.parser, before = busy[0].parser, busy[len(busy)-1].done
-		} else if w.parse == nil {
-			w.parser = how.newParser()
-		}
-		w.done = make(chan struct{})
-		busy = append(busy, w)
-		running.Go(func() {
-			defer close(w.done)
-			if before != nil {
-				<-before
-			}
+		w := busy[0]
+		w.running.Wait()
+		busy = append(busy[1:], w)
+		parsed, w.out = w.out, parsed
+		w.running.Go(func() {
 			w.out.report(line{number: number}, err)
 			for l := range eachLine(chunk, number) {
 				if err := w.parse(l, &w.out); err != nil {
@@ -171,12 +154,13 @@ func parseAll(chunks *chunker, how *reading, deliver func(*output) error) error 
 				}
 			}
 		})
-	}
-	running.Wait()
-	for i, w := range busy {
-		if !ordered || i == len(busy)-1 {
-			w.finish(&w.out)
+		if err := deliver(&parsed); err != nil {
+			return err
 		}
+	}
+	for _, w := range busy {
+		w.running.Wait()
+		w.finish(&w.out)
 		if err := deliver(&w.out); err != nil {
 			return err
 		}

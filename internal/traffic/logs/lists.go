@@ -25,7 +25,7 @@ var storeLists = []struct{ mark, path string }{
 // findList finds where an export wraps its records, as in {"count": 2, "rows":
 // [{...}, {...}]}: in the first list of objects that are requests, or that have
 // messages and are not part of a request.
-func findList(src *source) (path string) {
+func findList(src *source) string {
 	columnsIn := func(object gjson.Result) columnSet {
 		r := &jsonReader{recordReader: newRecordReader(&schema{opts: src.opts, vocabulary: usualVocabulary})}
 		r.visit(object, 0)
@@ -35,39 +35,36 @@ func findList(src *source) (path string) {
 		}
 		return r.present
 	}
-	left := voters
-	look := func(l line, _ *output) error {
-		if left <= 0 {
-			return nil
+	var objects []gjson.Result
+	cutter := objectCutter{read: func(l line, _ *output) error {
+		objects = append(objects, gjson.Parse(l.text))
+		return nil
+	}}
+	for _, l := range src.lines {
+		if len(objects) < voters && (src.document || objectPattern.MatchString(l.text)) {
+			cutter.write(l, &output{})
 		}
-		object := gjson.Parse(l.text)
+	}
+	cutter.end(&output{})
+	for _, object := range objects[:min(len(objects), voters)] {
 		for _, store := range storeLists {
-			if path == "" && object.Get(store.mark).Exists() {
-				path = store.path
+			if object.Get(store.mark).Exists() {
+				return store.path
 			}
 		}
 		isRequest := columnsIn(object).count(timeColumns, requestColumns) == 2
 		for key, value := range object.ForEach {
-			if first := value.Get("0"); path == "" && value.IsArray() && first.IsObject() {
+			if first := value.Get("0"); value.IsArray() && first.IsObject() {
 				if inner := columnsIn(first); inner.count(timeColumns, requestColumns) == 2 || inner.has(colMessage) && !isRequest {
-					path = gjson.Escape(key.Str)
+					return gjson.Escape(key.Str)
 				}
 			}
 		}
-		left--
-		if isRequest || path != "" {
-			left = 0
-		}
-		return nil
-	}
-	var objects objectCutter
-	for i := 0; i < len(src.lines) && left > 0; i++ {
-		if src.document || objectPattern.MatchString(src.lines[i].text) {
-			objects.write(src.lines[i], look, &output{})
+		if isRequest {
+			break
 		}
 	}
-	objects.end(look, &output{})
-	return path
+	return ""
 }
 
 // readSpans reads the server spans of OTLP, each with the attributes of its resource.

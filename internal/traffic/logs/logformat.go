@@ -79,7 +79,7 @@ func describedFormat(opts *settings) (*format, error) {
 		return usual.columns(v.name)&^(1<<colUserAgent|1<<colRemoteUser|1<<colQuery) != 0 || opts.namedAs(v.name) != 0
 	}
 	for i, next := range variables[1:] {
-		if v := variables[i]; v.after == "" && v.ends != atSlash && (needed(v) || needed(next)) {
+		if v := variables[i]; v.runsOn && (needed(v) || needed(next)) {
 			return nil, fmt.Errorf("nothing separates $%s from $%s", v.name, next.name)
 		}
 	}

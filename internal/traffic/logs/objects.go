@@ -11,6 +11,7 @@ var errLongObject = errors.New("the JSON object is over 16 MiB; if it wraps a li
 // passes on any other text, and an unfinished last object, which will not parse. Unlike
 // a json.Decoder, it goes on after a fault.
 type objectCutter struct {
+	read            func(line, *output) error
 	start           line // where the object began
 	text            []byte
 	number          int // of the last line, which a chunk may have ended inside
@@ -18,7 +19,7 @@ type objectCutter struct {
 	quoted, escaped bool
 }
 
-func (c *objectCutter) write(l line, read func(line, *output) error, out *output) {
+func (c *objectCutter) write(l line, out *output) {
 	if l.number != c.number {
 		c.number, c.quoted = l.number, false
 	}
@@ -46,12 +47,12 @@ func (c *objectCutter) write(l line, read func(line, *output) error, out *output
 			c.depth--
 		}
 		if c.depth <= 0 && (c.text[0] == '{' || i == len(l.text)-1 || b == ',' && !c.quoted) {
-			c.end(read, out)
+			c.end(out)
 		}
 	}
 }
 
-func (c *objectCutter) end(read func(line, *output) error, out *output) {
+func (c *objectCutter) end(out *output) {
 	if len(c.text) == 0 {
 		return
 	}
@@ -61,8 +62,8 @@ func (c *objectCutter) end(read func(line, *output) error, out *output) {
 	object, err := c.start, errLongObject
 	object.text = string(c.text)
 	if len(c.text) <= maxLine {
-		err = read(object, out)
+		err = c.read(object, out)
 	}
 	out.report(object, err)
-	*c = objectCutter{text: c.text[:0], number: c.number}
+	*c = objectCutter{read: c.read, text: c.text[:0], number: c.number}
 }

@@ -60,8 +60,7 @@ type recordReader struct {
 
 	schema   *schema
 	opts     *settings
-	messages parser        // of the records' messages, if they are to be read
-	inner    *recordReader // that parser's
+	messages parser // of the records' messages, if they are to be read
 
 	trial     bool // only the start of the file is read, so its last line may be cut short
 	surveying bool // values are gathered in their bindings, and make no requests

@@ -114,7 +114,8 @@ func TestCombinedParserAllocatesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	lines := []line{{text: strings.TrimSpace(plainLine)}, {text: "192.0.2.2 - -" + afterClient}}
-	p, out := detect(newSource(opts, lines)).newParser(), &output{}
+	p, _ := detect(newSource(opts, lines)).newParser()
+	out := &output{}
 	if n := testing.AllocsPerRun(100, func() {
 		out.reset()
 		for _, l := range lines {

@@ -186,22 +186,18 @@ func (p *timeParser) readCalendar(text string) (stamp, error) {
 	case p.order == "" && shortYearPattern.MatchString(date):
 		return stamp{}, errShortYear
 	}
-	layout, zone := " 15:04:05", p.zone
+	layout := " 15:04:05"
 	if half != "" {
 		layout, clock = " 3:04:05pm", clock+half+"m"
 	}
 	if utc+hours != "" {
-		offset, err := time.Parse("-0700", fmt.Sprintf("%s%02s%02s", (hours + "+")[:1], strings.TrimLeft(hours, "+-"), minutes))
-		if err != nil {
-			return stamp{}, errNotTime
-		}
-		_, seconds := offset.Zone()
-		zone, abbreviation = time.FixedZone("", seconds), ""
+		clock += fmt.Sprintf(" %s%02s%02s", (hours + "+")[:1], strings.TrimLeft(hours, "+-"), minutes)
+		layout, abbreviation = layout+" -0700", ""
 	}
 	date = strings.Join(strings.Fields(datePartPattern.ReplaceAllString(date, " $1$2$3 ")), " ")
 	inOrder := func(order string) time.Time {
 		for _, dateLayout := range dateLayouts[order] {
-			if at, err := time.ParseInLocation(dateLayout+layout, date+" "+clock, zone); err == nil {
+			if at, err := time.ParseInLocation(dateLayout+layout, date+" "+clock, p.zone); err == nil {
 				return at.Add(time.Duration(fractionNanos(fraction)))
 			}
 		}
