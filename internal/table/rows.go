@@ -3,6 +3,7 @@ package table
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 )
 
@@ -22,9 +23,11 @@ type row struct {
 	cells     []string
 	open      bool   // inside a quoted cell
 	quoted    []byte // that cell so far
+	size      int    // of its lines
 }
 
 func (r *row) feed(line string) {
+	r.size += len(line)
 	padding := " \t"
 	if r.separator == '\t' {
 		padding = " "
@@ -93,7 +96,6 @@ type Rows[L any] struct {
 
 	row   row
 	lines []line[L] // of the row so far
-	size  int
 }
 
 type line[L any] struct {
@@ -103,51 +105,39 @@ type line[L any] struct {
 
 // Add takes the next line.
 func (r *Rows[L]) Add(text string, where L) {
-	if !r.add(line[L]{text, where}) {
-		r.retry()
-	}
+	r.lines = append(r.lines, line[L]{text, where})
+	r.readFrom(len(r.lines) - 1)
 }
 
 // End is called after the last line.
 func (r *Rows[L]) End() {
 	for len(r.lines) > 0 {
-		r.retry()
-	}
-}
-
-// add reports false if the line cannot be part of the row that it would continue.
-func (r *Rows[L]) add(l line[L]) bool {
-	continued := len(r.lines) > 0
-	if !continued {
-		r.row = row{separator: r.Separator, cells: r.row.cells[:0], quoted: r.row.quoted}
-		r.size = 0
-	}
-	r.lines = append(r.lines, l)
-	r.size += len(l.text)
-	r.row.feed(l.text)
-	tooLarge := r.size > maxRowSize || len(r.lines) > MaxRowLines || len(r.row.cells) > cmp.Or(r.Width, MaxColumns)
-	if continued && (tooLarge || !closesCleanly(l.text, r.Separator)) {
-		return false
-	}
-	if !r.row.open {
-		first := r.lines[0].where
-		r.lines = r.lines[:0]
-		r.Yield(first, r.row.cells, nil)
-	}
-	return true
-}
-
-// retry gives up on the row's first line, and reads the others again.
-func (r *Rows[L]) retry() {
-	var unread []line[L]
-	for sound := false; !sound; {
 		r.Yield(r.lines[0].where, nil, errOpenQuote)
-		unread = append(r.lines[1:], unread...)
-		r.lines, sound = nil, true
-		for sound && len(unread) > 0 {
-			sound, unread = r.add(unread[0]), unread[1:]
+		r.lines = r.lines[1:]
+		r.readFrom(0)
+	}
+}
+
+// readFrom reads the lines from that index on, and keeps those of a row that is still open.
+func (r *Rows[L]) readFrom(i int) {
+	first := 0 // of the row
+	for ; i < len(r.lines); i++ {
+		if i == first {
+			r.row = row{separator: r.Separator, cells: r.row.cells[:0], quoted: r.row.quoted}
+		}
+		r.row.feed(r.lines[i].text)
+		tooLarge := r.row.size > maxRowSize || i-first >= MaxRowLines || len(r.row.cells) > cmp.Or(r.Width, MaxColumns)
+		switch {
+		case i > first && (tooLarge || !closesCleanly(r.lines[i].text, r.Separator)):
+			r.Yield(r.lines[first].where, nil, errOpenQuote)
+			i = first // the lines after it are read again
+			first++
+		case !r.row.open:
+			r.Yield(r.lines[first].where, r.row.cells, nil)
+			first = i + 1
 		}
 	}
+	r.lines = slices.Delete(r.lines, 0, first)
 }
 
 // closesCleanly reports whether a line that starts inside a quoted cell either
