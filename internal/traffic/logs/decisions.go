@@ -48,16 +48,11 @@ func (r *recordReader) setDecision(req *Request) error {
 	}
 	if is(colCategoryGiven) || req.Path == "" || r.opts.given.has(colCategory) {
 		req.Category = v[colCategory]
-	} else {
-		r.from[colCategory] = nil
 	}
 	if meant := is(colCostGiven) || r.opts.given.has(colCost); v[colCost] != "" && (meant || !req.Decided) {
 		if err := r.setCost(req, meant); err != nil {
 			return err
 		}
-	}
-	if req.Cost == 0 {
-		r.from[colCost] = nil
 	}
 	seq, seqOK := wholeNumber(v[colSeq])
 	edgeSeq, edgeOK := wholeNumber(v[colEdgeSeq])

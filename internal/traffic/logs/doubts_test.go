@@ -144,6 +144,7 @@ func TestTheSameRequestsTwice(t *testing.T) {
 	}{
 		"a small copy":     {list(lines(few...), gzipText(lines(few...))), 500, "is a copy of", ""},
 		"large copies":     {list(lines(all[:9000]...), zstdText(lines(all[:9000]...)), lines(all[:9000]...)), 9000, "is a copy of", ""},
+		"past the head":    {list(lines(all[:20000]...), lines(all[:19000]...), gzipText(lines(all[:19000]...))), 39000, "is a copy of", "in both"},
 		"an earlier copy":  {list(lines(all[:9000]...), lines(all[:8000]...)), 17000, "", "in both"},
 		"a small overlap":  {list(lines(all[:n/2+300]...), lines(all[n/2:]...)), n + 300, "", "in both"},
 		"grep's output":    {list(lines(few...), lines(slices.DeleteFunc(slices.Clone(few), func(l string) bool { return !strings.Contains(l, "/3 ") })...)), -1, "", "in both"},

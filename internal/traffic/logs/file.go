@@ -130,7 +130,7 @@ func (f *fileReader) read(ctx context.Context, chunks *chunker, top *source) err
 		}
 		return err
 	}
-	found.Files[0], found.Layouts = File{f.path, how.name, found.Requests, found.Skipped}, how.layouts(f.path)
+	found.Files[0].Format, found.Layouts = how.name, how.layouts(f.path)
 	if found.Requests > 0 {
 		return nil
 	}

@@ -43,10 +43,8 @@ func listInputs(paths []string) (inputs []string, size int64, err error) {
 	var visit func(path string, named bool) error
 	visit = func(path string, named bool) error {
 		info, err := os.Stat(path)
-		if e, ok := errors.AsType[*fs.PathError](err); ok {
-			return fmt.Errorf("%s: cannot read the log: %w", printable(path), e.Err)
-		} else if err != nil {
-			return err
+		if err != nil {
+			return fmt.Errorf("%s: cannot read the log: %w", printable(path), errors.Unwrap(err))
 		}
 		key := likeness{info.Size(), info.ModTime().UnixNano()}
 		if slices.ContainsFunc(seen[key], func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {

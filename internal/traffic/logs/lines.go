@@ -119,7 +119,7 @@ type worker struct {
 // parseAll parses chunks while earlier ones are being delivered, which is done in
 // order. Unless the reading is ordered, several are parsed at once.
 func parseAll(chunks *chunker, how *reading, deliver func(*output) error) error {
-	most := 2 * min(runtime.GOMAXPROCS(0), maxWorkers)
+	most := 2*min(runtime.GOMAXPROCS(0), maxWorkers) - 1 // and one more chunk is being delivered
 	if how.ordered() {
 		most = 1
 	}

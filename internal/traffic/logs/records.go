@@ -285,7 +285,7 @@ func (r *recordReader) emit() error {
 		r.out.add(&Summary{Notes: r.schema.notes})
 	}
 	if !req.AddedCost {
-		r.countRequest(&r.record, 1+int(req.copies))
+		r.countRequest(&r.record, req)
 	}
 	return nil
 }

@@ -168,20 +168,14 @@ func (o *overlaps) report(to *Summary) {
 		return
 	}
 	pairs, seconds := o.compare()
-	for _, list := range seconds {
-		slices.Sort(list)
-	}
 	var found []string
 	for _, pair := range slices.SortedFunc(maps.Keys(pairs), func(a, b [2]int32) int { return slices.Compare(a[:], b[:]) }) {
 		a, b, both := &o.parts[pair[0]], &o.parts[pair[1]], pairs[pair]
-		within := func(part int32) int {
-			from, _ := slices.BinarySearch(seconds[part], max(a.first, b.first))
-			to, _ := slices.BinarySearch(seconds[part], min(a.last, b.last)+1)
-			return to - from
-		}
-		of := min(within(pair[0]), within(pair[1]))
+		inBoth := func(second int64) bool { return second >= max(a.first, b.first) && second <= min(a.last, b.last) }
+		ofA, ofB := count(seconds[pair[0]], inBoth), count(seconds[pair[1]], inBoth)
+		of := min(ofA, ofB)
 		if !both.varied {
-			of = max(within(pair[0]), within(pair[1]))
+			of = max(ofA, ofB)
 		}
 		// Rotation splits one second between two files, which proves nothing.
 		lasting := both.last-both.first > 1 || both.count >= min(len(seconds[pair[0]]), len(seconds[pair[1]]))

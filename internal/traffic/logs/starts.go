@@ -33,9 +33,6 @@ func (r *recordReader) setTime(req *Request) error {
 			req.Duration, req.HasDuration, r.from[colDuration] = end.at.Sub(s.at), true, r.from[colFinish]
 		}
 	}
-	if !req.HasDuration {
-		r.from[colDuration] = nil
-	}
 	req.Time, req.WholeSecond = s.at.UnixMilli(), s.wholeSecond
 	if isEnd {
 		req.Time = s.at.Add(-req.Duration).UnixMilli()

@@ -164,8 +164,7 @@ func quoteName(name string) string {
 
 // A File is one input of Read. One that is empty or was left out has no Format.
 type File struct {
-	Path, Format      string
-	Requests, Skipped int
+	Path, Format string
 }
 
 // Broken is a line that was skipped.

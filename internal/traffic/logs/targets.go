@@ -22,15 +22,12 @@ func (r *recordReader) setTarget(req *Request) {
 	if r.opts.off != 0 {
 		for col, value := range map[column]*string{colMethod: &req.Method, colHost: &req.Host, colPath: &req.Path, colQuery: &req.Query} {
 			if r.opts.off.has(col) {
-				*value, r.from[col] = "", nil
+				*value = ""
 			}
 		}
 	}
 	if r.schema.style == typed && !isHTTPMethod(req.Method) {
 		req.Method = strings.ToUpper(width.Narrow.String(req.Method))
-	}
-	if req.Path == "" {
-		r.from[colPath] = nil
 	}
 }
 

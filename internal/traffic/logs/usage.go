@@ -19,28 +19,29 @@ type usage struct {
 	offered  bool // some record might have been a request
 	requests int
 	used     map[string][]*meaning // by field, as --field calls it
-	last     [columnCount]*meaning // of the latest request, which most are like
+	last     [colPart]*meaning     // the latest of each field, which most requests have too
 }
 
-// unshownColumns only serve to find other fields.
-const unshownColumns columnSet = 1<<colRequest | 1<<colService | 1<<colQuery | 1<<colRequestID | 1<<colMessage
-
-func (u *usage) countRequest(r *record, times int) {
-	u.requests += times
+// countRequest notes the columns of a record that its request has kept something of.
+func (u *usage) countRequest(r *record, req *Request) {
+	u.requests += 1 + int(req.copies)
 	for _, p := range r.parts {
 		if p.from.rank < rankUsual {
 			u.use(p.from.part, p.from)
 		}
 	}
-	if r.from == u.last {
-		return
+	unused := [colPart]bool{
+		colMethod: req.Method == "", colPath: req.Path == "", colForwardedFor: req.ForwardedFor == "",
+		colCategory: req.Category == "", colCost: req.Cost == 0, colDuration: !req.HasDuration,
+		// These only serve to find other fields.
+		colRequest: true, colService: true, colQuery: true, colRequestID: true, colMessage: true,
 	}
 	for col, m := range r.from[:colPart] {
-		if m != nil && m != u.last[col] && !unshownColumns.has(column(col)) {
+		if m != nil && m != u.last[col] && !unused[col] {
 			u.use(fieldNames[col], m)
+			u.last[col] = m
 		}
 	}
-	u.last = r.from
 }
 
 func (u *usage) use(field string, m *meaning) {

@@ -98,9 +98,6 @@ func (r *recordReader) setCaller(req *Request) {
 	if v[colForwardedFor] != "" {
 		r.from[colAddress] = cmp.Or(r.from[colAddress], r.from[colForwardedFor])
 	}
-	if req.ForwardedFor == "" {
-		r.from[colForwardedFor] = nil
-	}
 }
 
 const separatorAdvice = "If 1.200 means 1200, export it with no separator."
