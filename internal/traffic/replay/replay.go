@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"sync"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/traffic/trace"
@@ -50,7 +49,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 
 	// Turns are counted in the trace's order, though a request that waits is overtaken.
 	var open []*turn
-	spare := sync.Pool{New: func() any { return new(turn) }}
+	alone := []*turn{new(turn)} // serves each request that comes while none waits
 	countDecided := func() {
 		for ; len(open) > 0 && !open[0].verdicts[0].waiting && !open[0].verdicts[1].waiting; open = open[1:] {
 			done := open[0]
@@ -62,17 +61,20 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (_ *Result, err erro
 			if !e.AddedCost {
 				sum.add(e.Time, sum.principal(e.Keys, current.principal(&done.request, d)), d, comparing && done.verdicts[1].Outcome != weir.Allowed)
 			}
-			spare.Put(done)
 		}
 	}
 	i := 0
 	for e := range t.Events(ctx) {
-		next := spare.Get().(*turn)
+		if len(open) == 0 {
+			open = alone
+		} else {
+			open = append(open, new(turn))
+		}
+		next := open[len(open)-1]
 		next.event, next.request = *e, t.Request(e)
 		for j, p := range players {
 			p.decide(ctx, i, &next.event, next.request, &next.verdicts[j])
 		}
-		open = append(open, next)
 		i++
 		countDecided()
 		if err != nil {

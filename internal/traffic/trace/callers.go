@@ -26,22 +26,19 @@ var labelColumns = []string{"app", "appid", "application", "applicationid", "use
 // wordsForNobody are what applications log for a caller who has not signed in.
 var wordsForNobody = []string{"anonymous", "anonymoususer", "anon", "guest", "unknown", "none", "unauthenticated", "nobody", "0", "-1"}
 
-// An identityPart is the application or the person.
-type identityPart struct {
-	field string // as --field calls it
-	of    func(*Name) *string
-}
-
-var identityParts = []identityPart{
-	{"application", func(id *Name) *string { return &id.Application }},
-	{"person", func(id *Name) *string { return &id.Person }},
+// part returns the application or the person, as --field calls them.
+func (n *Name) part(field string) *string {
+	if field == "application" {
+		return &n.Application
+	}
+	return &n.Person
 }
 
 // guessedColumn returns the column that weir chose for a field by its name. It
 // returns "" if there is none, or if the user or a decision log vouches for it.
-func (b *builder) guessedColumn(t *Trace, field string) (column string) {
-	for i := range t.Summary.Layouts {
-		if l := &t.Summary.Layouts[i]; l.Column(field) != "" {
+func (b *builder) guessedColumn(field string) (column string) {
+	for i := range b.Summary.Layouts {
+		if l := &b.Summary.Layouts[i]; l.Column(field) != "" {
 			if l.IsDecisionLog() || b.opts.Logs.Fields[field] != "" {
 				return ""
 			}
@@ -64,14 +61,14 @@ func (b *builder) dropLabels(ctx context.Context) {
 		without       []uint32
 		notes, unused []string
 	)
-	for _, part := range identityParts {
-		column := b.guessedColumn(t, part.field)
+	for _, field := range []string{"application", "person"} {
+		column := b.guessedColumn(field)
 		if column == "" {
 			continue
 		}
 		only, alone := "", isLabelColumn(column)
 		for i := uint32(0); i < known && alone; i++ {
-			if name := *part.of(new(t.Name(i))); name != "" {
+			if name := *new(t.Name(i)).part(field); name != "" {
 				only, alone = name, only == "" || only == name
 			}
 		}
@@ -79,22 +76,22 @@ func (b *builder) dropLabels(ctx context.Context) {
 		var id Name
 		for i := range known {
 			id = t.Name(i)
-			if *part.of(&id) == "" || !alone && !slices.ContainsFunc(wordsForNobody, func(w string) bool { return strings.EqualFold(w, *part.of(&id)) }) {
+			if *id.part(field) == "" || !alone && !slices.ContainsFunc(wordsForNobody, func(w string) bool { return strings.EqualFold(w, *id.part(field)) }) {
 				continue
 			}
 			for j := uint32(len(without)); j < known; j++ {
 				without = append(without, j)
 			}
 			id = t.Name(without[i])
-			dropped, *part.of(&id) = *part.of(&id), ""
+			dropped, *id.part(field) = *id.part(field), ""
 			without[i] = t.Number(id)
 		}
 		if dropped != "" {
 			notes = append(notes, fmt.Sprintf("The column %s says %.40q for many addresses, so that was not taken for a caller. "+
-				"Requests that name nobody else were counted by address. To count by it, give --field %s=%[1]s.", column, dropped, part.field))
+				"Requests that name nobody else were counted by address. To count by it, give --field %s=%[1]s.", column, dropped, field))
 		}
 		if alone {
-			unused = append(unused, part.field)
+			unused = append(unused, field)
 		}
 	}
 	if notes == nil {
@@ -157,7 +154,7 @@ func network(a netip.Addr) netip.Addr {
 // is many. It may be a real application with many servers, so nothing is changed.
 func (b *builder) doubtCrowd(ctx context.Context) {
 	t := b.Trace
-	if !t.Identified() || t.addresses < crowdOfAddresses || b.guessedColumn(t, "person")+b.guessedColumn(t, "application") == "" {
+	if !t.Identified() || t.addresses < crowdOfAddresses || b.guessedColumn("person")+b.guessedColumn("application") == "" {
 		return
 	}
 	seen, addresses := make([]bool, t.Names()), make([]int32, t.Names())
@@ -178,11 +175,11 @@ func (b *builder) doubtCrowd(ctx context.Context) {
 	if n < crowdOfAddresses || 5*n <= t.addresses && t.addresses+1 < crowdOfAddresses*(t.Names()-t.addresses) {
 		return
 	}
-	for _, part := range slices.Backward(identityParts) {
-		if name := *part.of(id); name != "" {
-			if column := b.guessedColumn(t, part.field); column != "" {
+	for _, field := range []string{"person", "application"} {
+		if name := *id.part(field); name != "" {
+			if column := b.guessedColumn(field); column != "" {
 				t.doubts = append(t.doubts, fmt.Sprintf("The %s %.40q has %d or more addresses, which all count as one caller. If the column %s names the server, "+
-					"give --field %[1]s=%[5]s to count by address. If it names the caller, give --field %[1]s=%[4]s.", part.field, name, n, column, logs.NoColumn))
+					"give --field %[1]s=%[5]s to count by address. If it names the caller, give --field %[1]s=%[4]s.", field, name, n, column, logs.NoColumn))
 			}
 			return
 		}

@@ -66,11 +66,8 @@ type Trace struct {
 	parts  keyParts
 	fields map[string]string // as --field gave them
 	quality
-	orders
-}
 
-// orders is what decision logs say of the order of their requests.
-type orders struct {
+	// What decision logs say of the order of their requests.
 	hasSeqs, hasEdgeOrder bool
 	edgeLead              int64
 }
