@@ -2,6 +2,7 @@ package admin
 
 import (
 	"cmp"
+	"errors"
 	"net/url"
 	"slices"
 	"time"
@@ -16,8 +17,8 @@ type action struct {
 	run   func(*call, registry.Cause) error
 	// next says what follows, once it is done.
 	next string
-	// secret, if set, returns the one that run makes.
-	secret func(registry.Cause) string
+	// secret, if set, returns the one that run makes, and whether that still works.
+	secret func(*call, registry.Cause) (secret string, inForce bool)
 }
 
 const onEveryNode = "Every node has the change within 2 seconds."
@@ -27,7 +28,7 @@ var actions = map[string]action{
 	"raise":           {needs: operatorAndDatabase, run: (*call).overrideAction, next: onEveryNode},
 	"exempt":          {needs: operatorAndDatabase, run: (*call).overrideAction, next: onEveryNode},
 	"block":           {needs: operatorAndDatabase, run: (*call).overrideAction, next: onEveryNode},
-	"remove-override": {needs: operatorAndDatabase, run: func(c *call, why registry.Cause) error { return c.Registry.RemoveOverride(c.ctx, why, c.subject()) }, next: onEveryNode},
+	"remove-override": {needs: operatorAndDatabase, run: (*call).removeOverrideAction, next: onEveryNode},
 
 	"approve": {needs: needsDatabase, run: (*call).verdictAction, next: onEveryNode},
 	"reject":  {needs: needsDatabase, run: (*call).verdictAction, next: "The owner can ask again."},
@@ -42,10 +43,13 @@ var actions = map[string]action{
 			_, err := c.Registry.IssueKey(c.ctx, why, c.subject(), c.field("name"))
 			return err
 		},
-		secret: func(why registry.Cause) string { _, key := why.NewKey(); return key },
+		secret: func(c *call, why registry.Cause) (string, bool) {
+			_, key := why.NewKey()
+			return key, c.Registry.KeyHolder(key) != "" || !c.Registry.Available() // the keys in memory may be behind
+		},
 	},
 	"revoke-key": {
-		needs: adminAndDatabase, next: "Requests that bear it are counted by address.",
+		needs: adminAndDatabase, next: "Requests that bear it get 401, on every node within 2 seconds.",
 		run: func(c *call, why registry.Cause) error {
 			return c.Registry.RevokeKey(c.ctx, why, c.sent.Get("application"), c.subject())
 		},
@@ -56,7 +60,10 @@ var actions = map[string]action{
 			_, err := c.Registry.AddModerator(c.ctx, why, c.field("name"), registry.Role(c.field("role")))
 			return err
 		},
-		secret: registry.Cause.NewToken,
+		secret: func(c *call, why registry.Cause) (string, bool) {
+			_, err := c.Registry.TokenHolder(c.ctx, why.NewToken())
+			return why.NewToken(), !errors.Is(err, registry.ErrNotFound)
+		},
 	},
 	"revoke-moderator": {
 		needs: adminAndDatabase, next: "Their token and sessions have ended.",
@@ -118,15 +125,37 @@ func (c *call) overrideAction(why registry.Cause) error {
 		}
 		in.Until = time.Now().Add(length).Format(time.RFC3339)
 	}
-	_, err = c.addOverride(why, &in)
+	added, err := c.addOverride(why, &in)
+	if err == nil {
+		c.takeOverrides()
+		c.sent.Warning = c.beaten(added.Override)
+	}
 	return err
+}
+
+func (c *call) removeOverrideAction(why registry.Cause) error {
+	removed, err := c.Registry.RemoveOverride(c.ctx, why, c.subject())
+	if err == nil {
+		c.takeOverrides()
+		c.sent.Warning = stillStanding(removed.Override, c.covering(removed.Override))
+	}
+	return err
+}
+
+// takeOverrides brings c.limiter up to date with a change to them.
+func (c *call) takeOverrides() {
+	c.Registry.ApplyOverrides()
+	c.file, c.limiter = c.Node.Policy()
 }
 
 func (c *call) verdictAction(why registry.Cause) error {
 	if c.field("verified_tier") != c.verifiedTier() {
 		return registry.Faultf(registry.ErrConflict, "the tier that the policy gives for verification has changed since you saw it")
 	}
-	_, err := c.decide(c.field("do"), c.subject(), why)
+	a, err := c.decide(c.field("do"), c.subject(), why)
+	if err == nil && c.field("do") == "reject" {
+		c.sent.Warning = c.keptAfterRejection(a)
+	}
 	return err
 }
 
@@ -138,6 +167,9 @@ func (c *call) saveAction(why registry.Cause) error {
 		}
 		return new(c.field(name))
 	}
-	_, err := c.put(why, registry.Edit{ID: cmp.Or(c.subject(), c.field("id")), Name: changed("name"), Owner: changed("owner"), Tier: changed("tier")})
+	result, err := c.put(why, registry.Edit{ID: cmp.Or(c.subject(), c.field("id")), Name: changed("name"), Owner: changed("owner"), Tier: changed("tier")})
+	for _, tier := range result.UnknownTiers {
+		c.sent.Warning = c.unknownTier(tier)
+	}
 	return err
 }

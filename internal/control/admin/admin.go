@@ -119,6 +119,8 @@ func (c *call) cause(reason string) registry.Cause {
 
 func (c *call) query(name string) string { return c.r.URL.Query().Get(name) }
 
+func (c *call) search() string { return strings.TrimSpace(c.query("search")) }
+
 // paging leaves it to the registry to refuse a limit that is no number.
 func (c *call) paging() registry.Paging {
 	p := registry.Paging{After: c.query("after")}

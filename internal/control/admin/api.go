@@ -65,7 +65,10 @@ var apiRoutes = []apiRoute{
 	{"GET /v1/overrides", needsDatabase, func(c *call) (any, error) { return c.Registry.Overrides(c.ctx, c.query("search"), c.paging()) }},
 	{"POST /v1/overrides", operatorAndDatabase, (*call).postOverride},
 	{"DELETE /v1/overrides/{id}", operatorAndDatabase, func(c *call) (any, error) {
-		return c.withReason(func(why registry.Cause) (any, error) { return nil, c.Registry.RemoveOverride(c.ctx, why, c.id()) })
+		return c.withReason(func(why registry.Cause) (any, error) {
+			_, err := c.Registry.RemoveOverride(c.ctx, why, c.id())
+			return nil, err
+		})
 	}},
 
 	{"GET /v1/budgets", 0, func(c *call) (any, error) { return c.budgets() }},

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,16 @@ func (c *call) verifiedTier() string {
 		return ""
 	}
 	return c.file.Verification.Tier
+}
+
+// isUnknownTier reports whether tier is one that gives no limits, as a mistyped one is.
+func (c *call) isUnknownTier(tier string) bool {
+	return tier != "" && !slices.Contains(c.file.Tiers(), tier)
+}
+
+// unknownTier words the warning that goes with one.
+func (c *call) unknownTier(tier string) string {
+	return "The policy has no limits for the tier “" + tier + "”, so it gives the ordinary ones. The tiers are: " + cmp.Or(strings.Join(c.file.Tiers(), ", "), "none") + "."
 }
 
 // Imported says what became of a list of applications.

@@ -86,6 +86,8 @@ type submission struct {
 	Repeated bool
 	// Next says what follows from Done, and Secret is the key or token that it made.
 	Next, Secret string
+	// Warning says how Done falls short of what was likely meant.
+	Warning string
 	// Fault says why it was not done. If Unsure is set, it may have been.
 	Fault  string
 	Unsure bool
@@ -144,10 +146,16 @@ func (c *call) submit() (status int) {
 		return cmp.Or(status, http.StatusOK)
 	}
 	s.Fault, s.Repeated, s.Next = "", err != nil, action.next
-	if action.secret != nil && time.Since(s.Done.Time) < secretShownFor {
-		s.Secret = action.secret(why)
-	} else if action.secret != nil {
-		s.Next = "Its secret can no longer be shown."
+	if action.secret != nil {
+		secret, inForce := action.secret(c, why)
+		switch {
+		case !inForce:
+			s.Next, s.Warning = "", "It has been revoked since, and no longer works."
+		case time.Since(s.Done.Time) >= secretShownFor:
+			s.Next = "Its secret can no longer be shown."
+		default:
+			s.Secret = secret
+		}
 	}
 	c.file, c.limiter = c.Node.Policy()
 	return http.StatusOK

@@ -40,8 +40,10 @@ type lookup struct {
 	Notes     []string
 
 	// Related are some of the RelatedTotal recent principals that have the same names.
-	Related      []history.Caller
-	RelatedTotal int64
+	// RelatedSearch finds them all.
+	Related       []history.Caller
+	RelatedTotal  int64
+	RelatedSearch string
 
 	unread error // why there are no Limits
 }
@@ -187,6 +189,9 @@ func (c *call) recall(ctx context.Context, l *lookup) {
 // registry, which beats the policy's assign.
 func (c *call) findTier(l *lookup, given string) {
 	r := &l.Request
+	if c.isUnknownTier(given) {
+		l.Notes = append(l.Notes, c.unknownTier(given))
+	}
 	switch {
 	case given != "":
 		r.Tier, l.TierFrom = given, "your choice"
@@ -274,12 +279,12 @@ func (c *call) findRelated(ctx context.Context, l *lookup, asked weir.Request) {
 	if !c.hasHistory() || strings.TrimSpace(text) == "" || l.Counted && l.Principal.Application != "" && l.Principal.Person != "" {
 		return
 	}
-	found, total, err := c.History.Callers(ctx, text, nil, most)
+	found, place, err := c.History.Callers(ctx, text, nil, 1, most)
 	if err != nil {
 		c.logFailure(err)
 		return
 	}
 	n := len(found)
 	l.Related = slices.DeleteFunc(found, func(other history.Caller) bool { return other.Principal == l.Principal })
-	l.RelatedTotal = total - int64(n-len(l.Related))
+	l.RelatedTotal, l.RelatedSearch = place.Total-int64(n-len(l.Related)), text
 }

@@ -20,42 +20,95 @@ type listedOverride struct {
 
 func (c *call) overridesPage() (view, error) {
 	data := &struct {
-		Search, Next           string
-		Made, InFile           []listedOverride
-		MadeTotal, InFileTotal int64
-		Forms                  []*form
-	}{Search: c.query("search"), Forms: c.overrideForms("",
+		Made, InFile listing[listedOverride]
+		Forms        []*form
+	}{InFile: c.overridesInFile(), Forms: c.overrideForms("",
 		field{Name: "application", Label: "Application"}, field{Name: "person", Label: "Person"},
 		field{Name: "address", Label: "Address or range", Placeholder: "10.0.0.0/8"}, field{Name: "values", Label: "Values", Placeholder: "org=acme"},
 	)}
 	v := view{Page: "overrides", Title: "Overrides", Data: data}
-	for i, o := range c.file.Policy.Overrides {
-		if data.Search != "" && !strings.Contains(database.Fold(registry.Whom(o)), database.Fold(data.Search)) {
-			continue
-		}
-		if data.InFileTotal++; len(data.InFile) < pageSize {
-			data.InFile = append(data.InFile, listedOverride{Override: registry.Override{Override: o}, Line: c.file.Line("overrides", strconv.Itoa(i))})
-		}
-	}
 	if c.Registry == nil {
 		return v, nil
 	}
-	page, err := c.Registry.Overrides(c.ctx, data.Search, c.pagePaging())
+	page, err := c.Registry.Overrides(c.ctx, c.search(), c.pagePaging())
 	if err != nil {
 		return v, err
 	}
 	var plain []weir.Override
-	for _, o := range page.Items {
+	data.Made = listOf(c, "override", page, func(o registry.Override) listedOverride {
 		plain = append(plain, o.Override)
+		question := "Remove the override " + registry.Describe(o.Override) + "? " + stillStanding(o.Override, without(c.covering(o.Override), o.Override))
+		return listedOverride{Override: o, Remove: c.offer(form{
+			Do: "remove-override", Subject: o.ID, Summary: "Remove", Question: strings.TrimSpace(question), Button: "Remove it", Danger: true,
+		})}
+	})
+	for i, fault := range c.unfit(plain...) {
+		data.Made.Rows[i].Unfit = fault
 	}
-	unfit := c.unfit(plain...)
-	for i, o := range page.Items {
-		data.Made = append(data.Made, listedOverride{Override: o, Unfit: unfit[i], Remove: c.offer(form{
-			Do: "remove-override", Subject: o.ID, Summary: "Remove", Question: "Remove the override " + registry.Describe(o.Override) + "?", Button: "Remove it", Danger: true,
-		})})
-	}
-	data.Next, data.MadeTotal = page.Next, page.Total
 	return v, nil
+}
+
+func (c *call) overridesInFile() listing[listedOverride] {
+	searchable := func(text string) string { return database.Fold(strings.ReplaceAll(text, `"`, "")) }
+	all, wanted := c.file.Policy.Overrides, searchable(c.search())
+	var found []int
+	for i, o := range all {
+		if wanted == "" || strings.Contains(searchable(registry.Whom(o)), wanted) {
+			found = append(found, i)
+		}
+	}
+	place := database.PlaceOf(c.pageNumber("file_page"), pageSize, int64(len(found)))
+	l := listing[listedOverride]{Pager: c.pager("file_page", "override", place), Search: c.search()}
+	from, to := place.Bounds()
+	for _, i := range found[from:to] {
+		l.Rows = append(l.Rows, listedOverride{Override: registry.Override{Override: all[i]}, Line: c.file.Line("overrides", strconv.Itoa(i))})
+	}
+	return l
+}
+
+// covering returns the overrides in force that match everyone whom o names, the one that wins first.
+func (c *call) covering(o weir.Override) (found []weir.Override) {
+	all := c.limiter.Policy().Overrides
+	for _, i := range c.explainRequest(weir.Request{Application: o.Application, Person: o.Person, Address: o.Address.Addr(), Values: o.Values}).Overrides {
+		if all[i].Address.Bits() <= o.Address.Bits() {
+			found = append(found, all[i])
+		}
+	}
+	return found
+}
+
+// without leaves out one override that is like o. Its twins stay.
+func without(all []weir.Override, o weir.Override) []weir.Override {
+	i := slices.IndexFunc(all, func(other weir.Override) bool { return registry.Describe(other) == registry.Describe(o) })
+	if i < 0 {
+		return all
+	}
+	return slices.Delete(all, i, i+1)
+}
+
+// stillStanding warns of one among others that does what a removed override did.
+func stillStanding(removed weir.Override, others []weir.Override) string {
+	for _, o := range others {
+		switch {
+		case o.Block:
+			return "Another block still stands: " + registry.Describe(o) + "."
+		case o.Exempt && !removed.Block:
+			return "Another exemption still stands: " + registry.Describe(o) + "."
+		case !removed.Block && !removed.Exempt && (o.Tier != "" || len(o.Limits) > 0):
+			return "Another override still stands: " + registry.Describe(o) + "."
+		}
+	}
+	return ""
+}
+
+// beaten warns of a block or an exemption that keeps a new override from having any effect.
+func (c *call) beaten(added weir.Override) string {
+	for _, o := range c.covering(added) {
+		if o.Block && !added.Block || o.Exempt && !added.Block && !added.Exempt {
+			return "It has no effect while this one stands: " + registry.Describe(o) + "."
+		}
+	}
+	return ""
 }
 
 // overrideForms returns those that raise, exempt and block whom some fields

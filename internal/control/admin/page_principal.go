@@ -24,7 +24,7 @@ type principalData struct {
 	// Searchable is false while there is no database to keep recent principals in.
 	Searchable bool
 	Recent     []history.Caller
-	Total      int64
+	Pager      pager
 	// Exactly are the ways to take the search as a whole name.
 	Exactly []option
 
@@ -34,7 +34,7 @@ type principalData struct {
 
 func (c *call) principalPage() (view, error) {
 	data := &principalData{
-		Search: strings.TrimSpace(c.query("search")), Asked: whoIn(c.r.URL.Query()), AskedTier: c.query("tier"), Tiers: c.file.Tiers(), Searchable: c.hasHistory(),
+		Search: c.search(), Asked: whoIn(c.r.URL.Query()), AskedTier: c.query("tier"), Tiers: c.file.Tiers(), Searchable: c.hasHistory(),
 	}
 	v := view{Page: "principal", Title: "Principals", Data: data}
 	if !data.Asked.hasPrincipal() && len(data.Asked.Values) == 0 && c.query("budget") == "" {
@@ -85,11 +85,13 @@ func (c *call) searchCallers(data *principalData) error {
 			ids = append(ids, a.ID)
 		}
 	}
-	var err error
-	if data.Recent, data.Total, err = c.History.Callers(ctx, text, ids, pageSize); err != nil {
+	recent, place, err := c.History.Callers(ctx, text, ids, c.pageNumber("page"), pageSize)
+	if err != nil {
 		c.logFailure(err)
-		data.Recent, data.Searchable = nil, false
+		data.Searchable = false
+		return nil
 	}
+	data.Recent, data.Pager = recent, c.pager("page", "principal", place)
 	return nil
 }
 

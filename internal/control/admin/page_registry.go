@@ -4,33 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
-	"slices"
+	"strings"
 
 	"github.com/weir/weir/internal/control/registry"
 )
-
-const pageSize = 50
-
-func (c *call) pagePaging() registry.Paging {
-	return registry.Paging{After: c.query("after"), Limit: pageSize, Count: true}
-}
-
-// A listing is one page of a list, with each item as the page shows it.
-type listing[T any] struct {
-	Rows         []T
-	Total        int64
-	Next, Search string
-	// Add is the form that adds to the list.
-	Add *form
-}
-
-func listOf[T, Row any](page registry.Page[T], row func(T) Row) listing[Row] {
-	l := listing[Row]{Total: page.Total, Next: page.Next}
-	for _, item := range page.Items {
-		l.Rows = append(l.Rows, row(item))
-	}
-	return l
-}
 
 // titleOf names an application in a sentence.
 func titleOf(a registry.Application) string {
@@ -40,22 +17,15 @@ func titleOf(a registry.Application) string {
 	return a.Name + " (" + a.ID + ")"
 }
 
-func (c *call) queuePage() (view, error) {
-	queue, err := c.Registry.Queue(c.ctx, c.pagePaging())
-	return view{Page: "verification", Title: "Verification", Data: struct {
-		listing[verification]
-		Tier string
-	}{listOf(queue, c.verificationOf), c.verifiedTier()}}, err
-}
-
 func (c *call) applicationsPage() (view, error) {
 	type row struct {
 		registry.Application
 		Disagreement string
+		UnknownTier  bool
 	}
 	found, err := c.Registry.Applications(c.ctx, c.query("search"), c.pagePaging())
-	l := listOf(found, func(a registry.Application) row { return row{a, c.disagreement(a)} })
-	l.Search, l.Add = c.query("search"), c.offer(form{
+	l := listOf(c, "application", found, func(a registry.Application) row { return row{a, c.disagreement(a), c.isUnknownTier(a.Tier)} })
+	l.Add = c.offer(form{
 		Do: "register", Seen: registry.Absent, Summary: "Register an application", Button: "Register",
 		Fields: append([]field{{Name: "id", Label: "Id, as in its tokens", Required: true}}, c.detailFields(registry.Application{})...),
 	})
@@ -84,13 +54,17 @@ func (c *call) applicationPage() (view, error) {
 	if err != nil {
 		return view{}, err
 	}
+	decide, err := c.verificationOf(a)
+	if err != nil {
+		return view{}, err
+	}
 	data := struct {
 		verification
 		UnknownTier bool
 		Save        *form
 		Keys        listing[keyRow]
 		Audit       registry.Page[registry.Entry]
-	}{verification: c.verificationOf(a), UnknownTier: a.Tier != "" && !slices.Contains(c.file.Tiers(), a.Tier)}
+	}{verification: decide, UnknownTier: c.isUnknownTier(a.Tier)}
 	save := form{Do: "save", Subject: a.ID, Seen: a.Version, Summary: "Change its name, owner or tier", Button: "Save", Fields: c.detailFields(a)}
 	switch a.Verification.State {
 	case registry.Approved:
@@ -99,7 +73,7 @@ func (c *call) applicationPage() (view, error) {
 		save.Question = "A change of owner drops the pending request."
 	}
 	data.Save = c.offer(save)
-	data.Keys = listOf(keys, func(k registry.Key) keyRow {
+	data.Keys = listOf(c, "key", keys, func(k registry.Key) keyRow {
 		if !k.RevokedAt.IsZero() {
 			return keyRow{Key: k}
 		}
@@ -111,7 +85,7 @@ func (c *call) applicationPage() (view, error) {
 	data.Keys.Add = c.offer(form{
 		Do: "issue-key", Subject: a.ID, Seen: a.Version, Summary: "Issue a key", Button: "Issue", Fields: []field{{Name: "name", Label: "What the key is for"}},
 	})
-	data.Audit, err = c.Registry.Audit(c.ctx, a.ID, registry.Paging{Limit: 10, Count: true})
+	data.Audit, err = c.Registry.Audit(c.ctx, a.ID, registry.Paging{Limit: 10, Number: 1})
 	return view{Page: "application", Title: cmp.Or(a.Name, a.ID), Data: data}, err
 }
 
@@ -121,7 +95,7 @@ func (c *call) moderatorsPage() (view, error) {
 		Revoke *form
 	}
 	all, err := c.Registry.Moderators(c.ctx, c.pagePaging())
-	l := listOf(all, func(m registry.Moderator) row {
+	l := listOf(c, "moderator", all, func(m registry.Moderator) row {
 		return row{m, c.offer(form{
 			Do: "revoke-moderator", Subject: m.Name, Seen: m.Version(), Summary: "Revoke", Button: "Revoke the token", Danger: true,
 			Question: "Revoke the token of " + m.Name + ", and end their sessions? This cannot be undone.",
@@ -134,12 +108,20 @@ func (c *call) moderatorsPage() (view, error) {
 	return view{Page: "moderators", Title: "Moderators", Data: l}, err
 }
 
-// auditPage takes its filter for an application's id if there is one just like it, and otherwise for a search.
+// auditPage has the trail of exactly one application, or else searches all of it.
 func (c *call) auditPage() (view, error) {
-	filter := c.query("application")
-	entries, err := c.Registry.Audit(c.ctx, filter, c.pagePaging())
-	if filter != "" && entries.Total == 0 {
-		entries, err = c.Registry.SearchAudit(c.ctx, filter, c.pagePaging())
+	var (
+		entries registry.Page[registry.Entry]
+		err     error
+	)
+	application := strings.TrimSpace(c.query("application"))
+	if application != "" {
+		entries, err = c.Registry.Audit(c.ctx, application, c.pagePaging())
+	} else {
+		entries, err = c.Registry.SearchAudit(c.ctx, c.search(), c.pagePaging())
 	}
-	return view{Page: "audit", Title: "Audit trail", Data: listing[registry.Entry]{Rows: entries.Items, Total: entries.Total, Next: entries.Next, Search: filter}}, err
+	return view{Page: "audit", Title: "Audit trail", Data: struct {
+		listing[registry.Entry]
+		Application string
+	}{listOf(c, "change", entries, func(e registry.Entry) registry.Entry { return e }), application}}, err
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net/url"
+	"strings"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/registry"
@@ -13,6 +14,8 @@ import (
 type verification struct {
 	registry.Application
 	Disagreement string
+	// Earlier is the latest verdict before a request that is pending, or nil.
+	Earlier *registry.Entry
 	// Change is what approving or revoking would do, or nil if neither is open.
 	Change *tierChange
 	Forms  []*form
@@ -27,28 +30,67 @@ type tierChange struct {
 
 type limitChange struct{ Budget, From, To string }
 
-func (c *call) verificationOf(a registry.Application) verification {
+func (c *call) queuePage() (view, error) {
+	queue, unread := c.Registry.Queue(c.ctx, c.pagePaging())
+	cards := listOf(c, "request", queue, func(a registry.Application) verification {
+		v, err := c.verificationOf(a)
+		unread = cmp.Or(unread, err)
+		return v
+	})
+	return view{Page: "verification", Title: "Verification", Data: struct {
+		listing[verification]
+		Tier string
+	}{cards, c.verifiedTier()}}, unread
+}
+
+func (c *call) verificationOf(a registry.Application) (v verification, err error) {
 	v, tier := verification{Application: a, Disagreement: c.disagreement(a)}, c.verifiedTier()
 	offer := func(do, summary, question string) {
 		v.Forms = append(v.Forms, c.offer(form{
 			Do: do, Subject: a.ID, Seen: a.Version, Hidden: url.Values{"verified_tier": {tier}},
-			Summary: summary, Question: fmt.Sprintf(question, titleOf(a)), Button: summary, Danger: do != "approve",
+			Summary: summary, Question: question, Button: summary, Danger: do != "approve",
 			Fields: []field{{Name: "for_owner", Label: "Message to the owner, who will see it", Required: do == "reject", Wide: true}},
 		}))
 	}
 	switch {
 	case a.Verification.State == registry.Pending:
 		v.Change = c.tierChange("Approving", a, cmp.Or(tier, a.Tier))
-		offer("approve", "Approve", "Approve %s?")
-		offer("reject", "Reject", "Reject the request of %s?")
+		offer("approve", "Approve", "Approve "+titleOf(a)+"?")
+		offer("reject", "Reject", strings.TrimSpace("Reject the request of "+titleOf(a)+"? "+c.keptAfterRejection(a)))
+		if a.Verified(tier) {
+			revoked := c.tierChange("Revoking", a, a.TierIfRevoked(tier))
+			offer("revoke", "Revoke", "Turn down "+titleOf(a)+", and change its tier from "+revoked.From+" to "+cmp.Or(revoked.To, "none")+"?")
+		}
+		v.Earlier, err = c.Registry.LatestVerdict(c.ctx, a)
 	case a.Verified(tier):
 		v.Change = c.tierChange("Revoking", a, a.TierIfRevoked(tier))
-		offer("revoke", "Revoke", "Revoke the verification of %s?")
+		offer("revoke", "Revoke", "Revoke the verification of "+titleOf(a)+"?")
 	case !a.Verification.AskedAt.IsZero():
 		v.Change = c.tierChange("Approving", a, cmp.Or(tier, a.Tier))
-		offer("approve", "Approve after all", "Approve %s, whose request was "+string(a.Verification.State)+"?")
+		offer("approve", "Approve after all", "Approve "+titleOf(a)+", whose request was "+string(a.Verification.State)+"?")
 	}
-	return v
+	return v, err
+}
+
+// keptAfterRejection names the limits that a has from a tier, which a rejection does not touch.
+func (c *call) keptAfterRejection(a registry.Application) string {
+	tier := c.explainRequest(weir.Request{Application: a.ID, Tier: a.Tier}).Tier
+	limits := c.limitsOfTier(tier)
+	if limits == "" {
+		return ""
+	}
+	return "It keeps the tier " + tier + ", and so " + limits + ": a rejection changes no tier."
+}
+
+// limitsOfTier is such as "600/minute in default, 5/minute in reports", or empty.
+func (c *call) limitsOfTier(tier string) string {
+	var all []string
+	for _, b := range c.file.Budgets {
+		if b.Tiers[tier] != "" && b.Mode != weir.Off {
+			all = append(all, b.Tiers[tier]+" in "+b.Name)
+		}
+	}
+	return strings.Join(all, ", ")
 }
 
 // tierChange compares the tiers in force, which the policy's assign or an override may have the last word on.

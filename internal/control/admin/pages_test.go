@@ -186,8 +186,8 @@ func TestNextPageKeepsTheSearch(t *testing.T) {
 	}
 	_, err := w.Registry.Put(t.Context(), setup, edits...)
 	w.check(err)
-	all := links.FindAllStringSubmatch(w.get("/applications?search=a%26b").want(http.StatusOK, "a&b 49", "Next page").body, -1)
-	if text := w.get(html.UnescapeString(all[len(all)-1][1])).text(); !strings.Contains(text, "1 of 51 applications Id Name Owner Tier Verification a&b 50 As of") {
+	all := links.FindAllStringSubmatch(w.get("/applications?search=a%26b").want(http.StatusOK, "1 to 50 of 51 applications", "a&b 49", "Page 1 of 2").body, -1)
+	if text := w.get(html.UnescapeString(all[len(all)-1][1])).text(); !strings.Contains(text, "51 to 51 of 51 applications Id Name Owner Tier Verification a&b 50 First Previous Page 2 of 2 As of") {
 		t.Errorf("the second page is: %s", text)
 	}
 }
@@ -224,7 +224,7 @@ func TestSearchesForgiveCaseAccentsAndSpace(t *testing.T) {
 	w.submit(w.get("/overrides"), "block", "person", "Zoë").want(http.StatusOK)
 	for _, typed := range []string{" acme", "Acme", "zurich", "ZÜRICH\u200b "} {
 		w.get("/applications?"+form("search", typed)).want(http.StatusOK, "1 application ", "Zürich Transit")
-		w.get("/audit?"+form("application", typed)).want(http.StatusOK, "2 changes,", "Zürich Transit")
+		w.get("/audit?"+form("search", typed)).want(http.StatusOK, "2 changes with", "Zürich Transit")
 	}
 	w.get("/overrides?search=+zoe").want(http.StatusOK, "1 override ", "Zoë")
 }

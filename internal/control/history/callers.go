@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -116,10 +117,17 @@ func (h *History) Caller(ctx context.Context, who weir.Principal) (*Caller, erro
 	return &found[0], nil
 }
 
-// Callers returns up to n of those that have every word of text in their names,
-// address or values, or that are of one of applications, and how many there are.
+// unprinted takes off a word what pages print around a name, as in person="Ann Lee".
+func unprinted(word string) string {
+	return strings.Trim(strings.Replace(partName.ReplaceAllString(word, ""), `="`, "=", 1), `"`)
+}
+
+var partName = regexp.MustCompile(`^(?:application=|person=|address=|value\.)`)
+
+// Callers returns a page of those that have every word of text in their names,
+// address or values, or that are of one of applications.
 // The latest to be refused come first. With no text, it finds all.
-func (h *History) Callers(ctx context.Context, text string, applications []string, n int) (found []Caller, total int64, err error) {
+func (h *History) Callers(ctx context.Context, text string, applications []string, page, size int) ([]Caller, database.Place, error) {
 	var args []any
 	like := func(text string) string {
 		args = append(args, database.LikePattern(text))
@@ -128,15 +136,17 @@ func (h *History) Callers(ctx context.Context, text string, applications []strin
 	where := `1 = 1`
 	for word := range strings.FieldsSeq(text) {
 		if word != "/" && len(args) < maxSearchWords { // pages write a pair with a slash
-			where += ` AND ` + like(word)
+			where += ` AND ` + like(unprinted(word))
 		}
 	}
 	for _, id := range applications {
 		where += ` OR ` + like(searchText(id))
 	}
-	found, err = database.All(ctx, h.db, scanCaller, selectCallers+where+fmt.Sprint(` ORDER BY refused_at DESC, seen_at DESC, principal LIMIT `, n), args...)
-	if total = int64(len(found)); err == nil && len(found) == n {
-		err = h.db.Each(ctx, database.Into(&total), `SELECT COUNT(*) FROM weir_callers WHERE `+where, args...)
+	var total int64
+	if err := h.db.Each(ctx, database.Into(&total), `SELECT COUNT(*) FROM weir_callers WHERE `+where, args...); err != nil {
+		return nil, database.Place{}, err
 	}
-	return found, total, err
+	place := database.PlaceOf(page, size, total)
+	found, err := database.All(ctx, h.db, scanCaller, selectCallers+where+` ORDER BY refused_at DESC, seen_at DESC, principal`+place.SQL(), args...)
+	return found, place, err
 }

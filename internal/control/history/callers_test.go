@@ -19,7 +19,7 @@ func (n *node) call(id weir.Identity) {
 }
 
 func (n *node) find(text string) string {
-	found, _, err := n.Callers(n.Context(), text, nil, 10)
+	found, _, err := n.Callers(n.Context(), text, nil, 1, 10)
 	var people []string
 	for _, c := range must(found, err) {
 		people = append(people, c.Principal.Person)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/control/database"
@@ -19,6 +20,8 @@ type Entry struct {
 	Application string    `json:"application"`
 	Detail      string    `json:"detail"`
 	Reason      string    `json:"reason"`
+	// Registered is set if the registry has the Application now.
+	Registered bool `json:"-"`
 }
 
 var actionWords = map[string]string{
@@ -37,10 +40,10 @@ func (e Entry) Did() string {
 	return cmp.Or(actionWords[e.Action], e.Action) + " (" + e.Detail + ")"
 }
 
-const entryColumns = `id, at, actor, action, application, detail, reason`
+const entryColumns = `id, at, actor, action, application, detail, reason, EXISTS (SELECT 1 FROM weir_applications a WHERE a.id = application)`
 
 func scanEntry(scan database.Scan, e *Entry) error {
-	err := scan(&e.ID, database.Time(&e.Time), &e.Actor, &e.Action, &e.Application, &e.Detail, &e.Reason)
+	err := scan(&e.ID, database.Time(&e.Time), &e.Actor, &e.Action, &e.Application, &e.Detail, &e.Reason, &e.Registered)
 	e.Detail = Readable(e.Detail)
 	return err
 }
@@ -48,7 +51,7 @@ func scanEntry(scan database.Scan, e *Entry) error {
 // audit adds an entry, whose id is the revision of the rows written after it.
 func (c *change) audit(ctx context.Context, action, application, detail string) error {
 	c.revision++
-	return c.Exec(ctx, `INSERT INTO weir_audit (`+entryColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+	return c.Exec(ctx, `INSERT INTO weir_audit (id, at, actor, action, application, detail, reason) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
 		c.revision, database.Millis(c.now), c.Actor, action, application, detail, c.Reason)
 }
 
@@ -92,10 +95,15 @@ func (r *Registry) Audit(ctx context.Context, application string, p Paging) (Pag
 }
 
 // SearchAudit lists, newest first, the entries that contain search, or whose
-// application's name does.
+// application's or key's name does.
 func (r *Registry) SearchAudit(ctx context.Context, search string, p Paging) (Page[Entry], error) {
-	const name = `COALESCE((SELECT name FROM weir_applications a WHERE a.id = application), '')`
-	return r.entries(ctx, list[Entry]{search: search, searchIn: `(application || ' ' || actor || ' ' || action || ' ' || detail || ' ' || reason || ' ' || ` + name + `)`}, p)
+	const (
+		name = `COALESCE((SELECT name FROM weir_applications a WHERE a.id = application), '')`
+		// Older entries have "key ID" for their detail, without the key's name.
+		keyName = `COALESCE((SELECT name FROM weir_keys k WHERE action LIKE 'key.%' AND k.id = SUBSTR(detail, 5)), '')`
+	)
+	fields := []string{`application`, name, `actor`, `action`, `detail`, keyName, `reason`}
+	return r.entries(ctx, list[Entry]{search: search, searchIn: strings.Join(fields, ` || ' ' || `)}, p)
 }
 
 func (r *Registry) entries(ctx context.Context, l list[Entry], p Paging) (_ Page[Entry], err error) {

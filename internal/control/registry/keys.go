@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +29,14 @@ type Key struct {
 	RevokedAt time.Time `json:"revoked_at,omitzero"`
 	// Key is set only as it is issued. Its hash is what is stored.
 	Key string `json:"key,omitempty"`
+}
+
+// describe is for the audit trail, which outlasts the key.
+func (k Key) describe() string {
+	if k.Name == "" {
+		return "key " + k.ID
+	}
+	return "key " + k.ID + " " + strconv.Quote(k.Name)
 }
 
 // hash needs no salt or stretching, because every secret has 130 random bits.
@@ -61,7 +70,7 @@ func (r *Registry) IssueKey(ctx context.Context, why Cause, application, name st
 			return Faultf(ErrConflict, "%q has %d keys, which is the most: revoke one", application, maxKeys)
 		}
 		k.CreatedAt = c.now
-		if err := c.audit(ctx, "key.issue", application, "key "+k.ID); err != nil {
+		if err := c.audit(ctx, "key.issue", application, k.describe()); err != nil {
 			return err
 		}
 		return c.Exec(ctx, `INSERT INTO weir_keys (id, application, name, hash, created_at, revoked_at, revision) VALUES ($1, $2, $3, $4, $5, 0, $6)`,
@@ -85,7 +94,7 @@ func (r *Registry) Keys(ctx context.Context, application string, p Paging) (Page
 	}.page(ctx, r.db, p)
 }
 
-// RevokeKey ends a key. Its bearer is then counted by address.
+// RevokeKey ends a key.
 func (r *Registry) RevokeKey(ctx context.Context, why Cause, application, id string) error {
 	if err := cmp.Or(checkID("id", application), checkID("key", id)); err != nil {
 		return err
@@ -100,7 +109,7 @@ func (r *Registry) RevokeKey(ctx context.Context, why Cause, application, id str
 		case !keys[0].RevokedAt.IsZero():
 			return nil
 		}
-		if err := c.audit(ctx, "key.revoke", application, "key "+id); err != nil {
+		if err := c.audit(ctx, "key.revoke", application, keys[0].describe()); err != nil {
 			return err
 		}
 		return c.Exec(ctx, `UPDATE weir_keys SET revoked_at = $1, revision = $2 WHERE id = $3`, database.Millis(c.now), c.revision, id)

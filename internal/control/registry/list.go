@@ -18,8 +18,9 @@ type Paging struct {
 	After string
 	// Limit is how many items at most. The default is 100, and the most 1,000.
 	Limit int
-	// Count asks for the page's Total, which takes a second query.
-	Count bool
+	// Number, if set, asks for a page by that in place of After, and for its Place.
+	// That takes a second query.
+	Number int
 }
 
 // Size returns how many items the page is to have.
@@ -36,8 +37,8 @@ var errAfter = Faultf(ErrInvalid, "after must be the next of the page before")
 type Page[T any] struct {
 	Items []T    `json:"items"`
 	Next  string `json:"next,omitempty"`
-	// Total is the length of the whole list, if Paging asked for it.
-	Total int64 `json:"-"`
+	// Place is set if Paging had a Number.
+	Place database.Place `json:"-"`
 }
 
 // A clause is SQL with a ? for each of its arguments.
@@ -87,37 +88,54 @@ func (l list[T]) page(ctx context.Context, db *database.DB, p Paging) (page Page
 	if err = cmp.Or(err, checkText("after", p.After, 2*maxWord), checkWord("search", l.search)); err != nil {
 		return page, err
 	}
+	if p.Number > 0 {
+		total, err := l.count(ctx, db)
+		if err != nil {
+			return page, err
+		}
+		page.Place = database.PlaceOf(p.Number, size, total)
+	}
+	skip, _ := page.Place.Bounds()
 	rest := ` ORDER BY ` + l.order
-	if l.search == "" {
-		rest += fmt.Sprint(` LIMIT `, size+1)
+	if l.search == "" { // otherwise the database does not know which rows count
+		rest += fmt.Sprint(` LIMIT `, size+1, ` OFFSET `, skip)
+		skip = 0
 	}
 	page.Items = []T{}
 	err = l.each(ctx, db, l.columns, l.filter.and(l.after), rest, func(scan database.Scan) error {
-		if len(page.Items) == size {
+		switch {
+		case skip > 0:
+			skip--
+			return nil
+		case len(page.Items) == size:
 			page.Next = l.position(page.Items[size-1])
 			return errPageFull
 		}
 		page.Items = append(page.Items, *new(T))
 		return l.scan(scan, &page.Items[len(page.Items)-1])
 	})
-	switch {
-	case err != nil && !errors.Is(err, errPageFull):
+	if err != nil && !errors.Is(err, errPageFull) {
 		return Page[T]{}, err
-	case !p.Count:
-		return page, nil
-	case l.search == "":
-		err = l.each(ctx, db, `COUNT(*)`, l.filter, "", database.Into(&page.Total))
-	default:
-		err = l.each(ctx, db, `1`, l.filter, "", func(database.Scan) error { page.Total++; return nil })
 	}
-	return page, err
+	return page, nil
+}
+
+func (l list[T]) count(ctx context.Context, db *database.DB) (n int64, err error) {
+	if l.search == "" {
+		err = l.each(ctx, db, `COUNT(*)`, l.filter, "", database.Into(&n))
+	} else {
+		err = l.each(ctx, db, `1`, l.filter, "", func(database.Scan) error { n++; return nil })
+	}
+	return n, err
 }
 
 // each calls row for those that pass filter and the search. SQLite and
 // PostgreSQL share no way to ignore accents, so the database decides only for
 // ASCII, and hands over every other row to be compared here.
+// Quotation marks are left out of both, since pages put some names in them.
 func (l list[T]) each(ctx context.Context, db *database.DB, columns string, filter clause, rest string, row func(database.Scan) error) error {
 	if l.search != "" {
+		l.search, l.searchIn = strings.ReplaceAll(l.search, `"`, ""), `REPLACE(`+l.searchIn+`, '"', '')`
 		filter = filter.and(where(fmt.Sprintf(`(LOWER(%[1]s) LIKE ? ESCAPE '!' OR OCTET_LENGTH(%[1]s) > LENGTH(%[1]s))`, l.searchIn), database.LikePattern(l.search)))
 		row, columns = l.ifMatching(strings.Count(columns, ",")+1, row), columns+", "+l.searchIn
 	}

@@ -24,7 +24,7 @@ const (
 	maxAppliedAtOnce = 1000
 )
 
-// An Override is a [weir.Override] that the admin has made.
+// An Override is a [weir.Override] that the admin or an operator has made.
 type Override struct {
 	ID string
 	weir.Override
@@ -164,12 +164,12 @@ func (r *Registry) AddOverride(ctx context.Context, why Cause, in weir.Override)
 	return unless(err, o)
 }
 
-// RemoveOverride ends an override.
-func (r *Registry) RemoveOverride(ctx context.Context, why Cause, id string) error {
+// RemoveOverride ends an override, and returns it.
+func (r *Registry) RemoveOverride(ctx context.Context, why Cause, id string) (removed Override, err error) {
 	if err := checkID("id", id); err != nil {
-		return err
+		return removed, err
 	}
-	return r.change(ctx, why, func(ctx context.Context, c *change) error {
+	err = r.change(ctx, why, func(ctx context.Context, c *change) error {
 		found, err := database.All(ctx, c, scanOverride, selectOverrides+inForce+` AND id = $2`, database.Millis(c.now), id)
 		if err != nil {
 			return err
@@ -177,12 +177,14 @@ func (r *Registry) RemoveOverride(ctx context.Context, why Cause, id string) err
 		if len(found) == 0 {
 			return Faultf(ErrNotFound, "no override with that id is in force")
 		}
-		if err := c.audit(ctx, "override.remove", found[0].Application, id+" "+Describe(found[0].Override)); err != nil {
+		removed = found[0]
+		if err := c.audit(ctx, "override.remove", removed.Application, id+" "+Describe(removed.Override)); err != nil {
 			return err
 		}
 		// A node whose clock is behind must not take it to be still in force.
 		return c.Exec(ctx, `UPDATE weir_overrides SET ends_at = 1, revision = $1 WHERE id = $2`, c.revision, id)
 	})
+	return unless(err, removed)
 }
 
 const (
@@ -223,6 +225,13 @@ func (r *Registry) FollowOverrides(apply func([]weir.Override)) {
 	r.refreshing.Lock()
 	defer r.refreshing.Unlock()
 	r.applyOverrides = apply
+	r.publishOverridesLocked()
+}
+
+// ApplyOverrides hands over the changes that have been loaded, however many overrides there are.
+func (r *Registry) ApplyOverrides() {
+	r.refreshing.Lock()
+	defer r.refreshing.Unlock()
 	r.publishOverridesLocked()
 }
 

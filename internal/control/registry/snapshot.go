@@ -53,9 +53,7 @@ func (r *Registry) Follow(ctx context.Context) {
 			return
 		case <-tick.C:
 			r.refresh(ctx)
-			r.refreshing.Lock()
-			r.publishOverridesLocked()
-			r.refreshing.Unlock()
+			r.ApplyOverrides()
 		}
 	}
 }
