@@ -14,8 +14,12 @@ import (
 // budget that counts it per principal or as a stand-in. For an address that includes the
 // budgets per address, and this process's edge. To reset one, use [Limiter.ResetBudget].
 func (l *Limiter) Reset(ctx context.Context, who Principal) error {
+	return l.resetOwn(ctx, who, true)
+}
+
+func (l *Limiter) resetOwn(ctx context.Context, who Principal, withQuotas bool) error {
 	for b, key := range l.ownKeys(who) {
-		if err := l.reset(ctx, b, key); err != nil {
+		if err := l.reset(ctx, b, key, withQuotas); err != nil {
 			return err
 		}
 	}
@@ -43,6 +47,19 @@ func (l *Limiter) ownKeys(who Principal) iter.Seq2[*plan.Budget, []byte] {
 // [ErrNoSuchKey] if there is no such budget, or r lacks a part of its key
 // and has spent nothing as a stand-in.
 func (l *Limiter) ResetBudget(ctx context.Context, name string, r Request) error {
+	return l.resetNamed(ctx, name, r, true)
+}
+
+// ResetRates is [Limiter.ResetBudget], except that the key's quotas stay spent.
+// With no name it is [Limiter.Reset] of r's principal, likewise.
+func (l *Limiter) ResetRates(ctx context.Context, name string, r Request) error {
+	if name != "" {
+		return l.resetNamed(ctx, name, r, false)
+	}
+	return l.resetOwn(ctx, Principal{Application: r.Application, Person: r.Person, Address: r.Address}, false)
+}
+
+func (l *Limiter) resetNamed(ctx context.Context, name string, r Request, withQuotas bool) error {
 	b := l.plan.Load().BudgetNamed(name)
 	if b == nil {
 		return fmt.Errorf("%w: the policy has no category or budget %.64q", ErrNoSuchKey, name)
@@ -59,7 +76,7 @@ func (l *Limiter) ResetBudget(ctx context.Context, name string, r Request) error
 	if !ok {
 		return fmt.Errorf("%w: %q is counted per %s, so give each of those", ErrNoSuchKey, b.Name, b.Per)
 	}
-	return l.reset(ctx, b, key)
+	return l.reset(ctx, b, key, withQuotas)
 }
 
 // ResetKeys returns, by budget, the keys that ResetBudget forgets. With no name it
@@ -79,15 +96,19 @@ func (l *Limiter) ResetKeys(name string, r Request) map[string]Key {
 	return all
 }
 
-func (l *Limiter) reset(ctx context.Context, b *plan.Budget, key []byte) error {
+func (l *Limiter) reset(ctx context.Context, b *plan.Budget, key []byte, withQuotas bool) error {
 	q, names := new(store.Query), map[string]bool{}
 	for _, g := range b.Groups {
-		if name := g.Stored.StoredName(); !names[name] {
+		name := g.Stored.StoredName()
+		if !names[name] && (withQuotas || g.Kind != Quota) {
 			names[name] = true
 			q.Add(key, store.Item{Budget: g.Stored})
 		}
 	}
-	if b.Kind == EdgeBudget {
+	switch {
+	case len(q.Items) == 0:
+		return nil
+	case b.Kind == EdgeBudget:
 		return l.stores.Edge.Reset(ctx, q)
 	}
 	return l.stores.Reset(ctx, q)

@@ -91,13 +91,14 @@ func (c *appBudgetsCmd) Run(s *session) error {
 
 type appResetCmd struct {
 	budgetFlags
+	KeepQuotas bool `help:"Leave quotas spent. Without it they are refunded."`
 	because
 }
 
 func (c *appResetCmd) Run(s *session) error {
 	c.note(s)
 	before, unknown := c.lookUp(s, "") // if the flags are at fault, the reset says so
-	err := s.do(http.MethodPost, client.Path("budgets", "reset"), admin.Reset{Who: c.who(), Budget: c.Budget, Reason: c.Reason}, nil)
+	err := s.do(http.MethodPost, client.Path("budgets", "reset"), admin.Reset{Who: c.who(), Budget: c.Budget, KeepQuotas: c.KeepQuotas, Reason: c.Reason}, nil)
 	if err == nil && unknown == nil && before.Summary != "" && !before.Counted && !s.json {
 		s.tell("Nothing was counted under this exact name. A caller who is still refused is counted under another.")
 		s.tellRelated(before)

@@ -3,11 +3,7 @@ package admin
 import (
 	"cmp"
 	"errors"
-	"net/url"
-	"slices"
-	"time"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/registry"
 )
 
@@ -72,81 +68,6 @@ var actions = map[string]action{
 }
 
 func (c *call) subject() string { return c.sent.Get("subject") }
-
-// chosen reads a choice whose value is a URL's query. A browser would alter a
-// name with a line break, or one that is not UTF-8, in a field of its own.
-func (c *call) chosen(name string) (url.Values, error) {
-	q, err := url.ParseQuery(c.field(name))
-	if err != nil {
-		return nil, invalid("the choice cannot be read: %.100s", err)
-	}
-	return q, nil
-}
-
-func (c *call) resetAction(why registry.Cause) error {
-	q, err := c.chosen("what")
-	if err != nil {
-		return err
-	}
-	budget := q.Get("budget")
-	return c.reset(why, whoIn(q), budget, func(r weir.Request) error {
-		// What is spent is kept apart for each period, so it shows only under a tier that has the period.
-		for _, r.Tier = range append(c.file.Tiers(), "") {
-			limits, err := c.limitsOf(r)
-			if err != nil || slices.ContainsFunc(limits, func(l limitLeft) bool {
-				return l.Spent() > 0 && (l.Name() == budget || budget == "" && l.isOwn())
-			}) {
-				return err
-			}
-		}
-		return registry.Faultf(registry.ErrConflict, "nothing is counted there, so there is nothing to reset")
-	})
-}
-
-func (c *call) overrideAction(why registry.Cause) error {
-	who, err := c.chosen("who")
-	if err != nil {
-		return err
-	}
-	if !c.sent.Has("who") {
-		who = url.Values{"application": {c.field("application")}, "person": {c.field("person")}, "address": {c.field("address")}, "values": {c.field("values")}}
-	}
-	in := NewOverride{Who: whoIn(who), Block: c.field("do") == "block", Exempt: c.field("do") == "exempt", Tier: c.field("tier")}
-	if c.field("limit") != "" {
-		in.Limits = map[string]string{c.field("budget"): c.field("limit")}
-	}
-	if c.field("do") == "raise" && in.Tier == "" && in.Limits == nil {
-		return invalid("give a new limit, such as 600/minute")
-	}
-	if c.field("for") != "" {
-		length, err := time.ParseDuration(c.field("for"))
-		if err != nil {
-			return invalid("%.100q is not a length of time", c.field("for"))
-		}
-		in.Until = time.Now().Add(length).Format(time.RFC3339)
-	}
-	added, err := c.addOverride(why, &in)
-	if err == nil {
-		c.takeOverrides()
-		c.sent.Warning = c.beaten(added.Override)
-	}
-	return err
-}
-
-func (c *call) removeOverrideAction(why registry.Cause) error {
-	removed, err := c.Registry.RemoveOverride(c.ctx, why, c.subject())
-	if err == nil {
-		c.takeOverrides()
-		c.sent.Warning = stillStanding(removed.Override, c.covering(removed.Override))
-	}
-	return err
-}
-
-// takeOverrides brings c.limiter up to date with a change to them.
-func (c *call) takeOverrides() {
-	c.Registry.ApplyOverrides()
-	c.file, c.limiter = c.Node.Policy()
-}
 
 func (c *call) verdictAction(why registry.Cause) error {
 	if c.field("verified_tier") != c.verifiedTier() {

@@ -72,7 +72,7 @@ var apiRoutes = []apiRoute{
 	}},
 
 	{"GET /v1/budgets", 0, func(c *call) (any, error) { return c.budgets() }},
-	{"POST /v1/budgets/reset", needsOperator, (*call).resetBudgets},
+	{"POST /v1/budgets/reset", needsOperator, (*call).postReset},
 	{"GET /v1/usage", needsDatabase, (*call).usage},
 	{"GET /v1/history", needsDatabase, (*call).traffic},
 	{"GET /v1/shadow", needsDatabase, func(c *call) (any, error) {
@@ -226,14 +226,6 @@ func (c *call) importApplications() (any, error) {
 		return nil, err
 	}
 	return c.put(c.cause(body.Reason), body.Applications...)
-}
-
-func (c *call) resetBudgets() (any, error) {
-	var body Reset
-	if err := c.readWithParts(&body, &body.Who); err != nil {
-		return nil, err
-	}
-	return nil, c.reset(c.cause(body.Reason), body.Who, body.Budget, nil)
 }
 
 // span reads the query's hours.

@@ -1,70 +1,13 @@
 package admin
 
 import (
-	"context"
-	"errors"
-	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/control/database"
-	"github.com/weir/weir/internal/control/history"
-	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/engine/keypart"
 	"github.com/weir/weir/internal/wire/clientaddr"
 )
-
-// Who names a caller, by the parts that keys are made of.
-type Who struct {
-	Application string `json:"application"`
-	Person      string `json:"person"`
-	Address     string `json:"address"`
-	// Values has each value by its name, or any other part by its own, such as "path.project".
-	Values map[string]string `json:"values,omitempty"`
-}
-
-// whoIn reads a query or a form. That has a field for each part, such as
-// value.org=acme, or else has them as typed, in "values".
-func whoIn(q url.Values) Who {
-	w := Who{q.Get("application"), q.Get("person"), q.Get("address"), map[string]string{}}
-	for name := range q {
-		if strings.Contains(name, ".") {
-			w.Values[name] = q.Get(name)
-		}
-	}
-	for pair := range strings.FieldsSeq(q.Get("values")) {
-		name, text, _ := strings.Cut(pair, "=")
-		w.Values[name] = text
-	}
-	return w
-}
-
-// Typed returns the values as whoIn reads them from one field.
-func (w Who) Typed() string {
-	var pairs []string
-	for name, text := range w.Values {
-		pairs = append(pairs, strings.TrimPrefix(name, "value.")+"="+text)
-	}
-	slices.Sort(pairs)
-	return strings.Join(pairs, " ")
-}
-
-func (w Who) hasPrincipal() bool { return w.Application != "" || w.Person != "" || w.Address != "" }
-
-func (w Who) values() (weir.Values, error) {
-	pairs, err := keypart.Spell(w.Values)
-	if err != nil {
-		return weir.Values{}, invalid("%v", err)
-	}
-	return weir.NewValues(pairs...), nil
-}
-
-var errWhom = invalid("give an application, a person or both, or else an address, or values")
-
-// isTwoPrincipals reports whether w could mean either its names or its address.
-func (w Who) isTwoPrincipals() bool { return w.Address != "" && w.Application+w.Person != "" }
 
 // errOnlyEnvoyFiles keeps an override, a look-up or a reset from seeming to work
 // on a node that has no policy. The files count by descriptor, and know no callers.
@@ -134,7 +77,11 @@ func (b Budget) Name() string { return b.Category + b.Budget }
 
 // budgets looks up the caller in the query, in every budget or in the one that it names.
 func (c *call) budgets() (Budgets, error) {
-	w, only := whoIn(c.r.URL.Query()), c.query("budget")
+	w, err := whoIn(c.r.URL.Query())
+	if err != nil {
+		return Budgets{}, err
+	}
+	only := c.query("budget")
 	if only == "" && w.isTwoPrincipals() {
 		return Budgets{}, errWhom
 	}
@@ -163,61 +110,4 @@ func (c *call) budgets() (Budgets, error) {
 		all.Related = append(all.Related, other.Principal)
 	}
 	return all, found.unread
-}
-
-// A Reset is the body of POST /v1/budgets/reset. With no Budget it is of all a principal's.
-type Reset struct {
-	Who
-	Budget string `json:"budget,omitempty"`
-	Reason string `json:"reason"`
-}
-
-// reset resets one budget, or with "" all of a principal's. If check is set, it
-// runs first, under the registry's lock, and can stop that.
-func (c *call) reset(why registry.Cause, w Who, budget string, check func(weir.Request) error) error {
-	r, err := c.request(w, budget)
-	switch {
-	case err != nil:
-		return err
-	case budget == "" && w.isTwoPrincipals():
-		return errWhom
-	case budget == "" && r.Values != (weir.Values{}):
-		return invalid("others may share a budget that is counted per a value, so name the one to reset")
-	}
-	e, _ := c.limiter.Explain(r) // it fails only for an unknown category, and r names none
-	key := history.KeyOf(e.Principal)
-	key.Values = r.Values
-	resetStore := func() error {
-		if budget == "" {
-			return c.limiter.Reset(c.ctx, e.Principal)
-		}
-		err := c.limiter.ResetBudget(c.ctx, budget, r)
-		if errors.Is(err, weir.ErrNoSuchKey) {
-			return invalid("the budget %q is counted per %s: give each of those", budget, strings.Join(c.file.Budget(budget).Per, " and "))
-		}
-		return err
-	}
-	reset := func(ctx context.Context, tx *database.Tx) error {
-		if check != nil {
-			if err := check(r); err != nil {
-				return err
-			}
-		}
-		if err := resetStore(); err != nil || tx == nil {
-			return err
-		}
-		return c.Ledger.Reset(ctx, tx, c.limiter.ResetKeys(budget, r))
-	}
-	if c.Registry == nil {
-		err = reset(c.ctx, nil)
-	} else {
-		err = c.Registry.Audited(c.ctx, why, "budgets.reset", key.Application, strings.TrimSpace(budget+" "+key.String()), reset)
-		if err == nil && ledger.HasMetered(c.limiter) {
-			_ = resetStore() // until the commit, a node could still restore the count from the ledger
-		}
-	}
-	if err == nil {
-		c.Logger.Info("budgets reset", "principal", key.String(), "budget", budget, "by", c.user.String())
-	}
-	return err
 }

@@ -33,13 +33,15 @@ type form struct {
 	Seen        int64
 	// Summary unfolds the form. Question names what it will do, and to whom.
 	Summary, Question, Button string
-	Danger                    bool
-	Hidden                    url.Values
-	Fields                    []field
+	// Notes say all else that it changes.
+	Notes  []string
+	Danger bool
+	Hidden url.Values
+	Fields []field
 
 	// offer sets these.
-	Nonce string
-	Sent  *submission // if this form was sent, and not done
+	Nonce, Action string
+	Sent          *submission // if this form was sent, and not done
 }
 
 // A field is a line of text, or with Options a choice.
@@ -50,13 +52,16 @@ type field struct {
 	Required                        bool
 	// Wide is for a sentence, or a choice among long names.
 	Wide bool
+	// Radios has all of the Options in view, and Date a calendar to choose from.
+	Radios, Date bool
 	// Edits is set if Value is stored already. The form then sends it back as
 	// was_NAME, which tells a field that was changed from one that was left alone.
 	Edits bool
 	Was   string
 }
 
-type option struct{ Value, Label string }
+// An option is one choice. Its Note shows only among Radios.
+type option struct{ Value, Label, Note string }
 
 var reasonField = field{Name: "reason", Label: "Why, for the audit trail", Wide: true}
 
@@ -65,6 +70,7 @@ func (c *call) offer(f form) *form {
 	if c.may(actions[f.Do].needs) != nil {
 		return nil
 	}
+	f.Action = c.link() // with no fragment, which would keep the focus from the result
 	f.Nonce, f.Fields = rand.Text(), append(slices.Clone(f.Fields), reasonField)
 	if s := c.sent; s != nil && s.Fault != "" && s.Get("do") == f.Do && s.Get("subject") == f.Subject {
 		f.Nonce, f.Sent, s.InForm = cmp.Or(s.Get("nonce"), f.Nonce), s, true
@@ -132,9 +138,7 @@ func (c *call) submit() (status int) {
 	if err = action.run(c, why); err != nil {
 		status, s.Fault = c.explain(err)
 	}
-	if c.Registry == nil && err == nil {
-		s.Done = &registry.Entry{Action: "budgets.reset"} // the one change that needs no database
-	} else if c.Registry != nil && status != http.StatusServiceUnavailable {
+	if c.Registry != nil && status != http.StatusServiceUnavailable {
 		// The audit trail has the last word on what happened.
 		var unread error
 		if s.Done, unread = c.Registry.ChangeBy(c.ctx, why.Form); unread != nil {
@@ -175,6 +179,16 @@ func (c *call) formCause() registry.Cause {
 
 // field returns what was typed in one of the form's fields.
 func (c *call) field(name string) string { return strings.TrimSpace(c.sent.Get(name)) }
+
+// chosen reads a choice whose value is a URL's query. A browser would alter a
+// name with a line break, or one that is not UTF-8, in a field of its own.
+func (c *call) chosen(name string) (url.Values, error) {
+	q, err := url.ParseQuery(c.field(name))
+	if err != nil {
+		return nil, invalid("the choice cannot be read: %.100s", err)
+	}
+	return q, nil
+}
 
 func (c *call) parseForm() error {
 	err := c.r.ParseForm()

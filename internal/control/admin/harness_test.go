@@ -277,6 +277,10 @@ func (a answer) filledIn(action string, typed ...string) url.Values {
 	fields := url.Values{}
 	for n := range root.Descendants() {
 		value, _ := attribute(n, "value")
+		kind, _ := attribute(n, "type")
+		if _, checked := attribute(n, "checked"); kind == "radio" && !checked {
+			continue
+		}
 		if name, named := attribute(n, "name"); named && n.Data == "input" {
 			fields.Add(name, value)
 		} else if n.Data == "option" && n.Parent.Data == "select" {

@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"context"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/registry"
 )
 
@@ -45,53 +47,8 @@ type lookup struct {
 	RelatedTotal  int64
 	RelatedSearch string
 
-	unread error // why there are no Limits
-}
-
-// A limitLeft is what a caller has left of one limit.
-type limitLeft struct {
-	Budget
-	Of    *weir.BudgetInfo
-	Parts weir.Key
-	// Lifted is set if an override keeps it from being consulted, and Unsure if it
-	// depends on a tier that is not known.
-	Lifted, Unsure bool
-
-	inFlight bool
-}
-
-// Spent returns how much of the limit is used.
-func (l limitLeft) Spent() int64 { return int64(l.Capacity - l.Remaining) }
-
-// Left returns how much is not.
-func (l limitLeft) Left() int64 { return int64(l.Remaining) }
-
-// Whole returns the two together.
-func (l limitLeft) Whole() int64 { return int64(l.Capacity) }
-
-// Exhausted reports whether the limit objects to the caller's next request.
-func (l limitLeft) Exhausted() bool { return l.Remaining <= 0 && !l.Lifted && !l.Unsure }
-
-// Refusing reports whether it is exhausted and enforced.
-func (l limitLeft) Refusing() bool { return l.Exhausted() && l.Mode == weir.Enforce }
-
-// Resets says when there is more, or "" if nothing is spent.
-func (l limitLeft) Resets() string {
-	switch {
-	case l.Capacity == 0:
-		return "never"
-	case l.Spent() == 0:
-		return ""
-	case l.inFlight:
-		return "when a request ends"
-	}
-	return "in " + wait(time.Duration(l.Reset)*time.Second)
-}
-
-// isOwn reports whether the count is the principal's alone.
-func (l limitLeft) isOwn() bool {
-	return l.Of.Kind == weir.CategoryBudget || slices.Equal(l.Of.Per, []string{"principal"}) ||
-		l.Parts.Address.IsValid() && slices.Equal(l.Of.Per, []string{"address"})
+	unread                 error // why there are no Limits
+	askedBudget, askedTier string
 }
 
 // historyPatience is how long a look-up waits for the database, which it can do without.
@@ -106,23 +63,20 @@ func (c *call) lookUp(w Who, budget, tier string) (*lookup, error) {
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, historyPatience)
 	defer cancel()
-	l := &lookup{Request: r, Principal: c.explainRequest(r).Principal, IsPrincipal: w.hasPrincipal()}
+	l := &lookup{Request: r, Principal: c.explainRequest(r).Principal, IsPrincipal: w.hasPrincipal(), askedBudget: budget, askedTier: tier}
 	if l.IsPrincipal {
 		c.recall(ctx, l)
 	}
-	c.findTier(l, tier)
-	l.Limits, l.unread = c.limitsOf(l.Request)
-	if !l.IsPrincipal {
-		l.Limits = slices.DeleteFunc(l.Limits, func(left limitLeft) bool { return slices.Contains(left.Of.Per, "principal") })
-	}
-	c.findOverrides(l)
+	c.findRelated(ctx, l, r)
+	l = c.examineLikeliest(ctx, l)
 
-	for i := range l.Limits {
-		left := &l.Limits[i]
-		left.Unsure = !l.TierIsKnown && len(left.Of.Tiers)+len(left.Of.Trial.Tiers) > 0
+	for _, left := range l.Limits {
 		asked := left.Name() == budget || slices.Contains(left.Of.Per, "principal") || left.Parts.StandIn ||
 			r.Application+r.Person == "" && left.Parts != weir.Key{} // by an address or by values
 		l.Counted = l.Counted || asked && left.Spent() > 0
+	}
+	if l.Counted && l.Principal.Application != "" && l.Principal.Person != "" {
+		l.Related = nil // a pair that is in use is the one that was meant
 	}
 	for i, b := range c.file.Budgets {
 		if l.unread == nil && l.IsPrincipal && b.Kind != weir.CategoryBudget && b.Mode != weir.Off && mayLackKey(&b, l.Request) &&
@@ -133,8 +87,49 @@ func (c *call) lookUp(w Who, budget, tier string) (*lookup, error) {
 	if c.file.Envoy != nil {
 		l.Notes = append(l.Notes, "Calls in the domains of Envoy's files are counted apart. Nothing here shows, resets or overrides those.")
 	}
-	c.findRelated(ctx, l, r)
 	return l, nil
+}
+
+// examineLikeliest examines the caller as it was when it was last refused, if that
+// refusal is recent or would be repeated, and otherwise as it was last seen.
+func (c *call) examineLikeliest(ctx context.Context, asked *lookup) *lookup {
+	if r := asked.Refusal; r != nil {
+		l := c.examine(ctx, *asked, r.Address, r.Tier, r.Values, r.Key.Values)
+		if lately(r.At) || l.cause() != nil || l.lastingWinner().Block {
+			return l
+		}
+	}
+	if seen := asked.Seen; seen != nil {
+		return c.examine(ctx, *asked, seen.Address, seen.Tier, seen.Values)
+	}
+	return c.examine(ctx, *asked, netip.Addr{}, "")
+}
+
+// examine completes what was asked with what one of the caller's requests had, and finds what that meets.
+func (c *call) examine(ctx context.Context, l lookup, address netip.Addr, tier string, values ...weir.Values) *lookup {
+	r := &l.Request
+	asked := weir.Key{Application: r.Application, Person: r.Person, Address: r.Address, Values: r.Values}
+	var pairs []string
+	for _, some := range append(values, r.Values) { // the last wins
+		for name, text := range some.All() {
+			pairs = append(pairs, name, text)
+		}
+	}
+	r.Address, r.Values, r.Tier = cmp.Or(r.Address, address), weir.NewValues(pairs...), tier
+	c.findTier(ctx, &l, asked)
+	l.Limits, l.unread = c.limitsOf(l.Request)
+	if !l.IsPrincipal {
+		l.Limits = slices.DeleteFunc(l.Limits, func(left limitLeft) bool { return slices.Contains(left.Of.Per, "principal") })
+	}
+	c.findOverrides(&l)
+	for i := range l.Limits {
+		left := &l.Limits[i]
+		left.Unsure = !l.TierIsKnown && len(left.Of.Tiers)+len(left.Of.Trial.Tiers) > 0
+		if l.Refusal != nil {
+			left.noteRefusal(l.Refusal)
+		}
+	}
+	return &l
 }
 
 // mayLackKey reports whether b is counted per something that r does not have, but the caller's requests may.
@@ -151,7 +146,7 @@ func (c *call) explainRequest(r weir.Request) weir.Explanation {
 
 func (c *call) hasHistory() bool { return c.History != nil && c.Registry.Available() }
 
-// recall adds what the principal's own requests have told.
+// recall finds the principal's latest request and refusal.
 func (c *call) recall(ctx context.Context, l *lookup) {
 	if !c.hasHistory() {
 		return
@@ -163,51 +158,53 @@ func (c *call) recall(ctx context.Context, l *lookup) {
 		}
 		return found
 	}
-	r := &l.Request
-	if l.Seen = find(l.Principal); l.Seen != nil {
-		var refused weir.Values
-		if l.Refusal = l.Seen.Refusal; l.Refusal != nil {
-			refused = l.Refusal.Key.Values
-		}
-		var pairs []string
-		for _, values := range []weir.Values{refused, l.Seen.Values, r.Values} { // the last wins
-			for name, text := range values.All() {
-				pairs = append(pairs, name, text)
-			}
-		}
-		r.Address, r.Values = cmp.Or(r.Address, l.Seen.Address), weir.NewValues(pairs...)
+	var seen history.Caller
+	l.Seen = find(l.Principal)
+	if l.Seen != nil {
+		seen, l.Refusal = *l.Seen, l.Seen.Refusal
 	}
 	// The edge comes before identity, so its refusals are noted under the address.
-	if address := c.explainRequest(weir.Request{Address: r.Address}).Principal; r.Address.IsValid() && address != l.Principal {
-		if at := find(address); at != nil && at.Refusal != nil && at.Refusal.By == weir.ByEdge.String() && (l.Refusal == nil || at.Refusal.At.After(l.Refusal.At)) {
+	address := cmp.Or(l.Request.Address, seen.Address)
+	if anonymous := c.explainRequest(weir.Request{Address: address}).Principal; address.IsValid() && anonymous != l.Principal {
+		at := find(anonymous)
+		if at != nil && at.Refusal != nil && at.Refusal.By == weir.ByEdge.String() && (l.Refusal == nil || at.Refusal.At.After(l.Refusal.At)) {
 			l.Refusal = at.Refusal
+			l.Refusal.Address, l.Refusal.Values, l.Refusal.Tier = address, seen.Values, seen.Tier
 		}
 	}
 }
 
-// findTier follows the node: an override beats the credentials, which beat the
-// registry, which beats the policy's assign.
-func (c *call) findTier(l *lookup, given string) {
+// findTier follows the node: an override beats the credentials, which beat the registry,
+// which beats the policy's assign. l.Request comes with the tier of its credentials, if that is known.
+func (c *call) findTier(ctx context.Context, l *lookup, asked weir.Key) {
 	r := &l.Request
-	if c.isUnknownTier(given) {
-		l.Notes = append(l.Notes, c.unknownTier(given))
+	if c.isUnknownTier(l.askedTier) {
+		l.Notes = append(l.Notes, c.unknownTier(l.askedTier))
+	}
+	var spender *weir.Identity
+	if l.Seen == nil && l.askedTier == "" {
+		spender = c.latestSpender(ctx, l, asked)
 	}
 	switch {
-	case given != "":
-		r.Tier, l.TierFrom = given, "your choice"
-	case l.Seen != nil && l.Seen.Tier != "":
-		r.Tier, l.TierFrom = l.Seen.Tier, "its credentials"
+	case l.askedTier != "":
+		r.Tier, l.TierFrom = l.askedTier, "your choice"
+	case r.Tier != "":
+		l.TierFrom = "its credentials"
+	case spender != nil:
+		as := weir.Request{Application: spender.Application, Person: spender.Person, Values: spender.Values, Tier: cmp.Or(spender.Tier, c.Registry.Tier(spender.Application))}
+		r.Tier, l.TierFrom = c.explainRequest(as).Tier, "its latest request"
 	case c.Registry != nil:
 		r.Tier, l.TierFrom = c.Registry.Tier(r.Application), "the registry"
 	}
 	e, overrides := c.explainRequest(*r), c.limiter.Policy().Overrides
 	overridden := slices.ContainsFunc(e.Overrides, func(i int) bool { return overrides[i].Tier != "" })
-	if l.Tier = e.Tier; overridden {
+	l.Tier = e.Tier
+	if overridden {
 		l.TierFrom = "an override"
 	} else if r.Tier == "" {
 		l.TierFrom = "the policy"
 	}
-	l.TierIsKnown = overridden || given != "" || l.Seen != nil || r.Application+r.Person == "" && r.Values == weir.Values{} ||
+	l.TierIsKnown = overridden || l.askedTier != "" || l.Seen != nil || spender != nil || r.Application+r.Person == "" && r.Values == weir.Values{} ||
 		!slices.ContainsFunc(c.file.Identity, func(s config.Source) bool { return s.Names().Tier != "" })
 	if !l.TierIsKnown {
 		l.Notes = append(l.Notes, "A tier in the caller's own credentials is not known here, and would beat "+
@@ -215,27 +212,33 @@ func (c *call) findTier(l *lookup, given string) {
 	}
 }
 
-// limitsOf returns what r has left, at the edge and then in every budget that it has a key in.
-func (c *call) limitsOf(r weir.Request) (all []limitLeft, err error) {
-	edge := c.limiter.EdgeUsage(r.Address)
-	usage, err := c.limiter.UsageOf(c.ctx, r)
-	for i, u := range slices.Concat(edge, usage) {
-		l := limitLeft{Parts: u.Key, inFlight: u.Limit.Kind == weir.InFlight, Budget: Budget{
-			Category: u.Category, Budget: u.Budget, Trial: u.Trial, Limit: u.Limit.String(),
-			Capacity: cmp.Or(u.Limit.Burst, u.Limit.Count), Remaining: u.Remaining, Reset: int((u.Reset + time.Second - 1) / time.Second),
-		}}
-		if l.Of = c.file.Budget(l.Name()); i < len(edge) {
-			l.Of = c.file.Edge() // a category may have its name
-		}
-		if l.Mode = l.Of.Mode; u.Trial {
-			l.Mode = weir.Shadow
-		}
-		if l.Of.Kind != weir.CategoryBudget {
-			l.Key = u.Key.String()
-		}
-		all = append(all, l)
+// latestSpender returns who last spent under a key that is no recent principal, such as an
+// organization, or nil. The tier of their request chooses the key's limits.
+func (c *call) latestSpender(ctx context.Context, l *lookup, key weir.Key) *weir.Identity {
+	if !c.hasHistory() {
+		return nil
 	}
-	return all, err
+	for _, b := range ledger.Metered(c.limiter) {
+		if c.limiter.ResetKeys(b.Name, l.Request)[b.Name] != key {
+			continue
+		}
+		who, found, err := c.Ledger.LatestCaller(ctx, b.Name, key)
+		if err != nil {
+			c.logFailure(err)
+		} else if found {
+			return &who
+		}
+	}
+	for _, other := range l.Related {
+		hasKey := !l.IsPrincipal
+		for name, text := range nameable(key.Values).All() {
+			hasKey = hasKey && other.Values.Get(name) == text
+		}
+		if hasKey {
+			return &weir.Identity{Application: other.Principal.Application, Person: other.Principal.Person, Values: other.Values, Tier: other.Tier}
+		}
+	}
+	return nil
 }
 
 func (c *call) findOverrides(l *lookup) {
@@ -264,7 +267,7 @@ func (c *call) findOverrides(l *lookup) {
 	}
 }
 
-// findRelated searches for what was asked, unless that was a pair which is in use.
+// findRelated searches for what was asked.
 func (c *call) findRelated(ctx context.Context, l *lookup, asked weir.Request) {
 	const most = 10
 	text := cmp.Or(asked.Person, asked.Application)
@@ -276,7 +279,7 @@ func (c *call) findRelated(ctx context.Context, l *lookup, asked weir.Request) {
 			text = name + "=" + value
 		}
 	}
-	if !c.hasHistory() || strings.TrimSpace(text) == "" || l.Counted && l.Principal.Application != "" && l.Principal.Person != "" {
+	if !c.hasHistory() || strings.TrimSpace(text) == "" {
 		return
 	}
 	found, place, err := c.History.Callers(ctx, text, nil, 1, most)

@@ -85,18 +85,19 @@ func TestLookUpShowsWhatRefuses(t *testing.T) {
 
 	// Others spend what she shares with them: her organization's budget, and her address's at the edge.
 	w.traffic(2, "/", "X-User: colleague", "X-Org: acme")
-	w.wantRequest(http.StatusTooManyRequests, inAcme...)
+	w.get(mariasPage).want(http.StatusOK, "The next request would be refused by the budget “organization”")
+	w.traffic(1, "/", inAcme...)
 	page := w.get(mariasPage).want(http.StatusOK, "Refused by the budget “organization”, at 3/hour for", "acme")
 	w.submit(page, "reset").want(http.StatusOK, "You reset what was spent (organization")
 
 	for i := range 11 {
 		w.traffic(1, "/", fmt.Sprint("X-User: neighbour", i), maria[2])
 	}
-	w.wantRequest(http.StatusTooManyRequests, inAcme...)
+	w.traffic(1, "/", inAcme...)
 	w.get("/v1/budgets?address=192.0.2.7").want(http.StatusOK, `"summary":"Refused by the edge, at 12/hour`)
 	w.get("/principal?address=192.0.2.7").want(http.StatusOK, "Refused by the edge, at 12/hour", "river-maps / maria")
 	page = w.get(mariasPage).want(http.StatusOK, "Refused by the edge, at 12/hour", "It has room again in ")
-	w.submit(page, "raise", "limit", "99/hour").want(http.StatusBadRequest, "Not done.", "address")
+	w.submit(page, "raise", "who", "person=maria", "limit", "99/hour").want(http.StatusBadRequest, "Not done.", "address")
 	w.submit(page, "reset").want(http.StatusOK, "You reset what was spent (edge")
 	w.wantRequest(http.StatusOK, inAcme...)
 }

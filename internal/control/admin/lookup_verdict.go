@@ -3,6 +3,7 @@ package admin
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -19,20 +20,24 @@ type callerVerdict struct {
 
 // Verdict is given by the first thing that holds, in the order in which a request meets them.
 func (l *lookup) Verdict() callerVerdict {
-	winner := l.lastingWinner()
-	refusing, wouldRefuse := l.longestWait(limitLeft.Refusing), l.longestWait(limitLeft.Exhausted)
+	winner, cause, usedUp := l.lastingWinner(), l.cause(), l.usedUp()
+	wouldRefuse := l.longestWait(limitLeft.Exhausted)
 	switch {
 	case winner.Block:
 		return callerVerdict{"bad", "Blocked by the override " + registry.Describe(winner) + "."}
-	case refusing != nil:
-		return callerVerdict{"bad", "Refused by " + refusing.describe()}
+	case cause != nil:
+		return callerVerdict{"bad", "Refused by " + cause.describe()}
+	case usedUp != nil && l.refusedLately():
+		return callerVerdict{"caution", "Last refused " + when(l.Refusal.At) + " by " + refuser(l.Refusal) + ". " + describeUsedUp(usedUp)}
+	case usedUp != nil:
+		return callerVerdict{"bad", describeUsedUp(usedUp)}
 	case winner.Exempt && len(l.Unchecked) == 0 || winner.Exempt && l.Unchecked[0].Kind != weir.EdgeBudget:
 		return callerVerdict{"good", "Exempt by the override " + registry.Describe(winner) + "."}
 	case winner.Exempt:
 		return callerVerdict{"caution", "Exempt by the override " + registry.Describe(winner) + ". The edge can still refuse its address."}
 	case l.unread != nil:
 		return callerVerdict{"bad", "Not known: Redis is unavailable, so what is spent cannot be read."}
-	case l.Refusal != nil && lately(l.Refusal.At):
+	case l.refusedLately():
 		return callerVerdict{"caution", "No limit is used up at this moment, but the caller was refused " + when(l.Refusal.At) + " by " + refuser(l.Refusal) + "."}
 	case !l.Counted && len(l.Related) > 0:
 		return callerVerdict{"caution", "Nothing is counted under this exact name. One of the recent principals with a like name may be the caller."}
@@ -46,6 +51,73 @@ func (l *lookup) Verdict() callerVerdict {
 		return callerVerdict{"caution", "Not refused by any limit that could be checked."}
 	}
 	return callerVerdict{"good", "Not refused: every limit has room."}
+}
+
+func (l *lookup) refusedLately() bool { return l.Refusal != nil && lately(l.Refusal.At) }
+
+// cause returns the limit that refused the caller last, if it would again, or nil.
+func (l *lookup) cause() *limitLeft {
+	return l.longestWait(func(left limitLeft) bool { return left.Refused && left.Refusing() })
+}
+
+// usedUp returns a limit of each budget that would refuse the next request, the first to have room first.
+// That alone shows no refusal: a caller may have spent a quota exactly, and not asked for more.
+func (l *lookup) usedUp() (all []*limitLeft) {
+	for _, left := range l.Limits {
+		longest := l.longestWait(func(other limitLeft) bool { return other.Of == left.Of && other.Refusing() })
+		if longest != nil && !slices.Contains(all, longest) {
+			all = append(all, longest)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *limitLeft) int { return cmp.Compare(a.Reset, b.Reset) })
+	return all
+}
+
+func describeUsedUp(all []*limitLeft) string {
+	text := "The next request would be refused by " + all[0].describe()
+	if len(all) == 1 {
+		return text
+	}
+	var others []string
+	for _, left := range all[1:] {
+		others = append(others, left.Title())
+	}
+	return text + " Also used up: " + strings.Join(others, ", ") + "."
+}
+
+// focus returns the limit that actions start on, or nil. It is of the budget that was asked
+// about, or else of the one that refused, or else of one that is used up. l may be nil.
+func (l *lookup) focus() *limitLeft {
+	if l == nil {
+		return nil
+	}
+	var usedUp *weir.BudgetInfo
+	if all := l.usedUp(); all != nil {
+		usedUp = all[0].Of
+	}
+	for _, isOf := range []func(limitLeft) bool{
+		func(left limitLeft) bool { return left.Name() == l.askedBudget },
+		func(left limitLeft) bool { return left.Refused && (l.refusedLately() || l.cause() != nil) },
+		func(left limitLeft) bool { return left.Of == usedUp },
+		limitLeft.Exhausted,
+	} {
+		limits := slices.DeleteFunc(slices.Clone(l.Limits), func(left limitLeft) bool { return !isOf(left) || left.Trial })
+		if len(limits) > 0 {
+			return new(slices.MaxFunc(limits, compareTightness))
+		}
+	}
+	return nil
+}
+
+// compareTightness orders limits by how long they refuse, and those with room by how full they are.
+func compareTightness(a, b limitLeft) int {
+	tightness := func(l limitLeft) float64 {
+		if l.Exhausted() {
+			return 1 + float64(l.Reset)
+		}
+		return float64(l.Spent()) / float64(max(l.Capacity, 1))
+	}
+	return cmp.Compare(tightness(a), tightness(b))
 }
 
 // lastingWinner returns the override that wins. Of several blocks, or several
@@ -71,29 +143,6 @@ func (l *lookup) longestWait(match func(limitLeft) bool) (longest *limitLeft) {
 	return longest
 }
 
-// Title names the limit's budget.
-func (l limitLeft) Title() string {
-	if l.Of.Kind == weir.EdgeBudget {
-		return "the edge"
-	}
-	return l.Name()
-}
-
-func (l limitLeft) describe() string {
-	text := l.Title()
-	if l.Of.Kind != weir.EdgeBudget {
-		text = budgetNamed(text)
-	}
-	text += ", at " + l.Limit
-	if l.Key != "" {
-		text += " for " + registry.Readable(l.Key)
-	}
-	if l.Capacity == 0 {
-		return text + ". Waiting will not help."
-	}
-	return text + ". It has room again " + l.Resets() + "."
-}
-
 // lately reports whether a refusal is so recent that it is likely the one that is being asked about.
 func lately(t time.Time) bool { return time.Since(t) < 5*time.Minute }
 
@@ -106,7 +155,10 @@ var refusers = map[string]string{
 // refuser names what refused.
 func refuser(r *history.LastRefusal) string {
 	if refusers[r.By] == "" && r.Budget != "" {
-		return budgetNamed(r.Budget)
+		if r.Key == (weir.Key{}) {
+			return budgetNamed(r.Budget)
+		}
+		return budgetNamed(r.Budget) + " for " + registry.Readable(r.Key.String())
 	}
 	return cmp.Or(refusers[r.By], "an error")
 }

@@ -254,6 +254,7 @@ paths:
                 - type: object
                   properties:
                     budget: {type: string, description: Only this category or budget}
+                    keep_quotas: {type: boolean, description: Leave quotas spent. Without it they are refunded}
                     values: {type: object, additionalProperties: {type: string}, example: {org: acme, path.project: maps}}
       responses:
         "204": {description: Reset}

@@ -33,7 +33,7 @@ var templateFuncs = template.FuncMap{
 	"lately":    lately,
 	"category":  categoryName,
 	"spaced":    func(s string) string { return strings.ReplaceAll(s, "_", " ") },
-	"principal": func(p weir.Principal) string { return "/principal?" + database.KeyQuery(history.KeyOf(p)) },
+	"principal": func(p weir.Principal) string { return keyLink("", history.KeyOf(p)) },
 	"key":       keyLink,
 	"isRule":    func(budget string) bool { return strings.HasPrefix(budget, envoyconf.Prefix) },
 	"whom":      registry.Whom,
@@ -122,8 +122,11 @@ func shown(n int, total int64, noun string) string {
 	return number(int64(n)) + " of " + count(total, noun)
 }
 
-// keyLink leads to what a key has left in a named budget.
+// keyLink leads to what a key has left in a budget, or with "" in all.
 func keyLink(budget string, key weir.Key) string {
+	if budget == "" {
+		return "/principal?" + database.KeyQuery(key)
+	}
 	return "/principal?budget=" + url.QueryEscape(budget) + "&" + database.KeyQuery(key)
 }
 

@@ -1,12 +1,14 @@
 package history
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -36,6 +38,13 @@ type Caller struct {
 	Refusal *LastRefusal // nil if there was none
 }
 
+// Key returns the principal together with its values.
+func (c Caller) Key() weir.Key {
+	key := KeyOf(c.Principal)
+	key.Values = c.Values
+	return key
+}
+
 // A LastRefusal is the latest that a Caller got.
 type LastRefusal struct {
 	At time.Time
@@ -43,13 +52,17 @@ type LastRefusal struct {
 	// or else the request's category.
 	By, Budget string
 	Key        weir.Key
+	// The rest is the refused request's, which may differ from the caller's latest.
+	Cost    int
+	Address netip.Addr
+	Values  weir.Values
+	Tier    string
 }
 
 // writeCallers takes rows in one order, so that nodes do not deadlock on them.
 func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []Caller) error {
 	var rows [][]any
 	for _, c := range callers {
-		request := weir.Key{Address: c.Address, Values: c.Values}
 		words := []string{c.Principal.Application, c.Principal.Person}
 		if c.Address.IsValid() {
 			words = append(words, c.Address.String())
@@ -59,11 +72,12 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 		}
 		refusal, refusedAt, keepTo := "", time.Time{}, c.Seen.Add(min(keepCallers, h.keep))
 		if r := c.Refusal; r != nil {
-			refusal, refusedAt = database.KeyQuery(r.Key)+"&"+url.Values{"by": {r.By}, "budget": {r.Budget}}.Encode(), r.At
+			fields := url.Values{"by": {r.By}, "budget": {r.Budget}, "cost": {strconv.Itoa(r.Cost)}, "request": {writeRequest(r.Address, r.Values, r.Tier)}}
+			refusal, refusedAt = database.KeyQuery(r.Key)+"&"+fields.Encode(), r.At
 			keepTo = r.At.Add(min(keepRefused, h.keep))
 		}
 		rows = append(rows, []any{
-			database.KeyQuery(KeyOf(c.Principal)), searchText(words...), database.KeyQuery(request) + "&tier=" + url.QueryEscape(c.Tier),
+			database.KeyQuery(KeyOf(c.Principal)), searchText(words...), writeRequest(c.Address, c.Values, c.Tier),
 			database.Millis(c.Seen), refusal, database.Millis(refusedAt), database.Millis(keepTo),
 		})
 	}
@@ -78,6 +92,16 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 	}
 	return tx.Insert(ctx, `weir_callers (principal, search, request, seen_at, refusal, refused_at, keep_to)`, rows,
 		`ON CONFLICT (principal) DO UPDATE SET `+strings.Join(set, ", "))
+}
+
+func writeRequest(address netip.Addr, values weir.Values, tier string) string {
+	return database.KeyQuery(weir.Key{Address: address, Values: values}) + "&tier=" + url.QueryEscape(tier)
+}
+
+func readRequest(text string) (address netip.Addr, values weir.Values, tier string) {
+	fields, _ := url.ParseQuery(text) // writeRequest wrote it
+	key := database.ParseKey(text)
+	return key.Address, key.Values, fields.Get("tier")
 }
 
 // searchText starts with a bar, since folding would trim an empty first word.
@@ -98,12 +122,16 @@ func scanCaller(scan database.Scan, c *Caller) error {
 		refusedAt                   time.Time
 	)
 	err := scan(&principal, &request, database.Time(&c.Seen), &refusal, database.Time(&refusedAt))
-	who, latest := database.ParseKey(principal), database.ParseKey(request)
-	fields, _ := url.ParseQuery(request + "&" + refusal) // writeCallers wrote both
+	who := database.ParseKey(principal)
 	c.Principal = weir.Principal{Application: who.Application, Person: who.Person, Address: who.Address}
-	c.Address, c.Values, c.Tier = latest.Address, latest.Values, fields.Get("tier")
+	c.Address, c.Values, c.Tier = readRequest(request)
 	if !refusedAt.IsZero() {
-		c.Refusal = &LastRefusal{refusedAt, fields.Get("by"), fields.Get("budget"), database.ParseKey(refusal)}
+		// An older weir stores no cost and no request with a refusal.
+		fields, _ := url.ParseQuery(refusal) // writeCallers wrote it
+		r := &LastRefusal{At: refusedAt, By: fields.Get("by"), Budget: fields.Get("budget"), Key: database.ParseKey(refusal)}
+		r.Cost, _ = strconv.Atoi(fields.Get("cost"))
+		r.Address, r.Values, r.Tier = readRequest(cmp.Or(fields.Get("request"), request))
+		c.Refusal = r
 	}
 	return err
 }

@@ -41,11 +41,11 @@ func recentCallers(t *testing.T, name string) {
 	who := weir.Principal{Application: "maps", Person: "Zoë"}
 	n.equal("caller", must(n.Caller(t.Context(), who)), &Caller{
 		Principal: who, Address: address.Address, Values: zoe.Values, Tier: "pro", Seen: now,
-		Refusal: &LastRefusal{At: now.Add(-time.Minute), By: weir.ByLimit.String(), Budget: "default"},
+		Refusal: &LastRefusal{At: now.Add(-time.Minute), By: weir.ByLimit.String(), Budget: "default", Cost: 1, Address: address.Address, Values: zoe.Values, Tier: "pro"},
 	})
 	const both = "Zoë 100%\x00\xff"
 	for text, want := range map[string]string{
-		"": both, " ZOE ": "Zoë", "maps / zoe": "Zoë", "org=acme": "Zoë", "0.113.": both, "%": "100%\x00\xff", "_": "", "zoe other": "",
+		"": both, " ZOE ": "Zoë", "maps / zoe": "Zoë", "org=acme": "Zoë", `person="Zoë" value.org="acme"`: "Zoë", "0.113.": both, "%": "100%\x00\xff", "_": "", "zoe other": "",
 	} {
 		n.equal("search for "+text, n.find(text), want)
 	}

@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"hash/maphash"
 	"maps"
 	"net/netip"
@@ -57,9 +58,14 @@ func (r *recent) note(record *weir.Record) {
 		tier    string
 		values  weir.Values
 		address netip.Addr
+		refuser string
+	}
+	var refuser string
+	if refused {
+		refuser = cmp.Or(d.Budget, d.Category)
 	}
 	who := maphash.Comparable(r.seed, d.Principal)
-	slot, stamp := &s.latest[who%uint64(len(s.latest))], who^maphash.Comparable(r.seed, news{id.Tier, id.Values, address})+period
+	slot, stamp := &s.latest[who%uint64(len(s.latest))], who^maphash.Comparable(r.seed, news{id.Tier, id.Values, address, refuser})+period
 	if slot.Load() == stamp {
 		return
 	}
@@ -70,14 +76,11 @@ func (r *recent) note(record *weir.Record) {
 		return
 	}
 	if refused {
-		c.Refusal = &LastRefusal{By: d.By.String(), Budget: d.Category}
+		c.Refusal = &LastRefusal{By: d.By.String(), Budget: refuser, Cost: d.Cost, Address: c.Address, Values: c.Values, Tier: c.Tier}
 		for _, b := range record.Budgets {
 			if b.Kind == weir.NamedBudget && b.Budget == d.Budget && sizeOf(b.Key) <= maxPrincipalBytes {
 				c.Refusal.Key = b.Key
 			}
-		}
-		if d.Budget != "" {
-			c.Refusal.Budget = d.Budget
 		}
 	}
 	s.noted.Add(1)

@@ -155,3 +155,17 @@ func (l *Ledger) NearestQuota(ctx context.Context, budget string, unit time.Dura
 	slices.SortFunc(nearest, func(a, b Total) int { return cmp.Or(cmp.Compare(share(b), share(a)), cmp.Compare(a.Stored, b.Stored)) })
 	return nearest[:min(n, len(nearest))], len(nearest), err
 }
+
+// LatestCaller returns whom a key's latest request of this month or the last was from, if it had one.
+func (l *Ledger) LatestCaller(ctx context.Context, budget string, key weir.Key) (who weir.Identity, found bool, err error) {
+	stored, now := storedKey(key), l.now()
+	err = l.DB.Each(ctx, func(scan database.Scan) error {
+		var caller string
+		err := scan(&caller)
+		_, who = readKey(stored, caller)
+		found = true
+		return err
+	}, `SELECT caller FROM weir_ledger WHERE budget = $1 AND period IN ($2, $3) AND key = $4 ORDER BY day DESC LIMIT 1`,
+		budget, now.Format(monthLayout), now.AddDate(0, 0, -now.Day()).Format(monthLayout), stored)
+	return who, found, err
+}

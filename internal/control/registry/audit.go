@@ -30,6 +30,7 @@ var actionWords = map[string]string{
 	"verification.reject": "rejected the request", "verification.revoke": "revoked the verification",
 	"key.issue": "issued a key", "key.revoke": "revoked a key", "moderator.add": "added a moderator", "moderator.revoke": "revoked a moderator",
 	"override.add": "added an override", "override.remove": "removed an override", "budgets.reset": "reset what was spent",
+	"rates.reset": "reset the rates, and left the quotas spent",
 }
 
 // Did returns the action and its detail as words that can follow the actor's name.

@@ -15,9 +15,13 @@ const partsOf = (feed) => [...document.querySelectorAll(`[data-live=${feed.name}
 // served has each part as weir sent it, before a reader unfolded or pointed at anything.
 const served = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
 
+// What a finger has touched stays hovered after it has gone, so only a mouse points.
+let pointing = true;
+document.addEventListener("pointerover", ({ pointerType }) => { pointing = pointerType !== "touch"; });
+
 function inUse(part) {
   const selection = getSelection();
-  return part.querySelector(":focus-visible, :active, .hover:hover, a:hover") !== null ||
+  return part.querySelector(pointing ? ":focus-visible, :active, .hover:hover, a:hover" : ":focus-visible") !== null ||
     (!selection.isCollapsed && selection.containsNode(part, true));
 }
 
@@ -34,8 +38,11 @@ function update(feed, fresh) {
       served.set(part.id, next.outerHTML);
       const was = part.querySelectorAll("details");
       next.querySelectorAll("details").forEach((details, i) => { details.open = was[i]?.open ?? false; });
+      const bars = () => [...part.querySelectorAll(".hover")];
+      const chosen = bars().findIndex((bar) => bar.matches(".chosen"));
       // The element stays, so that a screen reader hears what changes in it.
       part.replaceChildren(...next.childNodes);
+      if (chosen >= 0) choose(bars()[chosen]);
       part.hidden = next.hidden;
       if (!next.dataset.live) delete part.dataset.live;
     }
@@ -124,7 +131,15 @@ function choose(bar) {
   bar.classList.add("chosen");
 }
 document.addEventListener("pointerover", ({ target }) => choose(target));
-document.addEventListener("focusout", () => choose(null));
+document.addEventListener("focusout", ({ target }) => { if (target.matches(".plot > svg:has(.chosen)")) choose(null); });
+
+// An override lasts for a length of time or until a date, so choosing one takes back the other.
+document.addEventListener("input", ({ target }) => {
+  const { for: length, until } = target.form?.elements ?? {};
+  if (!length || !until) return;
+  if (target === until && until.value) length.value = "date";
+  if (target === length && length.value !== "date") until.value = "";
+});
 
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
