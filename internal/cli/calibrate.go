@@ -149,18 +149,23 @@ func (c *calibrateCmd) fromLogs(ctx context.Context, env *Env) (result *calibrat
 }
 
 func (c *calibrateCmd) writeOutputs(text policyWriter, result *calibrate.Result) error {
+	if c.Report+c.Out == "" {
+		return nil
+	}
 	var page bytes.Buffer
-	var pageErr, policyErr error
+	var pageErr error
+	policy, policyErr := text()
 	if c.Report != "" {
-		if pageErr = report.HTML(&page, result); pageErr == nil {
+		pageErr = report.HTML(&page, result, policy)
+		if pageErr == nil {
 			pageErr = c.reportOutput().write(page.Bytes())
 		}
 	}
-	if c.Out != "" {
-		var policy []byte
-		if policy, policyErr = text(); policyErr == nil {
-			policyErr = c.policyOutput().write(policy)
-		}
+	if c.Out == "" {
+		return pageErr // the report does without a policy
+	}
+	if policyErr == nil {
+		policyErr = c.policyOutput().write(policy)
 	}
 	return errors.Join(pageErr, policyErr)
 }

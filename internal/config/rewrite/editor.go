@@ -202,6 +202,13 @@ func (e *editor) removeLines(from, to int) {
 func (e *editor) block(v *yamldoc.Value, indent int) string {
 	var out strings.Builder
 	out.WriteString("\n" + strings.Repeat(" ", indent))
+	if v.Kind == yaml.SequenceNode && len(v.Children) > 0 && v.Children[0].Kind == yaml.MappingNode {
+		out.WriteString(flow(yamldoc.Scalar(v.Name), 0) + ":")
+		for _, item := range v.Children {
+			out.WriteString("\n" + strings.Repeat(" ", indent+e.step) + "- " + flow(item, 0))
+		}
+		return out.String()
+	}
 	if v.Kind != yaml.MappingNode || len(v.Children) == 0 {
 		return out.String() + flowField(v)
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // Policy returns the policy file in source with what change does to its
-// policy. Change may add categories and the edge, and set the limits, tiers,
+// policy. Change may set its mode, add categories and the edge, and set the limits, tiers,
 // trials and modes of those and of budgets. The rest of the text stays as it is, except that an alias
 // is written out where it would otherwise carry a change to another place.
 //
@@ -80,6 +80,23 @@ func EnforceResource(path string, source []byte, name string) ([]byte, error) {
 	return out, readsAs(path, out, want)
 }
 
+// AddOverrides returns the policy file in source with more overrides after its own.
+// Each is given as YAML. The result has been parsed again.
+func AddOverrides(path string, source []byte, overrides []string) ([]byte, error) {
+	var added yaml.Node
+	if err := yaml.Unmarshal([]byte("["+strings.Join(overrides, ", ")+"]"), &added); err != nil {
+		return nil, err
+	}
+	out, err := rewrite(source, func(root *yamldoc.Value) {
+		all := slices.Concat(root.At("overrides").Children, yamldoc.Expand(added.Content[0]).Children)
+		root.Set("overrides", &yamldoc.Value{Kind: yaml.SequenceNode, Children: all})
+	})
+	if err == nil {
+		_, err = config.Parse(path, out)
+	}
+	return out, err
+}
+
 func readsAs(path string, data []byte, want *config.File) error {
 	got, err := config.Parse(path, data)
 	if err != nil {
@@ -121,6 +138,7 @@ func rewrite(source []byte, change func(root *yamldoc.Value)) ([]byte, error) {
 }
 
 func setPolicy(root *yamldoc.Value, from, to *weir.Policy) {
+	setMode(root, from.Mode, to.Mode)
 	if from.Edge != to.Edge {
 		edge := root.MappingAt("edge")
 		setLimit(edge, "limit", from.Edge.Limit, to.Edge.Limit)

@@ -23,12 +23,13 @@ func (s *subject) conclude() {
 	for i := range s.outliers {
 		s.Outliers = append(s.Outliers, Outlier{Episode: r.describe(&s.outliers[i])})
 	}
+	s.Most = []CallerRefusals{}
 	if s.Requests == 0 {
 		return
 	}
 
 	s.asideRefused = map[uint32]int{}
-	s.Refusals = s.traffic.price(s.limits, func(st *stretch, i int, setAside bool) {
+	s.Cost = s.cost(s.limits, selection{}, func(st *stretch, i int, setAside bool) {
 		if s.Timeline.Refused[r.steps.index(st.times[i])]++; !setAside {
 			return
 		}
@@ -38,7 +39,7 @@ func (s *subject) conclude() {
 		}
 	})
 	if s.had != nil {
-		s.InForce = s.priceInForce()
+		s.InForce = new(s.cost(s.had, selection{}, nil))
 	}
 
 	var smallest []weir.Limit
@@ -60,30 +61,46 @@ func (s *subject) conclude() {
 	}
 }
 
-func (s *subject) priceInForce() *InForce {
+// A Cost lists up to mostRefused callers, and has the evidence of the first mostExplained.
+const mostRefused, mostExplained = 10_000, 10
+
+// cost replays the selected requests. also, which may be nil, is told of each refusal.
+func (s *subject) cost(limits []weir.Limit, sel selection, also func(st *stretch, i int, setAside bool)) Cost {
 	type keyRefusals struct {
 		key               uint32
 		refused, ordinary int
 	}
-	most := best[keyRefusals]{most: 10, compare: func(a, b *keyRefusals) int {
-		return s.run.thenByName(cmp.Or(b.ordinary-a.ordinary, b.refused-a.refused), a.key, b.key)
-	}}
-	var k keyRefusals
-	cost := &InForce{Most: []CallerRefusals{}}
-	cost.Refusals = s.traffic.price(s.had, func(st *stretch, _ int, setAside bool) {
-		if k.refused > 0 && k.key != st.key {
-			most.add(k)
-			k = keyRefusals{}
+	var all []keyRefusals
+	keepMost := func() {
+		slices.SortFunc(all, func(a, b keyRefusals) int {
+			return s.run.thenByName(cmp.Or(b.refused-a.refused, b.ordinary-a.ordinary), a.key, b.key)
+		})
+		all = all[:min(len(all), mostRefused)]
+	}
+	cost := Cost{Most: []CallerRefusals{}}
+	cost.Refusals = s.traffic.price(limits, sel, func(st *stretch, i int, setAside bool) {
+		if len(all) == 0 || all[len(all)-1].key != st.key { // each key's come together
+			if len(all) == 2*mostRefused {
+				keepMost()
+			}
+			all = append(all, keyRefusals{key: st.key})
 		}
-		if k.key, k.refused = st.key, k.refused+1; !setAside {
+		k := &all[len(all)-1]
+		k.refused++
+		if !setAside {
 			k.ordinary++
 		}
+		if also != nil {
+			also(st, i, setAside)
+		}
 	})
-	if k.refused > 0 {
-		most.add(k)
-	}
-	for _, k := range most.items {
-		cost.Most = append(cost.Most, CallerRefusals{s.run.withEvidence(k.key), k.refused, k.ordinary})
+	keepMost()
+	for i, k := range all {
+		describe := s.run.caller
+		if i < mostExplained {
+			describe = s.run.withEvidence
+		}
+		cost.Most = append(cost.Most, CallerRefusals{describe(k.key), k.refused, k.ordinary})
 	}
 	return cost
 }
@@ -94,7 +111,7 @@ func (s *subject) prices(p *period) []Price {
 	const plenty = 100_000
 	price := func(count int) Price {
 		limits := with(s.limits, p, count)
-		return Price{Limit: s.text(limits), Period: p.name, Count: count, Refusals: s.traffic.price(limits, nil)}
+		return Price{Limit: s.text(limits), Period: p.name, Count: count, Refusals: s.traffic.price(limits, selection{}, nil)}
 	}
 	own, _ := countIn(s.limits, p)
 	prices := []Price{{Limit: s.Recommended, Period: p.name, Count: own, Recommended: true, Refusals: s.Refusals}}

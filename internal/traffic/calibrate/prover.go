@@ -107,10 +107,10 @@ func (t *traffic) replay(limits []weir.Limit, sel selection, refused func(s *str
 	})
 }
 
-// price replays all requests. also, which may be nil, is told of each refusal.
-func (t *traffic) price(limits []weir.Limit, also func(s *stretch, i int, setAside bool)) (r Refusals) {
+// price replays the selected requests. also, which may be nil, is told of each refusal.
+func (t *traffic) price(limits []weir.Limit, sel selection, also func(s *stretch, i int, setAside bool)) (r Refusals) {
 	var lastKey, lastOrdinary uint32
-	t.replay(limits, selection{}, func(s *stretch, i int, _ weir.Limit) {
+	t.replay(limits, sel, func(s *stretch, i int, _ weir.Limit) {
 		if r.Refused++; r.Refused == 1 || lastKey != s.key {
 			lastKey, r.PrincipalsRefused = s.key, r.PrincipalsRefused+1
 		}

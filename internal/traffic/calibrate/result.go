@@ -193,9 +193,9 @@ type Finding struct {
 	// SetBy has the highest ordinary peak for each count that was calibrated.
 	SetBy []Episode `json:"set_by"`
 
-	// Refusals come from replaying Recommended, and InForce from replaying Current.
-	Refusals
-	InForce *InForce `json:"in_force,omitempty"`
+	// Cost comes from replaying Recommended, and InForce from replaying Current.
+	Cost
+	InForce *Cost `json:"in_force,omitempty"`
 	// HoldOut is nil unless the limit was measured, on three days or more.
 	HoldOut *HoldOut `json:"hold_out,omitempty"`
 	// Tighter is set when a few callers need twice what the rest do.
@@ -265,10 +265,10 @@ type Refusals struct {
 	OrdinaryPrincipalsRefused int `json:"ordinary_principals_refused"`
 }
 
-// InForce is what the policy's own limit costs, and whom.
-type InForce struct {
+// A Cost is what some limits refuse in a replay, and whom.
+type Cost struct {
 	Refusals
-	// Most are up to 10 callers, by falling ordinary refusals and then by all.
+	// Most are up to 10,000 callers, the most refused first. The first 10 have their Evidence.
 	Most []CallerRefusals `json:"most"`
 }
 
@@ -316,13 +316,15 @@ type HeldDay struct {
 	OrdinaryRefused int `json:"ordinary_refused"`
 }
 
-// Tighter is the limit that would do for all but a few callers.
+// Tighter is the limit that the ordinary requests of all but a few callers call for.
 type Tighter struct {
 	Limit  string    `json:"limit"`
 	Except []Episode `json:"except"`
 	// Overrides are lines for the policy that keep Recommended for those. There
 	// are none for a key that an override cannot name.
 	Overrides []string `json:"overrides"`
+	// Cost comes from replaying Limit together with the Overrides.
+	Cost
 }
 
 // A QuotaUse says how near callers come to a quota, with what the logs hold of each period.

@@ -10,7 +10,7 @@ import (
 )
 
 // offerTighter looks for up to three callers who need twice what the rest do, and finds
-// the limit that the rest could have.
+// the limit that the rest could have, and what that would refuse.
 func (s *subject) offerTighter() {
 	main := s.calibrated[0]
 	top, _ := s.traffic.topEpisodes(main, fewCallers+1, never)
@@ -37,12 +37,33 @@ func (s *subject) offerTighter() {
 		limits = without(limits, burst) // as in wantsBurst
 	}
 	s.Tighter = &Tighter{Limit: s.text(limits), Overrides: []string{}}
+	var overridden selection
+	var stillRefused []CallerRefusals // of those who keep the recommended limit
 	for i, e := range top[:few] {
 		s.Tighter.Except = append(s.Tighter.Except, s.run.describe(&top[i]))
 		if who := overrideFor(s.run.trace.Name(e.key)); who != "" {
 			s.Tighter.Overrides = append(s.Tighter.Overrides, fmt.Sprintf("{%s, limits: {%s: %s}}", who, yamlText(s.budget.Name), s.Recommended))
+			overridden.except = append(overridden.except, e.key)
+			name := s.run.caller(e.key).Name()
+			if j := slices.IndexFunc(s.Most, func(c CallerRefusals) bool { return c.Name() == name }); j >= 0 {
+				stillRefused = append(stillRefused, s.Most[j])
+			}
 		}
 	}
+	s.Tighter.Cost = s.cost(limits, overridden, nil)
+	for _, c := range stillRefused {
+		s.Tighter.add(c)
+	}
+}
+
+// add puts one more caller's refusals in their place.
+func (c *Cost) add(caller CallerRefusals) {
+	c.Refused += caller.Refused
+	c.PrincipalsRefused++
+	c.OrdinaryRefused += caller.OrdinaryRefused
+	c.OrdinaryPrincipalsRefused += min(caller.OrdinaryRefused, 1)
+	c.Most = append(c.Most, caller)
+	slices.SortStableFunc(c.Most, func(a, b CallerRefusals) int { return b.Refused - a.Refused })
 }
 
 // overrideFor returns the fields of an override that name a key, or "" if none can.

@@ -20,12 +20,35 @@ var (
 	pageStyle string
 )
 
-// These keep the report readable; --json has them all.
+// So many of each list are in view, and the rest are behind a click.
 const (
-	maxListedOutliers  = 25
-	maxListedAside     = 8
-	maxListedEndpoints = 20
+	shownOutliers  = 25
+	shownAside     = 8
+	shownEndpoints = 20
+	shownRefused   = 10
+	shownDays      = 31
 )
+
+// maxPolicy is the size of the largest policy that a report repeats for each tighter limit.
+const maxPolicy = 100 << 10
+
+// A folded list has the first of its items in view.
+type folded[T any] struct{ Shown, Rest []T }
+
+func fold[T any](all []T, shown int) folded[T] {
+	shown = min(shown, len(all))
+	return folded[T]{all[:shown], all[shown:]}
+}
+
+// A refusedList is those whom some limits refuse. Unlisted are too many to keep.
+type refusedList struct {
+	folded[calibrate.CallerRefusals]
+	Unlisted int
+}
+
+func refusedBy(c calibrate.Cost) refusedList {
+	return refusedList{fold(c.Most, shownRefused), c.PrincipalsRefused - len(c.Most)}
+}
 
 type page struct {
 	*calibrate.Result
@@ -34,49 +57,57 @@ type page struct {
 	Style       template.CSS
 	Sections    []section
 	Comparisons []comparison
-	// Shown have their evidence in view, and Folded are behind a click.
-	Shown, Folded []calibrate.AsideCaller
-	Top           []endpoints.Endpoint
-	Timed         bool
+	Aside       folded[calibrate.AsideCaller]
+	// Top and MoreEndpoints are the first of the Endpoints, and the rest.
+	Top, MoreEndpoints endpointTable
+}
+
+type endpointTable struct {
+	Rows  []endpoints.Endpoint
+	Timed bool
 }
 
 // A section has charts only where there is traffic enough to draw.
 type section struct {
 	entry
-	Traffic      *figure
-	Peaks        []*figure
-	PriceCharts  []priceChart
-	Listed       []calibrate.Outlier
-	MoreOutliers int
-	Setters      []setter
-	DayBars      []dayBar
+	Traffic     *figure
+	Peaks       []*figure
+	PriceCharts []priceChart
+	Listed      folded[calibrate.Outlier]
+	Setters     []setter
+	// DayBars are the latest days', and EarlierDays the rest.
+	DayBars, EarlierDays []dayBar
+	// TighterPolicy is the whole file with the tighter limit, if that can be written.
+	TighterPolicy string
 }
 
 // Entry is for the functions that take one.
 func (s section) Entry() entry { return s.entry }
 
 // HTML writes the report as one document that runs no script and loads nothing.
-func HTML(w io.Writer, r *calibrate.Result) error {
+// policy is what [Policy] has made of r, or nil.
+func HTML(w io.Writer, r *calibrate.Result, policy []byte) error {
 	t, err := template.New("report").Funcs(template.FuncMap{
-		"number":   number,
-		"count":    count,
-		"share":    share,
-		"moment":   moment,
-		"per":      per,
-		"peak":     peakText,
-		"setAside": func(a calibrate.SetAside) string { return setAsideText(&a) },
-		"holdOut":  holdOutText,
-		"madeUpBy": madeUpByText,
-		"tighter":  tighterText,
-		"quota":    quotaText,
-		"inForce":  inForceText,
-		"exclude":  excludeFlag,
-		"millis":   millis,
-		"fraction": func(f *float64) string { return share(int(*f*1e6), 1e6) },
-		"width":    func(f *float64) chart.Percent { return barWidth(int(*f*1e6), 1e6) },
-		"cut":      cut,
-		"minus":    func(a, b int) int { return a - b },
-		"limits":   func(s string) []string { return strings.SplitAfter(s, ";") },
+		"number":    number,
+		"count":     count,
+		"share":     share,
+		"moment":    moment,
+		"per":       per,
+		"peak":      peakText,
+		"setAside":  func(a calibrate.SetAside) string { return setAsideText(&a) },
+		"holdOut":   holdOutText,
+		"madeUpBy":  madeUpByText,
+		"tighter":   tighterText,
+		"refusedBy": refusedBy,
+		"quota":     quotaText,
+		"inForce":   inForceText,
+		"exclude":   excludeFlag,
+		"millis":    millis,
+		"fraction":  func(f *float64) string { return share(int(*f*1e6), 1e6) },
+		"width":     func(f *float64) chart.Percent { return barWidth(int(*f*1e6), 1e6) },
+		"cut":       cut,
+		"minus":     func(a, b int) int { return a - b },
+		"limits":    func(s string) []string { return strings.SplitAfter(s, ";") },
 	}).Parse(pageSource)
 	if err != nil {
 		return err
@@ -84,19 +115,26 @@ func HTML(w io.Writer, r *calibrate.Result) error {
 	all := entries(r)
 	p := page{Result: r, Verdict: judge(r, all), Span: span(r), Style: template.CSS(pageStyle), Comparisons: comparisons(r.Published, all)}
 	for _, e := range all {
-		p.Sections = append(p.Sections, newSection(e))
+		s := newSection(e)
+		if e.Tighter != nil && policy != nil && len(policy) <= maxPolicy {
+			if tighter, err := tighterPolicy(policy, r, e.Finding); err == nil {
+				s.TighterPolicy = string(tighter)
+			}
+		}
+		p.Sections = append(p.Sections, s)
 	}
-	shown := min(len(r.SetAside.Callers), maxListedAside)
-	p.Shown, p.Folded = r.SetAside.Callers[:shown], r.SetAside.Callers[shown:min(len(r.SetAside.Callers), 500)]
-	p.Top = r.Endpoints[:min(len(r.Endpoints), maxListedEndpoints)]
-	p.Timed = len(p.Top) > 0 && p.Top[0].TimeShare != nil
+	p.Aside = fold(r.SetAside.Callers, shownAside)
+	busiest := fold(r.Endpoints, shownEndpoints)
+	timed := len(r.Endpoints) > 0 && r.Endpoints[0].TimeShare != nil
+	p.Top, p.MoreEndpoints = endpointTable{busiest.Shown, timed}, endpointTable{busiest.Rest, timed}
 	return t.Execute(w, p)
 }
 
 func newSection(e entry) section {
-	s := section{entry: e, Listed: e.Outliers[:min(len(e.Outliers), maxListedOutliers)]}
-	s.MoreOutliers = len(e.Outliers) - len(s.Listed)
-	s.Setters, s.DayBars = setters(e.SetBy), dayBars(e.HoldOut)
+	s := section{entry: e, Listed: fold(e.Outliers, shownOutliers), Setters: setters(e.SetBy)}
+	days := dayBars(e.HoldOut)
+	earlier := max(len(days)-shownDays, 0)
+	s.EarlierDays, s.DayBars = days[:earlier], days[earlier:]
 	// A limit that was not measured still needs its evidence if it refuses anyone.
 	if !e.Measured() && e.Refused == 0 {
 		return s
@@ -132,12 +170,11 @@ type dayBar struct {
 	Width chart.Percent
 }
 
-// dayBars has the last month's.
 func dayBars(h *calibrate.HoldOut) (bars []dayBar) {
 	if h == nil {
 		return nil
 	}
-	days, most := h.Days[max(len(h.Days)-31, 0):], 1
+	days, most := h.Days, 1
 	for _, d := range days {
 		most = max(most, d.Count)
 	}

@@ -19,7 +19,7 @@ import (
 func htmlOf(t *testing.T, r *calibrate.Result) []byte {
 	t.Helper()
 	var b bytes.Buffer
-	if err := HTML(&b, r); err != nil {
+	if err := HTML(&b, r, nil); err != nil {
 		t.Fatal(err)
 	}
 	for _, fault := range []string{"NaN", "Inf%", "ZgotmplZ"} {

@@ -36,6 +36,31 @@ func Policy(source []byte, name string, r *calibrate.Result) ([]byte, error) {
 	})
 }
 
+// tighterPolicy returns what Policy wrote, with f's tighter limit in place of the recommended one, and its overrides.
+func tighterPolicy(policy []byte, r *calibrate.Result, f *calibrate.Finding) ([]byte, error) {
+	swap := func(other *calibrate.Finding) *calibrate.Finding {
+		if other != f {
+			return other
+		}
+		return &calibrate.Finding{Recommended: f.Tighter.Limit, Basis: f.Basis, Changed: true}
+	}
+	swapIn := func(budgets map[string]*calibrate.Category) map[string]*calibrate.Category {
+		all := map[string]*calibrate.Category{}
+		for name, b := range budgets {
+			all[name] = &calibrate.Category{Finding: *swap(&b.Finding), Tiers: map[string]*calibrate.Finding{}}
+			for tier, ofTier := range b.Tiers {
+				all[name].Tiers[tier] = swap(ofTier)
+			}
+		}
+		return all
+	}
+	policy, err := Policy(policy, "", &calibrate.Result{Categories: swapIn(r.Categories), Budgets: swapIn(r.Budgets), Edge: swap(r.Edge)})
+	if err != nil || len(f.Tighter.Overrides) == 0 {
+		return policy, err
+	}
+	return rewrite.AddOverrides("policy", policy, f.Tighter.Overrides)
+}
+
 func proposesChange(f *calibrate.Finding) bool {
 	return f != nil && f.Changed && (f.Basis == calibrate.Measured || f.Basis == calibrate.Rough)
 }

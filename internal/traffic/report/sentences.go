@@ -78,12 +78,24 @@ func holdOutText(e entry) string {
 	return fmt.Sprintf("%s; days give %s to %s %s", refused, number(low), number(high), per(h.Period))
 }
 
-func tighterText(t *calibrate.Tighter) string {
+// tighterText says what a replay of the offer refuses.
+func tighterText(e entry) string {
+	t := e.Tighter
 	var names []string
-	for _, e := range t.Except {
-		names = append(names, cut(e.Name(), maxCaller))
+	for _, few := range t.Except {
+		names = append(names, cut(few.Name(), maxCaller))
 	}
-	return t.Limit + " would do for all but " + strings.Join(names, ", ")
+	text := t.Limit + ", with overrides for " + strings.Join(names, " and ") + ", refuses "
+	if len(t.Overrides) < len(t.Except) {
+		text = t.Limit + " is too little for " + strings.Join(names, " and ") + ", and an override cannot name such a key. It refuses "
+	}
+	switch {
+	case t.Refused == 0:
+		return text + "nothing"
+	case t.OrdinaryRefused == 0:
+		return text + count(t.Refused, "request", "requests") + " from " + e.Who(t.PrincipalsRefused) + ", all set aside"
+	}
+	return text + count(t.Refused, "request", "requests") + " from " + e.Who(t.PrincipalsRefused) + ", " + number(t.OrdinaryRefused) + " of them ordinary"
 }
 
 func madeUpByText(e entry) string {

@@ -246,7 +246,7 @@ func essentials(e entry, days int) []string {
 		add("", "and "+count(n, "smaller one", "smaller ones"))
 	}
 	if e.Tighter != nil {
-		add("Could be tighter", tighterText(e.Tighter))
+		add("Could be tighter", tighterText(e))
 	}
 	if e.HoldOut != nil {
 		add("On unseen days", holdOutText(e))

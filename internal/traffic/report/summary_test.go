@@ -45,7 +45,7 @@ func sampleResult(outlier string) *calibrate.Result {
 				ActiveMinutes: calibrate.Distribution{Count: 5000, Median: 9, P90: 40, P99: 210, P999: 610, Max: 1342},
 				Current:       "400/minute", Recommended: "150/second;1000/minute", Burst: 150, Sustained: 1000,
 				Basis: calibrate.Measured, Changed: true, Reasons: []string{"700 times 1.4 is 980, rounded up to 1000."},
-				Refusals: refusals(0, 0), RefusesNothing: "106/second;1342/minute",
+				Cost: calibrate.Cost{Refusals: refusals(0, 0)}, RefusesNothing: "106/second;1342/minute",
 				Outliers: []calibrate.Outlier{{Episode: episode, Refused: 342}},
 				Prices: []calibrate.Price{
 					{Period: "minute", Count: 400, Refusals: refusals(3900, 13)},
@@ -132,10 +132,10 @@ func TestVerdict(t *testing.T) {
 		"as rough":               func(_ *calibrate.Result, c *calibrate.Category) { c.Basis = calibrate.Rough },
 		"refuse none of":         func(_ *calibrate.Result, c *calibrate.Category) { c.Refused = 0 },
 		"; the edge refuses 7.": func(r *calibrate.Result, _ *calibrate.Category) {
-			r.Edge = &calibrate.Finding{Refusals: calibrate.Refusals{Refused: 7}}
+			r.Edge = &calibrate.Finding{Cost: calibrate.Cost{Refusals: calibrate.Refusals{Refused: 7}}}
 		},
 		"400 of 100,045 requests (0.4%), 58 of them ordinary.": func(_ *calibrate.Result, c *calibrate.Category) {
-			c.Tiers = map[string]*calibrate.Finding{"verified": {Refusals: calibrate.Refusals{Refused: 58, OrdinaryRefused: 58}}}
+			c.Tiers = map[string]*calibrate.Finding{"verified": {Cost: calibrate.Cost{Refusals: calibrate.Refusals{Refused: 58, OrdinaryRefused: 58}}}}
 		},
 	} {
 		r := sampleResult("u1")
