@@ -91,5 +91,5 @@ func TestAppBudgetsSaysWhatRefusesOnATerminal(t *testing.T) {
 	g.get("/")
 	wantRefused(t, g.get("/"), 1)
 	screen, _ := g.appOnATerminal("", "budgets", "--address", "127.0.0.1")
-	wantText(t, screen, "Refused by the edge, at 1/hour", "default enforce 9/hour 8")
+	wantText(t, screen, "by the edge, at 1/hour", "default enforce 9/hour 8")
 }

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -130,7 +131,7 @@ func TestDashboardOfAFleetBehindTLS(t *testing.T) {
 	d.AwaitText("The database is unavailable. Limits are still applied")
 	d.submit("save")
 	d.WantText("Not confirmed.", "You wrote: Typed before the outage")
-	wantStatus(t, b.do(http.MethodGet, b.admin, "/principal?application=river-maps&person=Mar%C3%ADa", bearer(adminToken)...), http.StatusOK, "Refused by the budget “default”")
+	wantStatus(t, b.do(http.MethodGet, b.admin, "/principal?application=river-maps&person=Mar%C3%ADa", bearer(adminToken)...), http.StatusOK, "would be refused by the budget “default”")
 
 	pg.Restart()
 	for _, g := range []*gateway{a, b} {
@@ -141,4 +142,61 @@ func TestDashboardOfAFleetBehindTLS(t *testing.T) {
 	d.Await(`document.getElementById("alerts").innerText === ""`)
 	d.submit("again")
 	d.WantText("Done for acme", `name "Typed before the outage"`)
+}
+
+// Each step is on another node than the one before, or than the requests that it is about.
+func TestAnOperatorLooksAfterAFleet(t *testing.T) {
+	t.Parallel()
+	const policy = `version: 1
+identity: [{header: {person: X-User, values: {org: X-Org}, from: [127.0.0.1]}}]
+categories: {default: {limit: 1/hour, mode: shadow}}
+budgets: {organization: {per: value.org, limit: 3/hour;1000/month}}
+`
+	tab := browser.Chromium(t)
+	s := setup{policy: policy, args: []string{"--database", pgtest.Start(t).Database(), "--redis", redistest.Single(t).URL(), "--redis-timeout", testenv.Patience.String()}}
+	a, b := start(t, s), start(t, s)
+	onA, onB := dashboard{tab, t, a.admin}, dashboard{tab, t, b.admin}
+	token := a.app("moderator", "add", "o1", "--role", "operator")
+	onB.signIn(token)
+	maria := []string{"X-User", "maria", "X-Org", "Acme Corp"}
+	for i, g := range []*gateway{a, b, a} {
+		wantAllowed(t, g.get("/", maria...), 3, 2-i)
+	}
+	wantRefused(t, a.get("/", maria...), 3)
+	wantAllowed(t, a.get("/", "X-User", "maria", "X-Org", "bolt"), 3, 2)
+	testenv.Eventually(t, "both nodes' counts", func() bool {
+		return strings.Contains(b.api(http.MethodGet, "/v1/shadow", "").body, `"requests":5,`) && strings.Count(b.app("usage", "--budget", "organization"), "\n") == 2 &&
+			strings.Contains(b.app("usage", "--budget", "organization", "--csv"), "Acme Corp,3,")
+	})
+
+	onB.open("/principal?person=maria", `Refused by the budget “organization”, at 3/hour for value.org="Acme Corp"`)
+	onB.submit("reset")
+	wantAllowed(t, a.get("/", maria...), 3, 2)
+	wantText(t, a.app("budgets", "--value", "org=Acme Corp"), "1000/month 996")
+	if ran := b.appAs(token, "", "reset", "--budget", "organization", "--value", "org=Acme Corp", "--keep-quotas"); ran.status != 0 {
+		t.Errorf("%+v", ran)
+	}
+	wantText(t, a.app("budgets", "--value", "org=Acme Corp"), "3/hour 3", "1000/month 996")
+
+	onA.open("/usage?search=acme", "1 key,", "of 1,000")
+	csv, err := os.ReadFile(tab.Download(tab.Link("Download CSV")))
+	if want := strings.Join(strings.Split(a.app("usage", "--budget", "organization", "--csv"), "\n")[:2], "\n"); err != nil || string(csv) != "\ufeff"+want+"\n" {
+		t.Errorf("the page gives %q, %v, and the command %q", csv, err, want)
+	}
+	onA.FollowText("value.org=")
+	onA.WantText("Served each day")
+
+	for _, d := range []dashboard{onA, onB} {
+		d.open("/overrides")
+		d.submit("block", "values", "org=Acme Corp")
+	}
+	onA.open("/overrides?search=org%3DAcme+Corp", "2 overrides")
+	onA.submit("remove-override")
+	onA.WantText("Another block still stands")
+	onB.open("/audit?search=operator+o1", "5 changes", "rates.reset")
+
+	b.reload(edit(t, policy, "3/hour", "30/hour"))
+	onB.open("/shadow", "This review started again")
+	onB.Follow("a[href*=earlier]")
+	onB.WantText("1 caller,", "maria")
 }

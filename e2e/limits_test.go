@@ -25,8 +25,8 @@ func TestALimitThatIsTooTightIsShownAndToldOf(t *testing.T) {
 	s.policy += "notify: [{url_env: HOOK_URL, secret_env: HOOK_SECRET, events: limit.stale}]\n"
 	g = start(t, s)
 	d = dashboard{tab, t, g.admin}
-	d.open("/limits", "too tight", "600 requests", "too little for 30 callers", "The limit now refuses", "<b>u1", "now 10", "recommended 30")
-	offered := d.Eval(`document.getElementById("policy").textContent`)
+	d.open("/limits", "too tight", "600 requests", "too little for 30 callers", "The limit now refuses", "Show 24 more", "<b>u1", "now 10", "recommended 30")
+	offered := d.Eval(`fetch(document.querySelector("a[data-copy]").href).then(answer => answer.text())`)
 	if !strings.Contains(offered, "trial") || !strings.Contains(offered, "30/minute") {
 		t.Errorf("the page offers\n%s", offered)
 	}

@@ -2,16 +2,12 @@ package cli
 
 import (
 	"cmp"
-	"encoding/csv"
 	"errors"
 	"net/http"
 	"net/url"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/ledger"
@@ -42,99 +38,22 @@ func (c *appUsageCmd) Run(s *session) error {
 		}}.list(s, path, query)
 	default:
 		return printer[ledger.Total]{"PERIOD\tUSED\tQUOTA\tKEY", func(t ledger.Total) []any {
-			return []any{cmp.Or(t.Day, t.Period), t.Used, quotaText(t), t.Key}
+			return []any{cmp.Or(t.Day, t.Period), t.Used, t.QuotaText(), t.Key}
 		}}.list(s, path, query)
 	}
 }
 
-func quotaText(t ledger.Total) string {
-	if t.Quota == nil {
-		return ""
-	}
-	return strconv.FormatInt(*t.Quota, 10)
-}
-
 // printCSV holds one page at a time.
 func (c *appUsageCmd) printCSV(s *session, path string, query url.Values) error {
-	out := csv.NewWriter(s.env.Stdout)
-	var columns []usageColumn
+	out := ledger.NewCSV(s.env.Stdout, c.By)
 	for query.Set("limit", "1000"); ; {
 		var page admin.Usage
 		if err := s.do(http.MethodGet, path+"?"+query.Encode(), nil, &page); err != nil {
 			return err
 		}
-		var rows [][]string
-		if columns == nil {
-			columns = c.columns(&page)
-			rows = append(rows, cells(columns, func(column usageColumn) string { return column.name }))
-		}
-		for _, t := range page.Items {
-			t.Tokens = cmp.Or(t.Tokens, new(weir.Tokens))
-			rows = append(rows, cells(columns, func(column usageColumn) string { return column.of(t) }))
-		}
-		if err := out.WriteAll(rows); err != nil || page.Next == "" {
+		if err := out.Write(page.Parts, page.Tokens, page.Items); err != nil || page.Next == "" {
 			return err
 		}
 		query.Set("after", page.Next)
 	}
-}
-
-type usageColumn struct {
-	name string
-	of   func(ledger.Total) string
-}
-
-func cells(columns []usageColumn, cell func(usageColumn) string) (row []string) {
-	for _, column := range columns {
-		row = append(row, cell(column))
-	}
-	return row
-}
-
-// columns never depend on what has been served, so that a program can rely on them.
-func (c *appUsageCmd) columns(page *admin.Usage) []usageColumn {
-	number := func(name string, of func(ledger.Total) int64) usageColumn {
-		return usageColumn{name, func(t ledger.Total) string { return strconv.FormatInt(of(t), 10) }}
-	}
-	all := []usageColumn{{"budget", func(t ledger.Total) string { return t.Budget }}, {"period", func(t ledger.Total) string { return t.Period }}}
-	switch c.By {
-	case ledger.ByDay:
-		all = append(all, usageColumn{"day", func(t ledger.Total) string { return t.Day }})
-	case ledger.ByModel:
-		all = append(all, usageColumn{"model", func(t ledger.Total) string { return spreadsheetText(t.Model) }})
-	}
-	parts := page.Parts
-	for _, part := range parts {
-		all = append(all, usageColumn{part, func(t ledger.Total) string { return spreadsheetText(t.Parts[part]) }})
-	}
-	all = append(all, number("used", func(t ledger.Total) int64 { return t.Used }), usageColumn{"quota", quotaText})
-	if page.Tokens || c.By == ledger.ByModel {
-		all = append(all,
-			number("input", func(t ledger.Total) int64 { return t.Input }), number("cached", func(t ledger.Total) int64 { return t.Cached }),
-			number("output", func(t ledger.Total) int64 { return t.Output }), number("estimated", func(t ledger.Total) int64 { return t.Estimated }))
-	}
-	// It has a stand-in, and the whole of any other key that the columns cannot hold, such as a keyless caller's.
-	return append(all, usageColumn{"principal", func(t ledger.Total) string {
-		for part := range t.Parts {
-			if !slices.Contains(parts, part) {
-				return spreadsheetText(cmp.Or(t.Parts["principal"], t.Key))
-			}
-		}
-		return ""
-	}})
-}
-
-var (
-	// notText matches the start of a formula, the mark itself, and what looks like a number or a date.
-	notText = regexp.MustCompile(`^[\t\r\n]|^[\s\p{Z}]*[-=+@'＝＋－＠]|^[\d\s.,:/eE%+-]*\d[\d\s.,:/eE%+-]*$`)
-	// unchanged matches those among them that a spreadsheet shows as they are written.
-	unchanged = regexp.MustCompile(`^(?:[1-9]\d{0,10}|\d+(?:\.\d+){3})$`)
-)
-
-// spreadsheetText marks a caller's text that a spreadsheet would run or alter.
-func spreadsheetText(text string) string {
-	if notText.MatchString(text) && !unchanged.MatchString(text) {
-		return "'" + text
-	}
-	return text
 }

@@ -54,7 +54,7 @@ func Run(ctx context.Context, out io.Writer, opts Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, in.Close()) }()
-	if err := errors.Join(register(ctx, in.Registry), pastHour(ctx, in.History, file.Policy)); err != nil {
+	if err := errors.Join(register(ctx, in.Registry), pastHour(ctx, in.History, file)); err != nil {
 		return err
 	}
 	server, err := listen(in, api, opts)

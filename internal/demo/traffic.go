@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
 )
@@ -49,14 +50,14 @@ func second(at time.Time) (all []weir.Request) {
 }
 
 // pastHour fills the history with what a limiter makes of the hour until now.
-func pastHour(ctx context.Context, h *history.History, p weir.Policy) error {
+func pastHour(ctx context.Context, h *history.History, file *config.File) error {
 	at := time.Now().Add(-time.Hour)
 	var observe func(*weir.Record)
-	limiter, err := weir.New(weir.Options{Policy: p, Now: func() time.Time { return at }, OnFinish: func(r *weir.Record) { observe(r) }})
+	limiter, err := weir.New(weir.Options{Policy: file.Policy, Now: func() time.Time { return at }, OnFinish: func(r *weir.Record) { observe(r) }})
 	if err != nil {
 		return err
 	}
-	observe = h.Observer(limiter.Budgets())
+	observe = h.Observer(file)
 	for range 3600 {
 		at = at.Add(time.Second)
 		for _, r := range second(at) {

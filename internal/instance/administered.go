@@ -14,12 +14,14 @@ type administered struct{ *Instance }
 
 func (in administered) HasPolicy() bool { return in.node.HasPolicy() }
 
+func (in administered) IsCurrent(file *config.File) bool { return in.node.IsCurrent(file) }
+
 func (in administered) Policy() (*config.File, *weir.Limiter) {
 	s := in.node.Snapshot()
 	return s.File, s.Limiter
 }
 
-func (in administered) Status() admin.Status {
+func (in administered) Status(keys int) admin.Status {
 	s := admin.Status{
 		Node: in.opts.Node.Name, Version: in.opts.Node.Version,
 		Store: admin.Health{Kind: "memory", Available: true}, Database: admin.Health{Kind: "off"},
@@ -36,7 +38,7 @@ func (in administered) Status() admin.Status {
 	if err := in.node.ReloadFault(); err != nil {
 		s.ReloadError = err.Error()
 	}
-	for _, r := range in.server.Resources() {
+	for _, r := range in.server.Resources(keys) {
 		shown := admin.Resource{
 			Name: r.Name, Breaker: string(r.Breaker), InFlight: r.InFlight, Shadow: r.Settings.Shadow,
 			Places: r.Queue.Places, Auto: r.Settings.AutoInFlight, Queued: r.Queue.Waiting, Keys: r.Queue.Keys, Busiest: []admin.ResourceUse{},

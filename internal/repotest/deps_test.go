@@ -53,6 +53,7 @@ var owners = []struct{ dependency, owner, reason string }{
 	{"golang.org/x/text", "internal/control/importer", "a list of applications is decoded as it is read"},
 	{"github.com/dustin/go-humanize", "internal/control/admin", "it writes numbers and times for people to read"},
 	{"github.com/dustin/go-humanize", "internal/describe", "it writes numbers and lists for people to read"},
+	{"github.com/aymanbagabas/go-udiff", "internal/control/admin", "it shows an edit of the policy, and writes its patch"},
 	{"github.com/dustin/go-humanize", "internal/chart", "it writes the numbers on a chart"},
 	{"golang.org/x/text", "internal/control/database", "a search ignores accents"},
 	{"github.com/coder/websocket", "internal/testenv/browser", "Firefox is driven over one"},

@@ -239,7 +239,7 @@ func TestEveryRequestFinishesOnce(t *testing.T) {
 				err   error
 			)
 			l := &life{T: t, records: map[string][]*weir.Record{}}
-			opts := node.Options{DecisionLog: "-", Stdout: &lines, Observer: func([]weir.BudgetInfo) func(*weir.Record) { return l.record }}
+			opts := node.Options{DecisionLog: "-", Stdout: &lines, Observer: func(*config.File) func(*weir.Record) { return l.record }}
 			opts.Policy, err = config.Parse("policy.yaml", fmt.Appendf(nil, lifePolicy, c.mode, c.onFailure))
 			must(t, err)
 			if c.store == "Redis" {

@@ -131,12 +131,12 @@ func (s *Server) Addr() string { return s.api.addr() }
 // AdminAddr returns the address of the admin listener, or "" if there is none.
 func (s *Server) AdminAddr() string { return s.admin.addr() }
 
-// Resources returns the status of each resource that this node guards.
-func (s *Server) Resources() []gateway.ResourceStatus {
+// Resources returns the status of each resource that this node guards, with up to so many of its keys.
+func (s *Server) Resources(keys int) []gateway.ResourceStatus {
 	if s.gateway == nil {
 		return nil
 	}
-	return s.gateway.Resources()
+	return s.gateway.Resources(keys)
 }
 
 // Serve answers requests until ctx ends or a listener fails, and then drains.

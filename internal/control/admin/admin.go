@@ -32,7 +32,10 @@ type Node interface {
 	Policy() (*config.File, *weir.Limiter)
 	// HasPolicy is false for a node that has only Envoy's files. Its Policy is empty.
 	HasPolicy() bool
-	Status() Status
+	// IsCurrent reports whether the policy file still has the text of a policy that was in force.
+	IsCurrent(*config.File) bool
+	// Status lists up to so many of each resource's busiest keys.
+	Status(keys int) Status
 }
 
 // Options configure the handler.
@@ -52,7 +55,7 @@ type server struct {
 	Options
 	gate           *access.Gate
 	api, dashboard http.Handler
-	pastes         pasteCache
+	shadowed       shadowCache
 }
 
 // New returns the handler of the API, under /v1/, and of the dashboard.

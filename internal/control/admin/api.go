@@ -80,7 +80,7 @@ var apiRoutes = []apiRoute{
 		return registry.Page[review]{Items: all}, err
 	}},
 	{"GET /v1/calibration", needsDatabase, func(c *call) (any, error) { return c.calibration() }},
-	{"GET /v1/status", 0, func(c *call) (any, error) { return c.Node.Status(), nil }},
+	{"GET /v1/status", 0, func(c *call) (any, error) { return c.Node.Status(busiestKeys), nil }},
 	{"GET /v1/openapi.yaml", 0, func(*call) (any, error) { return document(openAPI), nil }},
 }
 
@@ -248,7 +248,7 @@ func (c *call) traffic() (any, error) {
 	}
 	span, err := c.span()
 	if err == nil {
-		result.Categories, err = c.History.Traffic(c.ctx, span)
+		result.Categories, err = c.History.Traffic(c.ctx, history.Last(span))
 	}
 	if err == nil {
 		result.MostRefused, err = c.History.MostRefusedByDay(c.ctx, span)

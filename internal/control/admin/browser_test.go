@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -43,10 +42,9 @@ func TestChartsInChromium(t *testing.T) {
 	want(`document.querySelector("path.refused").getBoundingClientRect().height > 0`)
 	want(shown + ` === 6`)
 
-	// Figures arrive without a reload, and leave the list unfolded.
-	want(`document.querySelector(".more").open = true`)
+	// Figures arrive without a reload.
 	w.traffic(3, "/", "X-App: another")
-	testenv.Eventually(t, "the new principal to show", func() bool { return holds(shown + ` === 11`) })
+	testenv.Eventually(t, "the new principal to show", func() bool { return holds(`document.querySelector("a.all").innerText === "5 others"`) })
 
 	want(`document.querySelector(".plot > svg").focus(), true`)
 	w.check(chromedp.Do(tab, chromedp.KeyEvent(kb.ArrowLeft)))
@@ -65,10 +63,6 @@ func (w *running) open(tab *browser.Tab, path string) {
 func TestAlertsArriveWhileThePageIsPaused(t *testing.T) {
 	t.Parallel()
 	tab, w := browser.Chromium(t), start(t, policy)
-	reload := func(text string) {
-		w.check(os.WriteFile(w.policyFile, []byte(text), 0o600))
-		w.server.Reload()
-	}
 	w.traffic(1, "/", "X-App: acme")
 	tab.Resize(1280, 500)
 	w.open(tab, "/")
@@ -76,13 +70,13 @@ func TestAlertsArriveWhileThePageIsPaused(t *testing.T) {
 	tab.Point(".hover:nth-last-of-type(9)")
 	tab.AwaitText("Paused at")
 	w.traffic(1, "/", "X-App: acme")
-	reload("version: 0")
+	w.reload("version: 0")
 	tab.AwaitText("The policy file was not reloaded", "reload failed")
 	tab.Await(`(scrollTo(0, 1e4), document.getElementById("alerts").getBoundingClientRect().top >= 0)`)
 
 	tab.Eval(`getSelection().selectAllChildren(document.querySelector("main"))`)
 	tab.Point("h1")
-	reload(policy)
+	w.reload(policy)
 	tab.Await(`document.getElementById("alerts").innerText === "" && document.getElementById("node").innerText.includes("current")`)
 	tab.AwaitText("Paused at")
 

@@ -7,7 +7,9 @@ import (
 	"embed"
 	"errors"
 	"html/template"
+	"io"
 	"io/fs"
+	"mime"
 	"net/http"
 	"path"
 	"strings"
@@ -34,6 +36,14 @@ var templates = func() map[string]*template.Template {
 type view struct {
 	Page, Title string
 	Data        any
+	// Download, if set, is sent in place of a page.
+	Download *download
+}
+
+// A download is a file. With no name it is shown, and not saved.
+type download struct {
+	name, mediaType string
+	write           func(io.Writer) error
 }
 
 // A pageRoute is one page of the dashboard. Its forms are sent to it too.
@@ -49,10 +59,14 @@ type pageRoute struct {
 var pageRoutes = []pageRoute{
 	{"/", 0, (*call).overviewPage},
 	{"/status", 0, func(*call) (view, error) { return view{Page: "status", Title: "This node"}, nil }},
+	{"/queues", 0, (*call).queuesPage},
+	{"/refused", needsDatabase, (*call).refusedPage},
+	{"/policy", needsDatabase, (*call).editedPolicy},
 	{"/limits", needsDatabase, (*call).limitsPage},
 	{"/shadow", needsDatabase, (*call).shadowPage},
 	{"/principal", 0, (*call).principalPage},
 	{"/usage", needsDatabase, (*call).usagePage},
+	{"/usage.csv", needsDatabase, (*call).usageCSV},
 	{"/overrides", 0, (*call).overridesPage},
 	{"/verification", needsDatabase, (*call).queuePage},
 	{"/applications", needsDatabase, (*call).applicationsPage},
@@ -114,12 +128,28 @@ func (c *call) runPage(route pageRoute) {
 		c.showProblem(err, true)
 		return
 	}
+	if f.Download != nil {
+		c.send(f.Download)
+		return
+	}
 	c.render(status, f)
+}
+
+func (c *call) send(d *download) {
+	c.w.Header().Set("Content-Type", d.mediaType+"; charset=utf-8")
+	if d.name != "" {
+		c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": d.name}))
+	}
+	if err := d.write(c.w); err != nil {
+		c.logFailure(err)
+		panic(http.ErrAbortHandler) // the connection is cut, so that part of a file cannot pass for all of it
+	}
 }
 
 var problemTitles = map[int]string{
 	http.StatusForbidden:          "Your token does not allow that",
 	http.StatusNotFound:           "Not found",
+	http.StatusConflict:           "That cannot be done now",
 	http.StatusNotImplemented:     "This needs a database",
 	http.StatusServiceUnavailable: "Unavailable for now",
 }
@@ -128,6 +158,9 @@ var problemTitles = map[int]string{
 func (c *call) showProblem(err error, signedIn bool) {
 	status, detail := c.explain(err)
 	f := frame{view: view{Page: "problem", Title: cmp.Or(problemTitles[status], "That did not work"), Data: detail}, Passing: status == http.StatusServiceUnavailable}
+	if from := ownPage(c.r.Referer()); from != "/" && from != c.r.URL.RequestURI() {
+		f.Back = from
+	}
 	if signedIn {
 		f.User = &c.user
 	}
@@ -145,6 +178,8 @@ type frame struct {
 	Mistake string // in the page's search
 	// Passing is set for a problem that waiting may mend.
 	Passing bool
+	// Back leads from a problem to the page before it, if that is known.
+	Back string
 
 	Now     time.Time
 	Status  Status
@@ -153,7 +188,7 @@ type frame struct {
 
 func (c *call) render(status int, f frame) {
 	if f.Now, f.Sent = time.Now(), c.sent; f.User != nil {
-		f.Status, f.Waiting = c.Node.Status(), c.waiting()
+		f.Status, f.Waiting = c.Node.Status(busiestKeys), c.waiting()
 	}
 	var page bytes.Buffer
 	if err := templates[f.Page].Execute(&page, f); err != nil {

@@ -39,14 +39,14 @@ func (l *lookup) Verdict() callerVerdict {
 		return callerVerdict{"bad", "Not known: Redis is unavailable, so what is spent cannot be read."}
 	case l.refusedLately():
 		return callerVerdict{"caution", "No limit is used up at this moment, but the caller was refused " + when(l.Refusal.At) + " by " + refuser(l.Refusal) + "."}
+	case wouldRefuse != nil && (l.Counted || l.Seen != nil):
+		return callerVerdict{"caution", "Let through, but in shadow it would be refused by " + wouldRefuse.describe()}
 	case !l.Counted && len(l.Related) > 0:
 		return callerVerdict{"caution", "Nothing is counted under this exact name. One of the recent principals with a like name may be the caller."}
 	case !l.Counted:
 		return callerVerdict{"caution", "Nothing is counted under this exact name: it has spent nothing lately, or its requests are counted under another."}
 	case slices.ContainsFunc(l.Limits, func(left limitLeft) bool { return left.Unsure }):
 		return callerVerdict{"caution", "Not known: the limits depend on the tier in the caller's credentials."}
-	case wouldRefuse != nil:
-		return callerVerdict{"caution", "Let through, but in shadow it would be refused by " + wouldRefuse.describe()}
 	case len(l.Unchecked) > 0:
 		return callerVerdict{"caution", "Not refused by any limit that could be checked."}
 	}

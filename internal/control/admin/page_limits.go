@@ -32,16 +32,31 @@ func (c *call) calibration() (*learning.Calibration, error) {
 type limitsPage struct {
 	*learning.Calibration
 	// Absent says why there is no Calibration.
-	Absent  string
-	Cards   []limitCard
-	Changes bool
+	Absent string
+	Cards  []limitCard
+	// Edit is nil if nothing is to change.
+	Edit *policyEdit
 }
 
 type limitCard struct {
 	calibrate.Titled
 	Chart chart.Chart
-	// Refused are the callers whom the recommendation would refuse, by their peaks.
-	Refused []calibrate.PrincipalPeak
+	// Refusing has whom the limit now refuses, and whom the recommended one would.
+	Refusing []refusedCallers
+}
+
+// refusedCallers are the first few of a list, and the Rest on request. Unlisted are too many to keep.
+type refusedCallers struct {
+	Heading     string
+	Shown, Rest []calibrate.CallerRefusals
+	Unlisted    int64
+}
+
+func (c *limitCard) addRefused(heading string, cost *calibrate.Cost) {
+	if cost != nil && len(cost.Most) > 0 {
+		shown := min(len(cost.Most), fitBesideChart)
+		c.Refusing = append(c.Refusing, refusedCallers{heading, cost.Most[:shown], cost.Most[shown:], int64(cost.PrincipalsRefused - len(cost.Most))})
+	}
 }
 
 func (c *call) limitsPage() (view, error) {
@@ -54,14 +69,17 @@ func (c *call) limitsPage() (view, error) {
 	} else if err != nil {
 		return v, err
 	}
+	changes := false
 	for _, f := range page.Findings() {
 		card := limitCard{Titled: f, Chart: demandChart(f.Finding)}
-		for _, caller := range f.Busiest {
-			if len(card.Refused) < 6 && (f.Sustained > 0 && caller.Peak.Minute > f.Sustained || f.Burst > 0 && caller.Peak.Second > f.Burst) {
-				card.Refused = append(card.Refused, caller)
-			}
+		card.addRefused("The limit now refuses", f.InForce)
+		if f.Changed {
+			card.addRefused("The recommended one would refuse", &f.Cost)
 		}
-		page.Cards, page.Changes = append(page.Cards, card), page.Changes || f.Changed
+		page.Cards, changes = append(page.Cards, card), changes || f.Changed
+	}
+	if policy := []byte(page.Policy); changes && len(policy) > 0 && page.Policy != string(c.file.AsText()) {
+		page.Edit = newEdit(c.file, policy, "limits", digestOf(policy), "headroom", c.query("headroom"))
 	}
 	return v, nil
 }

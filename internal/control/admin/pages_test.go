@@ -3,8 +3,10 @@
 package admin_test
 
 import (
+	"errors"
 	"fmt"
 	"html"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -14,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/instance"
@@ -22,7 +25,10 @@ import (
 
 var links = regexp.MustCompile(`<a [^>]*href="(/[^"]*)"`)
 
-// crawl opens every page that links lead to from the overview.
+// steps are the links to the period before or after, which never end.
+var steps = regexp.MustCompile(`rel="(prev|next)" href="/usage`)
+
+// crawl follows every link from the overview, and returns those that lead to pages.
 func (w *running) crawl(credential string) map[string]answer {
 	w.t.Helper()
 	pages := map[string]answer{}
@@ -30,10 +36,13 @@ func (w *running) crawl(credential string) map[string]answer {
 		if _, seen := pages[queue[0]]; !seen {
 			pages[queue[0]] = w.do("GET "+queue[0], "", credential).want(http.StatusOK)
 			for _, m := range links.FindAllStringSubmatch(pages[queue[0]].body, -1) {
-				queue = append(queue, html.UnescapeString(m[1]))
+				if !steps.MatchString(m[0]) {
+					queue = append(queue, html.UnescapeString(m[1]))
+				}
 			}
 		}
 	}
+	maps.DeleteFunc(pages, func(_ string, a answer) bool { return !strings.HasPrefix(a.Header.Get("Content-Type"), "text/html") })
 	return pages
 }
 
@@ -150,10 +159,10 @@ func TestBudgetsAndReset(t *testing.T) {
 		remaining(1)
 		page := w.get("/principal?" + query)
 		remaining(1)
-		w.submit(page, "reset", "reason", "Asked nicely").want(http.StatusOK, "You reset what was spent")
+		w.submit(page, "reset", "reason", "Asked nicely").want(http.StatusOK, "You reset the rates")
 		remaining(2)
 	}
-	w.get("/audit").want(http.StatusOK, "budgets.reset", "Asked nicely")
+	w.get("/audit").want(http.StatusOK, "rates.reset", "Asked nicely")
 	w.get("/v1/budgets?application=acme&tier=verified").want(http.StatusOK, `"capacity":20`)
 }
 
@@ -258,4 +267,43 @@ func TestPagesReadAsAPersonWouldWrite(t *testing.T) {
 			t.Errorf("%s gives a long time in seconds: %s", path, page.text())
 		}
 	}
+}
+
+func TestEveryLongListCanBeRead(t *testing.T) {
+	t.Parallel()
+	policy := callerPolicy + "categories: {default: {limit: 5/hour}}\noverrides:\n"
+	for i := range 51 {
+		policy += fmt.Sprintf("  - {person: filed%d, block: true}\n", i)
+	}
+	w := start(t, policy)
+	w.pending("acme", "", "u1", "")
+	for i := range 51 {
+		w.wantRequest(http.StatusOK, fmt.Sprint("X-User: u", i))
+		w.moderator(fmt.Sprint("m", i))
+		_, keyErr := w.Registry.IssueKey(t.Context(), setup, "acme", "")
+		_, overrideErr := w.Registry.AddOverride(t.Context(), setup, weir.Override{Person: fmt.Sprint("made", i), Block: true})
+		w.check(errors.Join(keyErr, overrideErr))
+	}
+	w.traffic(0, "/")
+	for path, text := range map[string]string{
+		"/principal?page=2": "51 to 51 of 51 principals", "/moderators?page=2": "51 to 51 of 51 moderators", "/application?id=acme&page=2": "51 to 51 of 51 keys",
+		"/overrides?page=2": "Made here 51 to 51 of 51 overrides person=made0", "/overrides?file_page=2": "In the policy file 51 to 51 of 51 overrides person=filed50",
+		"/audit?page=999999999999999999": "151 to 155 of 155 changes", "/audit?search=key&page=2": "51 to 51 of 51 changes",
+	} {
+		w.get(path).want(http.StatusOK, text, "First Previous Page")
+	}
+	w.get("/principal?person=u&tier=gold").want(http.StatusOK, "10 of 51 principals", "no limits for the tier “gold”")
+}
+
+func TestUsageOfEveryoneAndOfAMonthThatStartsLater(t *testing.T) {
+	t.Parallel()
+	w := start(t, callerPolicy+`categories: {default: {limit: 10/month}}
+budgets: {all: {per: everyone, limit: unlimited, metered: true}}
+overrides: [{person: u1, month_starts: 14}, {person: u2, exempt: true}]`)
+	w.traffic(2, "/", "X-User: u1")
+	w.traffic(3, "/", "X-User: u2")
+	w.check(w.Ledger.Flush(t.Context()))
+	w.get("/usage").want(http.StatusOK, "person=u1 2 20.0% of 10 2 in its own month, 14 ", "person=u2 3 no quota")
+	w.crawl(asAdmin)["/usage?budget=all&key=everyone"].want(http.StatusOK, "everyone", "Used 5", "Served each day")
+	w.get("/usage.csv?budget=default&search=U2").want(http.StatusOK, ",u2,3,,").wantNo("u1")
 }

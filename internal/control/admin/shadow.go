@@ -1,24 +1,22 @@
 package admin
 
 import (
-	"cmp"
-	"maps"
 	"path/filepath"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/engine/algorithm"
 )
 
 const (
-	// week is how long limits are watched before they are called safe, since
-	// traffic has a weekly rhythm. The hour allows for a quiet start or end.
-	week = 7*24*time.Hour - time.Hour
+	// week is how long limits are watched before they are called safe, since traffic has a weekly rhythm.
+	week = 7 * 24 * time.Hour
+	// slack allows for a quiet start or end.
+	slack = time.Hour
 	// leastHours must have had requests, or two a week apart would be enough.
 	leastHours = 24
 )
@@ -31,26 +29,9 @@ type review struct {
 	Verdict  string            `json:"verdict"`
 	Overlaps []history.Overlap `json:"overlaps,omitempty"`
 	Edits    []edit            `json:"edits"`
-	// File has the edits, unless the policy does.
-	File string `json:"-"`
-	// Paste is the edits as lines of the policy file, where the page can give those.
-	Paste *paste `json:"-"`
+	// Enough is when it will have been watched for long enough.
+	Enough time.Time `json:"-"`
 }
-
-// An edit is a change to one field of a budget or a resource. From and To
-// are YAML. An empty From adds the field, and an empty To removes it.
-type edit struct {
-	Line  int    `json:"line"`
-	Field string `json:"field"`
-	From  string `json:"from"`
-	To    string `json:"to"`
-}
-
-// Name returns the last part of the field, as the file has it.
-func (e edit) Name() string { return e.Field[strings.LastIndexByte(e.Field, '.')+1:] }
-
-// IsEdge reports whether the review is of the edge, which has no tiers.
-func (r review) IsEdge() bool { return r.Category == history.Edge }
 
 // Watched returns the time from the first request to the latest.
 func (r review) Watched() time.Duration { return r.Last.Sub(r.First) + time.Minute }
@@ -61,97 +42,172 @@ func (r review) Spanned() int64 {
 	return max(r.Hours, int64(r.Last.Truncate(time.Hour).Sub(r.First.Truncate(time.Hour))/time.Hour)+1)
 }
 
-func (c *call) reviews() ([]review, error) {
-	all := []review{}
-	for _, w := range append(history.Watches(c.file.Shown()), history.ResourceWatches(c.file.Resources)...) {
-		seen, err := c.History.Review(c.ctx, w)
-		if err != nil {
-			return nil, err
-		}
-		r := review{Review: seen, Verdict: "safe"}
-		switch rule := c.file.Envoy.Rule(w.Budget); {
-		case w.IsResource():
-			field := []string{"resources", w.Resource, "mode"}
-			r.Edits = []edit{{c.file.Line(field...), strings.Join(field, "."), string(weir.Shadow), string(weir.Enforce)}}
-		case rule != nil:
-			r.File, r.Edits = filepath.Base(rule.File), []edit{{Line: rule.Line, Field: "shadow_mode", From: "true"}}
-		default:
-			r.Edits = c.enforcing(w)
-			if r.Overlaps, err = c.History.Overlaps(c.ctx, seen, c.file.Budgets); err != nil {
-				return nil, err
+// enough returns the end of a week, and of a whole period of each of the limits, from the first request.
+func enough(r history.Review, zone *time.Location) time.Time {
+	end := r.First.Add(week)
+	if r.IsResource() {
+		return end
+	}
+	byTier := r.Of.Limits
+	if r.Trial {
+		byTier = r.Of.Trials
+	}
+	for _, limits := range byTier {
+		for _, l := range limits {
+			whole := r.First.Add(l.Period)
+			if l.Kind == weir.Quota {
+				calendar := algorithm.Rule{Period: l.Period.Milliseconds(), Zone: zone}
+				whole = time.UnixMilli(calendar.WindowEnd(calendar.WindowEnd(r.First.Add(-slack).UnixMilli())))
+			}
+			if whole.After(end) {
+				end = whole
 			}
 		}
-		switch {
-		case r.Requests == 0:
-			r.Verdict = "no_traffic"
-		case r.WouldRefuse > 0:
-			r.Verdict = "refuses"
-		case len(r.Overlaps) > 0:
-			r.Verdict = "unknown"
-		case r.Watched() < week || r.Hours < leastHours:
-			r.Verdict = "too_early"
+	}
+	return end
+}
+
+func (c *call) reviews() ([]review, error) {
+	all := []review{}
+	for _, w := range c.shadowed.of(c.file).watches {
+		r, err := c.review(w.Watch)
+		if err != nil {
+			return nil, err
 		}
 		all = append(all, r)
 	}
 	return all, nil
 }
 
+func (c *call) review(w history.Watch) (review, error) {
+	seen, err := c.History.Review(c.ctx, w)
+	if err != nil {
+		return review{}, err
+	}
+	r := review{Review: seen, Verdict: "safe", Enough: enough(seen, c.file.Zone())}
+	switch rule := c.file.Envoy.Rule(w.Budget); {
+	case w.IsResource():
+		field := []string{"resources", w.Resource, "mode"}
+		r.Edits = []edit{{c.file.Line(field...), strings.Join(field, "."), string(weir.Shadow), string(weir.Enforce)}}
+	case rule != nil:
+		r.Edits = []edit{{Line: rule.Line, Field: "shadow_mode", From: "true"}}
+	default:
+		r.Edits = c.enforcing(w)
+		r.Overlaps, err = c.History.Overlaps(c.ctx, seen, c.file.Budgets)
+	}
+	switch {
+	case r.Requests == 0:
+		r.Verdict = "no_traffic"
+	case r.WouldRefuse > 0:
+		r.Verdict = "refuses"
+	case len(r.Overlaps) > 0:
+		r.Verdict = "unknown"
+	case r.Watched() < r.Enough.Sub(r.First)-slack || r.Hours < leastHours:
+		r.Verdict = "too_early"
+	}
+	return r, err
+}
+
+// A reviewCard is a review as the page shows it.
+type reviewCard struct {
+	review
+	Affected shortList
+	// Earlier is what its limits saw under other conditions.
+	Earlier history.Review
+	// Outlasts is set if it needs more history than is kept.
+	Outlasts bool
+	// Edit is nil for one of Envoy's rules, which is in EnvoyFile, and for a policy that cannot be rewritten.
+	Edit      *policyEdit
+	EnvoyFile string
+}
+
+// IsEdge reports whether the review is of the edge, which has no tiers.
+func (r reviewCard) IsEdge() bool { return r.Category == history.Edge }
+
 func (c *call) shadowPage() (view, error) {
-	reviews, err := c.reviews()
-	for i, r := range reviews {
-		if r.File == "" {
-			reviews[i].Paste = c.pastes.of(c.file, r.Watch)
-		}
-	}
 	data := struct {
-		Reviews  []review
-		File     string
-		ModeLine int // of the policy's own mode, if that is shadow
-	}{Reviews: reviews, File: filepath.Base(cmp.Or(c.file.Path(), "the policy"))}
-	if c.file.Policy.Mode == weir.Shadow {
-		data.ModeLine = c.file.Line("mode")
+		Reviews []reviewCard
+		Kept    time.Duration
+		// All enforces the policy's own mode, if that is shadow.
+		All *policyEdit
+	}{Kept: c.History.Keep()}
+	shadowed := c.shadowed.of(c.file)
+	for _, w := range shadowed.watches {
+		r, err := c.review(w.Watch)
+		if err != nil {
+			return view{}, err
+		}
+		card := reviewCard{review: r, Edit: w.edit(), Outlasts: r.Enough.Sub(r.First) > data.Kept}
+		card.Affected = newShortList("Would refuse", r.Most, r.Principals, r.WouldRefuse, "/refused?review="+w.ID())
+		if rule := c.file.Envoy.Rule(w.Budget); rule != nil {
+			card.EnvoyFile = filepath.Base(rule.File)
+		} else if card.Earlier, err = c.History.Earlier(c.ctx, w.Watch); err != nil {
+			return view{}, err
+		}
+		data.Reviews = append(data.Reviews, card)
 	}
-	return view{Page: "shadow", Title: "Shadow review", Data: data}, err
+	if len(data.Reviews) > 1 {
+		data.All = shadowed.all()
+	}
+	return view{Page: "shadow", Title: "Shadow review", Data: data}, nil
 }
 
-// enforcing returns the edits that put w in force, and nothing else.
-func (c *call) enforcing(w history.Watch) (edits []edit) {
-	at := config.FieldOf(w.Of)
-	change := func(name, from, to string) {
-		if field := append(slices.Clip(at), name); from != to {
-			edits = append(edits, edit{c.file.Line(field...), strings.Join(field, "."), from, to})
+// A shadowCache keeps what the latest policy has in shadow. Making an edit parses
+// the file three times, and the page is asked for every few seconds.
+type shadowCache struct {
+	mu     sync.Mutex
+	file   *config.File
+	latest inShadow
+}
+
+// inShadow is what one policy has in shadow. Each edit is made when it is first asked for, and may be nil.
+type inShadow struct {
+	watches []editableWatch
+	all     func() *policyEdit
+}
+
+type editableWatch struct {
+	history.Watch
+	edit func() *policyEdit
+}
+
+func (c *shadowCache) of(file *config.File) inShadow {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.file == file {
+		return c.latest
+	}
+	c.file, c.latest = file, inShadow{all: sync.OnceValue(func() *policyEdit {
+		if file.Policy.Mode != weir.Shadow {
+			return nil
+		}
+		edited, err := allEnforced(file)
+		if err != nil {
+			return nil
+		}
+		return newEdit(file, edited, "all", digestOf(edited))
+	})}
+	for _, w := range history.Watches(file) {
+		c.latest.watches = append(c.latest.watches, editableWatch{w, sync.OnceValue(func() *policyEdit {
+			if file.Envoy.Rule(w.Budget) != nil {
+				return nil
+			}
+			edited, err := enforced(file, w)
+			if err != nil {
+				return nil
+			}
+			return newEdit(file, edited, "review", w.ID())
+		})})
+	}
+	return c.latest
+}
+
+// watch returns the policy's with that ID, or nil.
+func (c *shadowCache) watch(file *config.File, id string) *editableWatch {
+	for _, w := range c.of(file).watches {
+		if w.ID() == id {
+			return &w
 		}
 	}
-	if w.Trial {
-		change("limit", yamlText(w.Of.Limit), yamlText(w.Limit))
-		change("tiers", yamlTiers(w.Of.Tiers), yamlTiers(w.Tiers))
-		change("trial", "…", "")
-	}
-	if w.Of.Mode != weir.Enforce {
-		change("mode", strings.ToLower(c.file.Outline().At(at...).At("mode").Text), string(weir.Enforce))
-	}
-	return edits
-}
-
-// plain matches text that needs no quotes, even between braces.
-var plain = regexp.MustCompile(`^(\w[\w./; -]*)?$`)
-
-func yamlText(s string) string {
-	if !plain.MatchString(s) || strings.EqualFold(s, "null") {
-		return strconv.Quote(s)
-	}
-	return s
-}
-
-// yamlTiers writes all tiers on one line, which is right whether or not the
-// category had any.
-func yamlTiers(tiers map[string]string) string {
-	if len(tiers) == 0 {
-		return ""
-	}
-	var pairs []string
-	for _, tier := range slices.Sorted(maps.Keys(tiers)) {
-		pairs = append(pairs, yamlText(tier)+": "+yamlText(tiers[tier]))
-	}
-	return "{" + strings.Join(pairs, ", ") + "}"
+	return nil
 }

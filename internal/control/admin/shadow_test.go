@@ -9,7 +9,6 @@ import (
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -17,6 +16,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/instance"
 )
 
 type review struct {
@@ -37,11 +37,16 @@ func (w *running) reviews() []review {
 
 func parse(t *testing.T, text string) *weir.Policy {
 	t.Helper()
+	return &parseFile(t, text).Policy
+}
+
+func parseFile(t *testing.T, text string) *config.File {
+	t.Helper()
 	file, err := config.Parse("policy.yaml", []byte(text))
 	if err != nil {
 		t.Fatalf("%v\n%s", err, text)
 	}
-	return &file.Policy
+	return file
 }
 
 func TestVerdicts(t *testing.T) {
@@ -57,7 +62,7 @@ func TestVerdicts(t *testing.T) {
 		{"nothing", -1, 1, 0, "no_traffic", []string{"no traffic yet", "No request has met these limits"}},
 		{"six days", week - 24, 6, 0, "too_early", []string{"too early to tell", "Watched for 6 days"}},
 		{"two requests a week apart", week, week, 0, "too_early", []string{"traffic in 2 of 169 hours"}},
-		{"a week", week, 6, 0, "safe", []string{"safe to enforce", "Watched for 7 days", "0% 0 of 29 requests", "change line 2 of policy.yaml"}},
+		{"a week", week, 6, 0, "safe", []string{"safe to enforce", "Watched for 7 days", "0% 0 of 29 requests", "Download policy.yaml"}},
 		{"a week and one refusal", week, 6, 2, "refuses", []string{"would refuse", "3.2% 1 of 31 requests", "Principals affected 1", "acme / u1"}},
 		{"a minute and a refusal", 0, 1, 2, "refuses", []string{"Watched for 1 minute since"}},
 	} {
@@ -66,7 +71,7 @@ func TestVerdicts(t *testing.T) {
 			at := now
 			limiter, err := weir.New(weir.Options{Policy: *p, Now: func() time.Time { return at }})
 			w.check(err)
-			observe := w.History.Observer(limiter.Budgets())
+			observe := w.History.Observer(parseFile(t, policy))
 			request := func() {
 				d, err := limiter.Decide(t.Context(), weir.Request{Application: "acme", Person: "u1"})
 				w.check(err)
@@ -159,9 +164,9 @@ categories:
 	for mode, watches := range map[weir.Mode]int{weir.Enforce: 6, weir.Shadow: 9} {
 		text := fmt.Sprintf(policy, mode)
 		w := start(t, text)
-		reviews, pasted := w.reviews(), w.pasted(text)
-		if len(reviews) != watches || len(pasted) != watches {
-			t.Fatalf("in %s there are %d reviews and %d pastes, want %d", mode, len(reviews), len(pasted), watches)
+		reviews, offered := w.reviews(), w.offered()
+		if len(reviews) != watches || len(offered) != watches {
+			t.Fatalf("in %s there are %d reviews and %d edits, want %d", mode, len(reviews), len(offered), watches)
 		}
 		for i, r := range reviews {
 			enforced := func(own weir.Mode) weir.Mode {
@@ -184,23 +189,20 @@ categories:
 			if got := parse(t, follow(t, text, r)); !reflect.DeepEqual(got, want) {
 				t.Errorf("in %s, %+v gives\n%+v\nwant\n%+v", mode, r.Edits, got, want)
 			}
-			if got := parse(t, pasted[i]); !reflect.DeepEqual(got, want) {
-				t.Errorf("in %s, pasting for %+v gives\n%s", mode, r.Edits, pasted[i])
+			if got := parse(t, offered[i]); !reflect.DeepEqual(got, want) {
+				t.Errorf("in %s, the edit for %+v gives\n%s", mode, r.Edits, offered[i])
 			}
 		}
 	}
 }
 
-var pastes = regexp.MustCompile(`(?s)replace lines? (\d+)(?: to (\d+))? of.*?<ins id="paste-\d+">(.*?)</ins>`)
+var editLinks = regexp.MustCompile(`href="(/policy\?as=file&amp;review=\w+)"`)
 
-// pasted returns, for each review, the policy with the page's lines pasted where it says.
-func (w *running) pasted(policy string) (all []string) {
+// offered returns the policy that the page offers for each review.
+func (w *running) offered() (all []string) {
 	w.t.Helper()
-	lines := strings.SplitAfter(policy, "\n")
-	for _, m := range pastes.FindAllStringSubmatch(w.get("/shadow").body, -1) {
-		first, _ := strconv.Atoi(m[1])
-		last, _ := strconv.Atoi(cmp.Or(m[2], m[1]))
-		all = append(all, strings.Join(lines[:first-1], "")+html.UnescapeString(m[3])+strings.Join(lines[last:], ""))
+	for _, m := range editLinks.FindAllStringSubmatch(w.get("/shadow").body, -1) {
+		all = append(all, w.get(html.UnescapeString(m[1])).want(http.StatusOK).body)
 	}
 	return all
 }
@@ -211,7 +213,7 @@ func (w *running) burst(policy string, at time.Time, n int) (refused int64) {
 	var observe func(*weir.Record)
 	limiter, err := weir.New(weir.Options{Policy: *parse(w.t, policy), Now: func() time.Time { return at }, OnFinish: func(r *weir.Record) { observe(r) }})
 	w.check(err)
-	observe = w.History.Observer(limiter.Budgets())
+	observe = w.History.Observer(parseFile(w.t, policy))
 	address := netip.MustParseAddr("192.0.2.7")
 	for range n {
 		d, err := limiter.Decide(w.t.Context(), weir.Request{Person: "u1", Address: address})
@@ -236,12 +238,12 @@ func TestAVerdictIsTrueOfItsEdit(t *testing.T) {
 	} {
 		w, now := start(t, policy), time.Now()
 		before := w.burst(policy, now, 100)
-		reviews, pasted, page := w.reviews(), w.pasted(policy), w.get("/shadow")
+		reviews, offered, page := w.reviews(), w.offered(), w.get("/shadow")
 		var got []string
 		for i, r := range reviews {
 			got = append(got, r.Verdict)
-			if more := w.burst(pasted[i], now, 100) - before; r.Verdict != "unknown" && more != r.WouldRefuse {
-				t.Errorf("the verdict is %s, of %d, but this refuses %d more:\n%s", r.Verdict, r.WouldRefuse, more, pasted[i])
+			if more := w.burst(offered[i], now, 100) - before; r.Verdict != "unknown" && more != r.WouldRefuse {
+				t.Errorf("the verdict is %s, of %d, but this refuses %d more:\n%s", r.Verdict, r.WouldRefuse, more, offered[i])
 			}
 		}
 		if slices.Sort(got); strings.Join(got, " ") != verdicts {
@@ -276,9 +278,9 @@ routes:
 	w.History.Collect(time.Now())
 	w.check(w.History.Write(t.Context()))
 
-	reviews, pasted := w.reviews(), w.pasted(policy)
-	if len(reviews) != 2 || len(pasted) != 2 {
-		t.Fatalf("got %+v, and %d pastes", reviews, len(pasted))
+	reviews, offered := w.reviews(), w.offered()
+	if len(reviews) != 2 || len(offered) != 2 {
+		t.Fatalf("got %+v, and %d edits", reviews, len(offered))
 	}
 	if r := reviews[0]; r.Resource != "<b>" || r.Verdict != "refuses" || r.Requests != 4 || r.WouldRefuse != 2 || len(r.Most) != 1 || r.Edits[0].Line != 5 {
 		t.Errorf("got %+v", r)
@@ -287,8 +289,8 @@ routes:
 		t.Errorf("got %+v", r)
 	}
 	for i, line := range []string{"mode: %s # for now", "10s, mode: %s}"} {
-		if want := strings.Replace(policy, fmt.Sprintf(line, "shadow"), fmt.Sprintf(line, "enforce"), 1); pasted[i] != want {
-			t.Errorf("pasting gives\n%s", pasted[i])
+		if want := strings.Replace(policy, fmt.Sprintf(line, "shadow"), fmt.Sprintf(line, "enforce"), 1); offered[i] != want {
+			t.Errorf("the edit gives\n%s", offered[i])
 		}
 	}
 	w.get("/shadow").want(http.StatusOK, "<b> resource", "cooldown: 1h0m0s", "2 of 4 requests", "127.0.0.1").wantNo("Its requests get 503")
@@ -297,9 +299,45 @@ routes:
 	for guards, requests := range map[string]int64{"cooldown: 60m": 4, "cooldown: 2h": 0} {
 		file, err := config.Parse("policy.yaml", []byte(strings.Replace(policy, "cooldown: 1h", guards, 1)))
 		w.check(err)
-		r, err := w.History.Review(t.Context(), history.ResourceWatches(file.Resources)[0])
+		r, err := w.History.Review(t.Context(), history.Watches(file)[0])
 		if err != nil || r.Requests != requests {
 			t.Errorf("with %s the review has %d requests, and the error %v", guards, r.Requests, err)
 		}
+	}
+}
+
+func TestWhatABudgetRefusedWhileEnforcedIsNotForgotten(t *testing.T) {
+	t.Parallel()
+	const policy = "version: 1\nmode: shadow\nedge: {limit: 10/hour, mode: %s}\ncategories: {default: {limit: 15/hour}}"
+	w := start(t, fmt.Sprintf(policy, "enforce"))
+	w.traffic(30, "/")
+	w.reload(fmt.Sprintf(policy, "shadow"))
+	if r := w.reviews()[1]; r.Requests != 10 || r.Verdict != "unknown" {
+		t.Errorf("got %+v", r)
+	}
+}
+
+func TestALimitIsWatchedForAWholePeriod(t *testing.T) {
+	t.Parallel()
+	now := time.Now().UTC()
+	lastMonth := time.Date(now.Year(), now.Month()-1, 1, 0, 0, 0, 0, time.UTC)
+	for _, c := range []struct {
+		limit string
+		first time.Time
+		says  string
+	}{
+		{"1000/10 days", now.AddDate(0, 0, -8), "wait until " + now.AddDate(0, 0, 2).Format("2 Jan 2006")},
+		{"1000/10 days", now.AddDate(0, 0, -10), "safe to enforce 1000"},
+		{"1000/month", lastMonth.AddDate(0, 0, 1), "too early to tell"},
+		{"1000/month", lastMonth, "safe to enforce 1000"},
+		{"1000/year", lastMonth, "more than the 90 days of history"},
+	} {
+		policy := "version: 1\nmode: shadow\ncategories: {default: {limit: " + c.limit + "}}"
+		w := start(t, policy, func(o *instance.Options) { o.History = 90 * 24 * time.Hour })
+		for i := range 25 {
+			w.burst(policy, c.first.Add(time.Duration(i)*time.Hour), 1)
+		}
+		w.burst(policy, now, 1)
+		w.get("/shadow").want(http.StatusOK, c.says)
 	}
 }

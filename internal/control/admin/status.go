@@ -7,6 +7,9 @@ import (
 	"github.com/weir/weir/internal/control/notice"
 )
 
+// busiestKeys is how many of each resource's a Status has, unless a page asks for all, which is up to mostKeys.
+const busiestKeys, mostKeys = 5, 10_000
+
 // Status is the health of one node.
 type Status struct {
 	Node    string `json:"node"`

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -30,28 +29,37 @@ type Usage struct {
 
 // usage lists what each key of a budget was served.
 func (c *call) usage() (any, error) {
-	metered := ledger.Metered(c.limiter)
-	var b *weir.BudgetInfo
-	if i := slices.IndexFunc(metered, func(b weir.BudgetInfo) bool { return b.Name == c.query("budget") }); i >= 0 {
-		b = &metered[i]
-	}
-	q, err := c.usageQuestion(b)
+	q, err := c.usageQuestion(c.query("budget"))
 	if err == nil && q.After == "" {
 		err = c.checkLedgerIsWhole(q)
 	}
 	if err != nil {
 		return nil, err
 	}
-	var page Usage
+	return c.totals(q)
+}
+
+// metered returns the policy's budget of that name if it has a ledger, or nil.
+func (c *call) metered(name string) *weir.BudgetInfo {
+	for _, b := range ledger.Metered(c.limiter) {
+		if b.Name == name {
+			return &b
+		}
+	}
+	return nil
+}
+
+func (c *call) totals(q ledger.Question) (page Usage, err error) {
+	b := c.metered(q.Budget)
 	page.Items, page.Next, err = c.Ledger.Totals(c.ctx, q)
 	switch {
 	case err != nil:
-		return nil, err
-	case len(page.Items) > 0: // an earlier policy may have had such a budget
+		return page, err
+	case len(page.Items) > 0 || q.Search != "": // an earlier policy may have had such a budget
 	case b == nil:
-		return nil, notMetered(q.Budget, metered)
+		return page, notMetered(q.Budget, ledger.Metered(c.limiter))
 	case q.Span.Unit == time.Hour && !slices.Contains(b.QuotaPeriods, time.Hour):
-		return nil, invalid("%q has no quota per calendar hour, so its ledger is by the day: write a period such as %s", q.Budget, q.Span.Since)
+		return page, invalid("%q has no quota per calendar hour, so its ledger is by the day: write a period such as %s", q.Budget, q.Span.Since)
 	default:
 		page.Items = []ledger.Total{}
 	}
@@ -70,10 +78,10 @@ func notMetered(name string, metered []weir.BudgetInfo) error {
 	return registry.Faultf(registry.ErrNotFound, "the policy has no category or budget %.80q with a ledger: those that have one are %s", name, strings.Join(names, ", "))
 }
 
-// usageQuestion reads the query. b is nil if the policy has no such metered budget.
-func (c *call) usageQuestion(b *weir.BudgetInfo) (q ledger.Question, err error) {
-	paging := c.paging()
-	q = ledger.Question{Budget: c.query("budget"), By: strings.ToLower(strings.TrimSpace(c.query("by"))), After: paging.After}
+// usageQuestion reads the query, which is about a budget.
+func (c *call) usageQuestion(budget string) (q ledger.Question, err error) {
+	paging, b := c.paging(), c.metered(budget)
+	q = ledger.Question{Budget: budget, By: strings.ToLower(strings.TrimSpace(c.query("by"))), After: paging.After}
 	if q.Size, err = paging.Size(); err != nil {
 		return q, err
 	}
@@ -96,6 +104,9 @@ const maxSpan = 3 * 366 * 24 * time.Hour
 
 // parseSpan reads a period, or dates. With neither, it is the present period of a unit.
 func parseSpan(period, since, until string, unit time.Duration, now time.Time) (ledger.Span, error) {
+	if first, last, isDates := strings.Cut(period, ".."); isDates && since+until == "" { // as a span of dates is named
+		period, since, until = "", first, last
+	}
 	switch {
 	case period+since+until == "":
 		return ledger.PeriodAt(unit, now), nil
@@ -186,55 +197,4 @@ func principalParts(sources []config.Source) map[string]string {
 		return map[string]string{"address": "", "application": "", "person": ""}
 	}
 	return parts
-}
-
-// A quotaCard is the keys that are nearest one quota.
-type quotaCard struct {
-	Budget  weir.BudgetInfo
-	Period  string
-	Ends    time.Time
-	Nearest []quotaRow
-	Keys    int64 // that have spent anything
-	// Partial says why the totals lack something, if they do.
-	Partial string
-}
-
-type quotaRow struct {
-	ledger.Total
-	Quota int64
-}
-
-// Link leads to what the key has left at this moment.
-func (r quotaRow) Link() string {
-	return "/principal?budget=" + url.QueryEscape(r.Budget) + "&" + r.Stored
-}
-
-func (c *call) usagePage() (view, error) {
-	var cards []quotaCard
-	for _, b := range ledger.Metered(c.limiter) {
-		for _, unit := range b.QuotaPeriods {
-			card, err := c.quotaCard(b, unit)
-			if err != nil {
-				return view{}, err
-			}
-			cards = append(cards, card)
-		}
-	}
-	return view{Page: "usage", Title: "Usage", Data: cards}, nil
-}
-
-func (c *call) quotaCard(b weir.BudgetInfo, unit time.Duration) (quotaCard, error) {
-	const shown = 20
-	now := time.Now().In(c.file.Zone())
-	span := ledger.PeriodAt(unit, now)
-	end := (&algorithm.Rule{Period: unit.Milliseconds(), Zone: now.Location()}).WindowEnd(now.UnixMilli())
-	totals, keys, err := c.Ledger.NearestQuota(c.ctx, b.Name, unit, shown)
-	card := quotaCard{Budget: b, Period: span.Name, Ends: time.UnixMilli(end).In(now.Location()), Keys: int64(keys)}
-	for _, t := range totals {
-		card.Nearest = append(card.Nearest, quotaRow{t, *t.Quota})
-	}
-	if partial, ok := errors.AsType[*ledger.PartialError](c.Ledger.CheckWhole(c.ctx, b.Name, span)); ok {
-		card.Partial = partial.Error()
-	}
-	return card, err
 }

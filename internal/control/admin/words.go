@@ -39,7 +39,8 @@ var templateFuncs = template.FuncMap{
 	"whom":      registry.Whom,
 	"effect":    registry.Effect,
 	"join":      strings.Join,
-	"fold":      fold,
+	"refused":   refusedLink,
+	"span":      spanName,
 }
 
 func number(n int64) string { return humanize.Comma(n) }
@@ -130,18 +131,12 @@ func keyLink(budget string, key weir.Key) string {
 	return "/principal?budget=" + url.QueryEscape(budget) + "&" + database.KeyQuery(key)
 }
 
-// A folded list shows as many principals as fit beside a chart, and the rest on request.
-type folded struct {
-	Heading     string // of the counts
-	Shown, Rest []history.Refusal
-}
-
-func fold(heading string, all []history.Refusal) folded {
-	const fit = 6
-	if len(all) <= fit+1 { // one more takes no more room than its button
-		return folded{Heading: heading, Shown: all}
+// refusedLink leads to a refused key, and starts its actions on the budget that refused it.
+func refusedLink(r history.Refusal) string {
+	if r.Budget != "" {
+		return keyLink(r.Budget, r.Parts)
 	}
-	return folded{heading, all[:fit], all[fit:]}
+	return keyLink(strings.Trim(r.Category, "()"), history.KeyOf(r.Principal))
 }
 
 func categoryName(name string) string {

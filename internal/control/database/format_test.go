@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/testenv/dbtest"
@@ -56,8 +57,8 @@ func version1(t *testing.T, name string) {
 		"default": {Limit: "1/minute", Tiers: map[string]string{"verified": "600/minute"}},
 	}}})
 	check(t, err)
-	shows(h.Review(ctx, history.Watches(l.Budgets())[0]))(
+	shows(h.Earlier(ctx, history.Watches(&config.File{Policy: l.Policy(), Budgets: l.Budgets()})[0]))( // its conditions were not noted
 		`"first":"2026-03-02T08:01:00Z"`, `"hours":1,"requests":5,"would_refuse":3,"principals":2`, `{"address":"203.0.113.7"}`,
 		`{"application":"bolt","person":"u 2"},"category":"default","requests":2,"last":"2026-03-02T08:01:30Z"`)
-	shows(h.Traffic(ctx, time.Since(time.Unix(1.7e9, 0))))(`"total":{"allowed":2,"refused":0,"would_refuse":3}`)
+	shows(h.Traffic(ctx, history.Last(time.Since(time.Unix(1.7e9, 0)))))(`"total":{"allowed":2,"refused":0,"would_refuse":3}`)
 }

@@ -89,7 +89,8 @@ func mostRefusedInAPeriod(t *testing.T, name string) {
 		n.write(now.Add(-ago))
 	}
 	for span, want := range map[time.Duration]int64{time.Hour: 2, day: 4, 7 * day: 5, 30 * day: 6} {
-		most, _, err := n.MostRefused(t.Context(), span)
-		n.equal(span.String(), must(most, err)[0].Requests, want)
+		period := Listed(span)
+		n.equal(span.String(), must(n.Refused(t.Context(), period, 1, 1)).Items[0].Requests, want)
+		n.equal("the total of "+span.String(), must(n.Traffic(t.Context(), period))["default"].Total.Refused, want)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/internal/testenv/dbtest"
 	"github.com/weir/weir/internal/testenv/pgtest"
@@ -45,6 +46,7 @@ type node struct {
 	*testing.T
 	*History
 	limiter *weir.Limiter
+	file    *config.File
 	observe func(*weir.Record)
 }
 
@@ -58,11 +60,16 @@ func newNode(t *testing.T, name string, p weir.Policy) *node {
 	return n
 }
 
+func fileOf(p weir.Policy) *config.File {
+	return &config.File{Policy: p, Budgets: must(weir.New(weir.Options{Policy: p})).Budgets()}
+}
+
 // load starts a policy, with fresh budgets.
 func (n *node) load(p weir.Policy) {
 	var observe func(*weir.Record)
 	n.limiter = must(weir.New(weir.Options{Policy: p, Now: func() time.Time { return time.Unix(1e9, 0) }, OnFinish: func(r *weir.Record) { observe(r) }}))
-	observe = n.Observer(n.limiter.Budgets())
+	n.file = fileOf(p)
+	observe = n.Observer(n.file)
 	n.observe = observe
 }
 
@@ -84,19 +91,18 @@ func (n *node) write(at time.Time) {
 
 func (n *node) totals(span time.Duration) map[string]Counts {
 	all := map[string]Counts{}
-	for category, t := range must(n.Traffic(n.Context(), span)) {
+	for category, t := range must(n.Traffic(n.Context(), Last(span))) {
 		all[category] = t.Total
 	}
 	return all
 }
 
 func (n *node) most() []Refusal {
-	most, _, err := n.MostRefused(n.Context(), 30*day)
-	return must(most, err)
+	return must(n.Refused(n.Context(), Listed(30*day), 1, shownPrincipals)).Items
 }
 
 func (n *node) review(i int) Review {
-	return must(n.Review(n.Context(), Watches(n.limiter.Budgets())[i]))
+	return must(n.Review(n.Context(), Watches(n.file)[i]))
 }
 
 func (n *node) equal(what string, got, want any) {
@@ -175,7 +181,7 @@ func timelines(t *testing.T, name string) {
 	for span, want := range map[time.Duration][3]int64{ // seconds in a step, steps, requests
 		0: {60, 1, 1}, time.Hour: {60, 60, 3}, day: {900, 96, 7}, 7 * day: {7200, 84, 15}, 366 * day: {604800, 53, 15},
 	} {
-		line := must(n.Traffic(t.Context(), span))["default"]
+		line := must(n.Traffic(t.Context(), Last(span)))["default"]
 		n.equal(span.String(), [3]int64{line.StepSeconds, int64(len(line.Steps)), line.Total.Allowed}, want)
 		if span == time.Hour {
 			i := now.Add(-30*time.Minute).Sub(line.Start) / time.Minute

@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/weir/weir"
@@ -18,54 +17,39 @@ type Overlap struct {
 	Requests int64  `json:"requests"` // at most
 }
 
+// objectionsKey names the series of the requests that a budget's present limits have objected to, in either mode.
+func objectionsKey(b *weir.BudgetInfo) key {
+	return key{SeriesOf(b), "objections " + limitsDigest(b, false)}
+}
+
 // Overlaps returns those of a review, among the policy's budgets.
 func (h *History) Overlaps(ctx context.Context, r Review, budgets []weir.BudgetInfo) (all []Overlap, err error) {
 	for i := range budgets {
 		other := &budgets[i]
-		if r.Requests == 0 || !r.hiddenBy(other) {
+		if r.Requests == 0 || other.Mode != weir.Shadow || !r.comesAfter(other) {
 			continue
 		}
-		// Whatever limits it had at the time hid requests, but its trial hides none.
-		n, err := h.wouldRefuse(ctx, r.First, SeriesOf(other), `watch NOT IN ('', $4)`, Watch{Trial: true, Algorithm: other.Algorithm, Of: other}.key().watch)
-		if err == nil && n > 0 && r.Of.Kind == weir.CategoryBudget {
-			var inCategory int64
-			inCategory, err = h.wouldRefuse(ctx, r.First, r.Category, `watch = $4`, "")
-			n = min(n, inCategory)
+		// What it refused while it was enforced will reach the watch from now on too.
+		hidden, err := h.countsSince(ctx, objectionsKey(other), r.First)
+		if err == nil && hidden.WouldRefuse > 0 && r.Of.Kind == weir.CategoryBudget {
+			var inCategory Counts
+			inCategory, err = h.countsSince(ctx, key{category: r.Category}, r.First)
+			hidden.WouldRefuse = min(hidden.WouldRefuse, inCategory.WouldRefuse)
 		}
 		if err != nil {
 			return nil, err
 		}
-		if category, budget := SplitSeries(SeriesOf(other)); n > 0 {
-			all = append(all, Overlap{category, budget, n})
+		if category, budget := SplitSeries(SeriesOf(other)); hidden.Total() > 0 {
+			all = append(all, Overlap{category, budget, hidden.Total()})
 		}
 	}
 	return all, nil
 }
 
-// hiddenBy reports whether w goes uncharged for a request that other would refuse.
-func (w Watch) hiddenBy(other *weir.BudgetInfo) bool {
-	switch own := w.Of; {
-	case other.Mode != weir.Shadow || own.Kind == weir.EdgeBudget || SeriesOf(other) == SeriesOf(own):
-		return false
-	case other.Kind == weir.EdgeBudget:
-		return true
-	case own.Mode != weir.Shadow: // the trial of an enforced budget waits only for enforced ones
-		return false
-	}
-	a, b := categoriesOf(w.Of), categoriesOf(other)
-	return len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
-}
-
-// categoriesOf returns those whose requests meet b, or none for all.
-func categoriesOf(b *weir.BudgetInfo) []string {
-	if b.Kind == weir.CategoryBudget {
-		return []string{b.Name}
-	}
-	return b.Categories
-}
-
-func (h *History) wouldRefuse(ctx context.Context, since time.Time, series, where, watch string) (n int64, err error) {
-	err = h.db.Each(ctx, database.Into(&n), `SELECT CAST(COALESCE(SUM(would_refuse), 0) AS BIGINT) FROM weir_counts WHERE step = $1 AND at >= $2 AND category = $3 AND `+where,
-		time.Hour.Milliseconds(), since.Truncate(time.Hour).UnixMilli(), series, watch)
-	return n, err
+// countsSince adds up a series' objections, from the start of an hour.
+func (h *History) countsSince(ctx context.Context, k key, since time.Time) (c Counts, err error) {
+	err = h.db.Each(ctx, database.Into(&c.Refused, &c.WouldRefuse), `SELECT CAST(COALESCE(SUM(refused), 0) AS BIGINT), CAST(COALESCE(SUM(would_refuse), 0) AS BIGINT)
+		FROM weir_counts WHERE step = $1 AND at >= $2 AND category = $3 AND watch = $4`,
+		time.Hour.Milliseconds(), since.Truncate(time.Hour).UnixMilli(), k.category, k.watch)
+	return c, err
 }

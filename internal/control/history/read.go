@@ -22,21 +22,46 @@ var steps = []time.Duration{time.Minute, 5 * time.Minute, 15 * time.Minute, time
 
 const maxSteps = 120
 
-// layOut returns where a Timeline of the last span starts, and its steps.
-func layOut(span time.Duration) (start time.Time, step time.Duration, n int64) {
+// A Period is the time from Since until now, in steps.
+type Period struct {
+	Since time.Time
+	step  time.Duration
+	n     int64
+	// finest is the kind of list that has who was refused before its first midnight.
+	finest string
+}
+
+// Last returns the Period of the last span.
+func Last(span time.Duration) Period {
+	var step time.Duration
 	for _, step = range steps {
 		if span <= maxSteps*step {
 			break
 		}
 	}
-	n = max(1, int64((span+step-1)/step))
-	return time.Now().UTC().Truncate(step).Add(-time.Duration(n-1) * step), step, n
+	n := max(1, int64((span+step-1)/step))
+	return Period{Since: time.Now().UTC().Truncate(step).Add(-time.Duration(n-1) * step), step: step, n: n}
 }
 
-// timelines returns a Timeline of the last span for each category in the rows
+// Listed is Last, begun at the start of the hour or the day if no finer lists of
+// who was refused are kept for that long. Its lists then add up to its totals.
+func Listed(span time.Duration) Period {
+	p, grain := Last(span), time.Minute
+	p.finest = byMinute
+	if span >= hoursKept {
+		grain = day
+	} else if span >= minutesKept {
+		grain, p.finest = time.Hour, byHour
+	}
+	since := p.Since.Truncate(grain)
+	p.Since, p.n = since, p.n+int64(p.Since.Sub(since)/p.step)
+	return p
+}
+
+// timelines returns a Timeline of a period for each category in the rows
 // that where selects.
-func (h *History) timelines(ctx context.Context, span time.Duration, where string, args ...any) (map[string]*Timeline, error) {
-	start, step, n := layOut(span)
+func (h *History) timelines(ctx context.Context, p Period, where string, args ...any) (map[string]*Timeline, error) {
+	start, step, n := p.Since, p.step, p.n
 	stored := time.Minute
 	if step >= time.Hour {
 		stored = time.Hour
@@ -56,7 +81,7 @@ func (h *History) timelines(ctx context.Context, span time.Duration, where strin
 		}
 		t := all[category]
 		i = min(i, n-1) // another node's clock may be ahead
-		t.Steps[i], t.Total = t.Steps[i].plus(c), t.Total.plus(c)
+		t.Steps[i], t.Total = t.Steps[i].Plus(c), t.Total.Plus(c)
 		return nil
 	}, `SELECT category, (at - $1) / $2, CAST(SUM(allowed) AS BIGINT), CAST(SUM(refused) AS BIGINT), CAST(SUM(would_refuse) AS BIGINT)
 		FROM weir_counts WHERE step = $3 AND at >= $1 AND `+where+` GROUP BY 1, 2`,
@@ -64,11 +89,11 @@ func (h *History) timelines(ctx context.Context, span time.Duration, where strin
 	return all, err
 }
 
-// Traffic returns the outcomes in the last span, for each series that had
+// Traffic returns the outcomes in a period, for each series that had
 // requests: see [SeriesOf]. Those with no category are under "", and those that the edge
 // refused under [Edge] alone.
-func (h *History) Traffic(ctx context.Context, span time.Duration) (map[string]*Timeline, error) {
-	return h.timelines(ctx, span, `watch = ''`)
+func (h *History) Traffic(ctx context.Context, p Period) (map[string]*Timeline, error) {
+	return h.timelines(ctx, p, `watch = ''`)
 }
 
 // A Refusal is how often a principal was refused in a category, or a key in a
@@ -83,76 +108,47 @@ type Refusal struct {
 	Last      time.Time      `json:"last"`
 }
 
+// Refusals are one page of a list of them, the most refused first.
+type Refusals struct {
+	Items []Refusal
+	Place database.Place
+	// Requests is the sum over the whole list.
+	Requests int64
+}
+
+// shownPrincipals is how many the API lists.
 const shownPrincipals = 20
 
-func (h *History) refusals(ctx context.Context, where string, args ...any) ([]Refusal, error) {
-	return database.All(ctx, h.db, func(scan database.Scan, r *Refusal) error {
+func (h *History) refusals(ctx context.Context, page, size int, where string, args ...any) (list Refusals, err error) {
+	var total int64
+	rows := `SELECT principal, category, CAST(SUM(requests) AS BIGINT) AS n, MAX(last_at) FROM weir_refusals WHERE ` + where + ` GROUP BY 1, 2`
+	err = h.db.Each(ctx, database.Into(&total, &list.Requests), `SELECT COUNT(*), CAST(COALESCE(SUM(n), 0) AS BIGINT) FROM (`+rows+`) AS listed`, args...)
+	if err != nil {
+		return list, err
+	}
+	list.Place = database.PlaceOf(page, size, total)
+	list.Items, err = database.All(ctx, h.db, func(scan database.Scan, r *Refusal) error {
 		var principal string
 		err := scan(&principal, &r.Category, &r.Requests, database.Time(&r.Last))
 		key := database.ParseKey(principal)
 		r.Principal = weir.Principal{Application: key.Application, Person: key.Person, Address: key.Address}
-		if r.Category, r.Budget = SplitSeries(r.Category); r.Budget != "" {
+		r.Category, r.Budget = SplitSeries(r.Category)
+		if r.Budget != "" {
 			r.Key, r.Parts = key.String(), key
 		}
 		return err
-	}, `SELECT principal, category, CAST(SUM(requests) AS BIGINT), MAX(last_at) FROM weir_refusals WHERE `+where+` GROUP BY 1, 2 ORDER BY 3 DESC, 1 LIMIT $1`,
-		append([]any{shownPrincipals}, args...)...)
+	}, rows+` ORDER BY 3 DESC, 1, 2`+list.Place.SQL(), args...)
+	return list, err
 }
 
 // MostRefusedByDay returns who was refused most in the days, in UTC, that the last span touches.
 func (h *History) MostRefusedByDay(ctx context.Context, span time.Duration) ([]Refusal, error) {
-	return h.refusals(ctx, `watch = '' AND day >= $2`, time.Now().Add(-span).Truncate(day).UnixMilli())
+	list, err := h.refusals(ctx, 1, shownPrincipals, `watch = '' AND day >= $1`, time.Now().Add(-span).Truncate(day).UnixMilli())
+	return list.Items, err
 }
 
-// MostRefused returns who was refused most in the last span, and when exactly
-// that began: with its Timeline, or at the start of the hour or the day if no
-// finer lists are kept for that long.
-func (h *History) MostRefused(ctx context.Context, span time.Duration) (most []Refusal, since time.Time, err error) {
-	since, _, _ = layOut(span)
-	finest := byMinute
-	if span >= hoursKept {
-		since = since.Truncate(day)
-	} else if span >= minutesKept {
-		since, finest = since.Truncate(time.Hour), byHour
-	}
-	midnight := since.Add(day - time.Millisecond).Truncate(day)
-	most, err = h.refusals(ctx, `watch = $2 AND day >= $3 AND day < $4 OR watch = '' AND day >= $4`, finest, since.UnixMilli(), midnight.UnixMilli())
-	return most, since, err
-}
-
-// A Review is all that has been seen of one Watch, under its present limits.
-type Review struct {
-	Watch
-	// First and Last are the minutes of its first and latest requests.
-	First time.Time `json:"first,omitzero"`
-	Last  time.Time `json:"last,omitzero"`
-	// Hours is the number of clock hours in which it saw a request.
-	Hours       int64 `json:"hours"`
-	Requests    int64 `json:"requests"`
-	WouldRefuse int64 `json:"would_refuse"`
-	// Principals counts those that are listed. After a flood there were more.
-	Principals int64     `json:"principals"`
-	Most       []Refusal `json:"most"`
-	Timeline   *Timeline `json:"timeline,omitempty"`
-}
-
-// Review returns w's Review.
-func (h *History) Review(ctx context.Context, w Watch) (r Review, err error) {
-	k := w.key()
-	r.Watch = w
-	const counts = ` FROM weir_counts WHERE category = $1 AND watch = $2 AND step = `
-	err = h.db.Each(ctx, database.Into(database.Time(&r.First), database.Time(&r.Last), &r.Principals, &r.Hours, &r.Requests, &r.WouldRefuse),
-		`SELECT (SELECT MIN(at)`+counts+`$3), (SELECT MAX(at)`+counts+`$3),
-			(SELECT COUNT(DISTINCT principal) FROM weir_refusals WHERE category = $1 AND watch = $2),
-			COUNT(*), CAST(COALESCE(SUM(allowed + would_refuse), 0) AS BIGINT), CAST(COALESCE(SUM(would_refuse), 0) AS BIGINT)`+counts+`$4`,
-		k.category, k.watch, time.Minute.Milliseconds(), time.Hour.Milliseconds())
-	if err != nil {
-		return r, err
-	}
-	if r.Most, err = h.refusals(ctx, `category = $2 AND watch = $3`, k.category, k.watch); err != nil || r.Requests == 0 {
-		return r, err
-	}
-	timelines, err := h.timelines(ctx, max(time.Since(r.First)*21/20+time.Minute, time.Hour), `category = $4 AND watch = $5`, k.category, k.watch)
-	r.Timeline = timelines[k.category]
-	return r, err
+// Refused returns a page of who was refused in a period that [Listed] gave.
+func (h *History) Refused(ctx context.Context, p Period, page, size int) (Refusals, error) {
+	midnight := p.Since.Add(day - time.Millisecond).Truncate(day)
+	return h.refusals(ctx, page, size, `watch = $1 AND day >= $2 AND day < $3 OR watch = '' AND day >= $3`, p.finest, p.Since.UnixMilli(), midnight.UnixMilli())
 }

@@ -1,7 +1,6 @@
 package history
 
 import (
-	"crypto/sha256"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,11 +10,12 @@ import (
 	"github.com/weir/weir/internal/config"
 )
 
-// ResourceWatches returns the resources whose guards are in shadow, by name.
-func ResourceWatches(resources map[string]config.Resource) (all []Watch) {
+// resourceWatches returns the resources whose guards are in shadow, by name.
+func resourceWatches(resources map[string]config.Resource) (all []Watch) {
 	for _, name := range slices.Sorted(maps.Keys(resources)) {
 		if r := resources[name]; r.Shadow && r.HasGuards() {
-			all = append(all, Watch{Resource: name, Guards: describeGuards(r)})
+			guards := describeGuards(r)
+			all = append(all, Watch{Resource: name, Guards: guards, series: resourceSeries, own: digest(name, guards)})
 		}
 	}
 	return all
@@ -47,17 +47,15 @@ func describeGuards(r config.Resource) string {
 // have the name. A resource's own can be any text, so it is only hashed.
 const resourceSeries = "[resource]"
 
-func resourceKey(name, guards string) key {
-	sum := sha256.Sum256([]byte(guards + "\n" + name))
-	return key{resourceSeries, fmt.Sprintf("%.8x", sum[:])}
-}
+// guarded is a resource under some guards, as describeGuards gives them.
+type guarded struct{ resource, guards string }
 
 // CountGuarded counts what a resource's guards in shadow made of a request. It never
 // waits for the database.
 func (h *History) CountGuarded(resource string, guards config.Resource, who weir.Principal, outcome weir.Outcome) {
-	k := resourceKey(resource, describeGuards(guards))
+	of := guarded{resource, describeGuards(guards)}
 	h.mu.Lock()
-	s := h.seriesLocked(k, weir.WouldRefuse)
+	s := h.resources[of] // nil if a reload has changed the guards since the request began
 	h.mu.Unlock()
 	s.count(outcome, new(KeyOf(who)))
 }

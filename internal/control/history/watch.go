@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
 )
 
 // Edge is the name of the edge's series.
@@ -50,21 +51,39 @@ type Watch struct {
 	Guards   string `json:"guards,omitempty"`
 
 	Of *weir.BudgetInfo `json:"-"`
+
+	// Its counts are stored under a series and two digests, of its own limits and of the
+	// conditions around them. So what was seen under others of either never vouches for it.
+	series, own, conditions string
 }
 
 // IsResource reports whether w is of a resource's guards.
 func (w Watch) IsResource() bool { return w.Guards != "" }
 
-// Watches returns what runs in shadow, in the order of the budgets.
-func Watches(budgets []weir.BudgetInfo) (all []Watch) {
+// ID names w in a link, for as long as its review goes on.
+func (w Watch) ID() string { return digest(w.series, w.own, w.conditions) }
+
+// Watches returns what runs in shadow: in the order of the budgets, and then the resources by name.
+func Watches(file *config.File) (all []Watch) {
+	budgets := file.Shown()
 	for i := range budgets {
 		b := &budgets[i]
-		category, budget := SplitSeries(SeriesOf(b))
+		w := Watch{Algorithm: b.Algorithm, Limit: b.Limit, Tiers: b.Tiers, Of: b, series: SeriesOf(b)}
+		w.Category, w.Budget = SplitSeries(w.series)
 		if b.Mode == weir.Shadow && (len(b.Limits[""]) > 0 || len(b.Tiers) > 0) {
-			all = append(all, Watch{Category: category, Budget: budget, Algorithm: b.Algorithm, Limit: b.Limit, Tiers: b.Tiers, Of: b})
+			w.own = limitsDigest(b, false)
+			all = append(all, w)
 		}
 		if b.Mode != weir.Off && (len(b.Trials[""]) > 0 || len(b.Trial.Tiers) > 0) {
-			all = append(all, Watch{Category: category, Budget: budget, Trial: true, Algorithm: b.Algorithm, Limit: b.Trial.Limit, Tiers: b.Trial.Tiers, Of: b})
+			w.Trial, w.Limit, w.Tiers, w.own = true, b.Trial.Limit, b.Trial.Tiers, limitsDigest(b, true)
+			all = append(all, w)
+		}
+	}
+	all = append(all, resourceWatches(file.Resources)...)
+	if len(all) > 0 {
+		around := newSurroundings(file)
+		for i := range all {
+			all[i].conditions = around.conditionsOf(all[i])
 		}
 	}
 	return all
@@ -76,18 +95,16 @@ type key struct {
 	watch    string // empty for the outcomes
 }
 
-// key depends on what the limits are and not on how they are spelt, so changed
-// limits start afresh, and what was seen under others never vouches for them.
-// It is stored, and must not change between versions.
-func (w Watch) key() key {
-	if w.IsResource() {
-		return resourceKey(w.Resource, w.Guards)
+func (w Watch) key() key { return key{w.series, w.own + w.conditions} }
+
+// limitsDigest depends on what a budget's limits, or its trial's, are and not on how
+// they are spelt. It is stored, and must not change between versions.
+func limitsDigest(b *weir.BudgetInfo, trial bool) string {
+	sum, limits := sha256.New(), b.Limits
+	if trial {
+		limits = b.Trials
 	}
-	sum, limits := sha256.New(), w.Of.Limits
-	if w.Trial {
-		limits = w.Of.Trials
-	}
-	fmt.Fprint(sum, w.Algorithm, " ", w.Trial)
+	fmt.Fprint(sum, b.Algorithm, " ", trial)
 	for _, tier := range slices.Sorted(maps.Keys(limits)) {
 		fmt.Fprintf(sum, " %q", tier)
 		for _, l := range limits[tier] {
@@ -97,11 +114,11 @@ func (w Watch) key() key {
 			}
 		}
 	}
-	if w.Of.Kind == weir.NamedBudget {
-		fmt.Fprint(sum, slices.Sorted(slices.Values(w.Of.Per)), slices.Sorted(slices.Values(w.Of.Categories)))
+	if b.Kind == weir.NamedBudget {
+		fmt.Fprint(sum, slices.Sorted(slices.Values(b.Per)), slices.Sorted(slices.Values(b.Categories)))
 	}
-	if w.Of.Settle != nil {
-		_ = json.NewEncoder(sum).Encode(w.Of.Settle) // a hash takes every write
+	if b.Settle != nil {
+		_ = json.NewEncoder(sum).Encode(b.Settle) // a hash takes every write
 	}
-	return key{SeriesOf(w.Of), fmt.Sprintf("%.8x", sum.Sum(nil))}
+	return fmt.Sprintf("%.8x", sum.Sum(nil))
 }

@@ -28,7 +28,7 @@ func changedLimits(t *testing.T, name string) {
 	old.send("u2", 1)
 	n.write(later)
 	r = n.review(0)
-	n.equal("changed", r, Review{Watch: r.Watch, Most: []Refusal{}})
+	n.equal("changed", r, Review{Watch: r.Watch, Most: []Refusal{}, stored: r.stored})
 	n.equal("old", old.review(0).WouldRefuse, int64(4))
 
 	for range 100 {
@@ -63,7 +63,7 @@ func TestWhateverChangesRefusalsChangesTheKey(t *testing.T) {
 		budget("everyone"),
 	} {
 		p.Mode, p.Algorithm = weir.Shadow, weir.TokenBucket
-		w := Watches(must(weir.New(weir.Options{Policy: p})).Budgets())[0]
+		w := Watches(fileOf(p))[0]
 		if other, ok := seen[w.key()]; ok {
 			t.Errorf("%v would vouch for %v", other, p)
 		}
@@ -81,7 +81,7 @@ func TestWatches(t *testing.T) {
 	}}
 	p.Edge.Limit = "3/minute"
 	var got string
-	for _, w := range Watches(must(weir.New(weir.Options{Policy: p})).Budgets()) {
+	for _, w := range Watches(fileOf(p)) {
 		got += fmt.Sprint(w.Category, " ", w.Trial, " ", w.Limit, "; ")
 	}
 	if want := "(edge) false 3/minute; both false 2/minute; both true 1/minute; enforced true 1/minute; "; got != want {

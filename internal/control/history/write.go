@@ -48,7 +48,7 @@ func (b batch) addCounts(s slot, c Counts) (dropped int64) {
 	if _, ok := b.minutes[s]; !ok && len(b.minutes) >= maxPending {
 		return c.Total()
 	}
-	b.minutes[s] = b.minutes[s].plus(c)
+	b.minutes[s] = b.minutes[s].Plus(c)
 	return 0
 }
 
@@ -138,7 +138,7 @@ func (b batch) write(ctx context.Context, tx *database.Tx) error {
 		sums := map[slot]Counts{}
 		for s, c := range b.minutes {
 			s.at -= s.at % step
-			sums[s] = sums[s].plus(c)
+			sums[s] = sums[s].Plus(c)
 		}
 		for _, s := range slices.SortedFunc(maps.Keys(sums), compareSlots) {
 			c := sums[s]

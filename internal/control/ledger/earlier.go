@@ -46,7 +46,7 @@ func (l *Ledger) earlierPeriods(ctx context.Context, budget string, span Span) (
 }
 
 func periodsStartingIn(span Span, unit time.Duration) (all []Span) {
-	day, last := span.dates()
+	day, last := span.Dates()
 	for ; !day.After(last); day = day.AddDate(0, 0, 1) {
 		if period := PeriodAt(unit, day); period.Since == day.Format(time.DateOnly) {
 			all = append(all, period)

@@ -307,8 +307,8 @@ func billingDay(t *testing.T, w *world) {
 		n = w.start()
 		n.restore()
 		n.wantLeft("a", 0)
-		nearest, _, err := n.NearestQuota(ctx, "default", month, 1)
-		if err != nil || nearest[0].Used != 1000 {
+		nearest, err := n.Rank(ctx, Question{Budget: "default", Span: PeriodAt(month, w.now.In(n.limiter.Zone()))})
+		if err != nil || nearest.Top[0].Spent != 1000 {
 			t.Fatalf("the nearest is %+v, %v", nearest, err)
 		}
 		w.now = at(turn)

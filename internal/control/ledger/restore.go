@@ -182,7 +182,7 @@ func (r *restorer) sweepPage(ctx context.Context, limiter *weir.Limiter, b *weir
 // must have been read since readAt, so that the store can tell if a reset has overtaken them.
 // tell may be nil.
 func (r *restorer) restore(ctx context.Context, limiter *weir.Limiter, known source, keys []sum, readAt time.Time, tell func(QuotaUse)) (lost bool, err error) {
-	standings, err := r.standings(ctx, limiter, known, keys, readAt)
+	standings, err := r.standings(ctx, limiter, known, keys, readAt, 0)
 	if err != nil {
 		return false, err
 	}

@@ -54,11 +54,33 @@ func Dates(since, until time.Time) Span {
 	return s
 }
 
-// dates returns Since and Until as midnights in UTC.
-func (s Span) dates() (first, last time.Time) {
+// Dates returns Since and Until as midnights in UTC.
+func (s Span) Dates() (first, last time.Time) {
 	first, _ = time.Parse(time.DateOnly, s.Since) // this package wrote both
 	last, _ = time.Parse(time.DateOnly, s.Until)
 	return first, last
+}
+
+// Beside returns the span of the same kind that is just before s, for -1, or just after it, for 1.
+func (s Span) Beside(direction int, zone *time.Location) Span {
+	first, last := s.Dates()
+	switch {
+	case s.Unit == time.Hour:
+		start, _ := time.Parse(hourLayout, s.Name) // PeriodAt wrote it
+		return PeriodAt(s.Unit, start.Add(time.Duration(direction)*time.Hour).In(zone))
+	case s.Unit == 0:
+		days := direction * s.Days()
+		return Dates(first.AddDate(0, 0, days), last.AddDate(0, 0, days))
+	case direction < 0:
+		return PeriodAt(s.Unit, first.AddDate(0, 0, -1))
+	}
+	return PeriodAt(s.Unit, last.AddDate(0, 0, 1))
+}
+
+// Days returns how many s has.
+func (s Span) Days() int {
+	first, last := s.Dates()
+	return int((last.Unix()-first.Unix())/(24*60*60)) + 1
 }
 
 var periodSyntax = regexp.MustCompile(`^(\d{4})(?:[-/.](W?)(\d\d?)(?:[-/.](\d\d?)(?:[T ](\d\d?)(Z|[+-]\d\d:\d\d)?)?)?)?$`)
@@ -96,6 +118,6 @@ func ParsePeriod(text string, zone *time.Location) (_ Span, ok bool) {
 // ParseDate reads a date that has its year first.
 func ParseDate(text string) (_ time.Time, ok bool) {
 	s, ok := ParsePeriod(text, time.UTC)
-	first, _ := s.dates()
+	first, _ := s.Dates()
 	return first, ok && s.Unit.Milliseconds() == algorithm.Day
 }

@@ -28,10 +28,10 @@ func (l *Ledger) now() time.Time {
 // widestSpan returns one that has the open period of every quota with these units, which are the longest first.
 func widestSpan(limiter *weir.Limiter, units []time.Duration, now time.Time) Span {
 	widest := PeriodAt(units[0], now)
-	since, until := widest.dates()
+	since, until := widest.Dates()
 	start := since
 	for _, unit := range units {
-		if first, _ := PeriodAt(unit, now).dates(); first.Before(start) {
+		if first, _ := PeriodAt(unit, now).Dates(); first.Before(start) {
 			start = first // a week can start in the month before
 		}
 		if unit == month && hasMonthStarts(limiter) && now.AddDate(0, 0, -32).Before(start) {
@@ -50,13 +50,16 @@ func hasMonthStarts(limiter *weir.Limiter) bool {
 	return slices.ContainsFunc(limiter.Policy().Overrides, func(o weir.Override) bool { return o.MonthStarts != 0 })
 }
 
-// standings returns one for each quota that some keys are under now. Their sums over
-// a source serve where that is a quota's period, and the rest are looked up.
-func (l *Ledger) standings(ctx context.Context, limiter *weir.Limiter, known source, sums []sum, now time.Time) (all []standing, err error) {
+// standings returns one for each quota that some keys are under now, or only for those of a unit if that
+// is not 0. Their sums over a source serve where that is a quota's period, and the rest are looked up.
+func (l *Ledger) standings(ctx context.Context, limiter *weir.Limiter, known source, sums []sum, now time.Time, unit time.Duration) (all []standing, err error) {
 	spans, wanted := map[int64]Span{}, map[Span]map[string]standing{}
 	for _, s := range sums {
 		key, latest := readKey(s.key, s.caller)
 		for _, quota := range limiter.Quotas(known.budget, key, latest) {
+			if unit != 0 && quota.Limit.Period != unit {
+				continue
+			}
 			period := quota.Floor.Budget.Rules[0].Period
 			span, ok := spans[period]
 			if !ok {
@@ -78,17 +81,26 @@ func (l *Ledger) standings(ctx context.Context, limiter *weir.Limiter, known sou
 		if err != nil {
 			return nil, err
 		}
-		for keys := range slices.Chunk(slices.Collect(maps.Keys(byKey)), keysPerLookUp) {
-			found, err := l.sums(ctx, from, selection{keys: keys})
-			if err != nil {
-				return nil, err
-			}
-			for _, s := range found {
-				one := byKey[s.key]
-				one.sum = s
-				all = append(all, one)
-			}
+		found, err := l.sumsOfKeys(ctx, from, slices.Collect(maps.Keys(byKey)))
+		if err != nil {
+			return nil, err
 		}
+		for _, s := range found {
+			one := byKey[s.key]
+			one.sum = s
+			all = append(all, one)
+		}
+	}
+	return all, nil
+}
+
+func (l *Ledger) sumsOfKeys(ctx context.Context, from source, keys []string) (all []sum, err error) {
+	for some := range slices.Chunk(keys, keysPerLookUp) {
+		found, err := l.sums(ctx, from, selection{keys: some})
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
 	}
 	return all, nil
 }

@@ -68,8 +68,6 @@ type selection struct {
 	by string
 	// limit is the most keys, or 0. It is for sums that are not split.
 	limit int
-	// mostUsed has the order by what they have used instead.
-	mostUsed bool
 }
 
 // sums reads the rows of each period along its index, as far as the limit, and then merges those.
@@ -96,10 +94,6 @@ func (l *Ledger) sums(ctx context.Context, from source, want selection) ([]sum, 
 	if want.limit > 0 {
 		limit = ` LIMIT ` + strconv.Itoa(want.limit)
 	}
-	eachOrder, order := ` ORDER BY key`+limit, ` ORDER BY key, grp`+limit
-	if want.mostUsed {
-		eachOrder, order = ``, ` ORDER BY SUM(used) + SUM(earlier) DESC, key`+limit
-	}
 
 	var parts []string
 	for _, period := range from.periods {
@@ -116,7 +110,7 @@ func (l *Ledger) sums(ctx context.Context, from source, want selection) ([]sum, 
 			0 AS input, 0 AS cached, 0 AS output, 0 AS estimated, used AS earlier, quota FROM weir_usage`+where+` AND period = `+q.arg(period.Name))
 	}
 	for i, part := range parts {
-		parts[i] = `SELECT * FROM (` + part + eachOrder + `) AS part`
+		parts[i] = `SELECT * FROM (` + part + ` ORDER BY key` + limit + `) AS part`
 	}
 	return database.All(ctx, l.DB, func(scan database.Scan, s *sum) error {
 		t := &s.tokens
@@ -124,5 +118,5 @@ func (l *Ledger) sums(ctx context.Context, from source, want selection) ([]sum, 
 		s.caller = s.caller[min(len(s.caller), len(time.DateOnly)):] // the day was there to find the latest
 		return err
 	}, `SELECT key, grp, MAX(caller), SUM(used), SUM(unreset), SUM(counted), SUM(input), SUM(cached), SUM(output), SUM(estimated), SUM(earlier), MAX(quota)
-		FROM (`+strings.Join(parts, ` UNION ALL `)+`) AS parts GROUP BY key, grp`+order, q.args...)
+		FROM (`+strings.Join(parts, ` UNION ALL `)+`) AS parts GROUP BY key, grp ORDER BY key, grp`+limit, q.args...)
 }

@@ -1,11 +1,10 @@
 package ledger
 
 import (
-	"cmp"
 	"context"
 	"net/url"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/database"
@@ -42,8 +41,26 @@ type Question struct {
 	By string
 	// After is the next that the previous page came with, or empty.
 	After string
+	// Search, if set, leaves out the keys that do not have it. A page may then be empty.
+	Search string
+	// Key, if set, is the only one that is wanted: its Stored, or Everyone.
+	Key string
 	// Size is about how many totals a page has. A key's are all on one.
 	Size int
+}
+
+// Everyone stands for the one key of a budget per everyone, whose Stored is empty.
+const Everyone = "everyone"
+
+// keys lists the Stored of those that are wanted, or is nil for all.
+func (q Question) keys() []string {
+	switch q.Key {
+	case "":
+		return nil
+	case Everyone:
+		return []string{""}
+	}
+	return []string{q.Key}
 }
 
 // Totals returns a page of them, and what the next page comes after, if there is one.
@@ -53,10 +70,11 @@ func (l *Ledger) Totals(ctx context.Context, q Question) (all []Total, next stri
 		return nil, "", err
 	}
 	keys := q.Size
-	if first, last := q.Span.dates(); q.By == ByDay {
-		keys = max(q.Size/int(1+last.Sub(first)/(24*time.Hour)), 1)
+	if q.By == ByDay {
+		keys = max(q.Size/q.Span.Days(), 1)
 	}
-	sums, err := l.sums(ctx, from, selection{after: q.After, limit: keys + 1})
+	want := selection{after: q.After, keys: q.keys(), limit: keys + 1}
+	sums, err := l.sums(ctx, from, want)
 	if err != nil {
 		return nil, "", err
 	}
@@ -68,11 +86,12 @@ func (l *Ledger) Totals(ctx context.Context, q Question) (all []Total, next stri
 		total := newTotal(limiter, from, &s)
 		all, byKey[s.key] = append(all, total), total
 	}
+	unwanted := func(t Total) bool { return !t.has(q.Search) }
 	if q.By == "" || len(sums) == 0 {
-		return all, next, nil
+		return slices.DeleteFunc(all, unwanted), next, nil
 	}
 
-	sums, err = l.sums(ctx, from, selection{after: q.After, upTo: sums[len(sums)-1].key, by: q.By})
+	sums, err = l.sums(ctx, from, selection{after: q.After, upTo: sums[len(sums)-1].key, keys: want.keys, by: q.By})
 	all = nil
 	for _, s := range sums {
 		total, onPage := byKey[s.key]
@@ -82,7 +101,25 @@ func (l *Ledger) Totals(ctx context.Context, q Question) (all []Total, next stri
 		total.setAmounts(&s, q.By)
 		all = append(all, total)
 	}
-	return all, next, err
+	return slices.DeleteFunc(all, unwanted), next, err
+}
+
+// has reports whether the key has every word of a search, in any letter case and with any accents.
+func (t *Total) has(search string) bool {
+	if search == "" {
+		return true
+	}
+	key := t.Key
+	for _, text := range t.Parts {
+		key += " " + text // Key has escapes where these do not
+	}
+	key = database.Fold(strings.ReplaceAll(key, `"`, ""))
+	for word := range strings.FieldsSeq(database.Fold(strings.ReplaceAll(search, `"`, ""))) {
+		if word != "/" && !strings.Contains(key, word) { // pages write a pair with a slash
+			return false
+		}
+	}
+	return true
 }
 
 func newTotal(limiter *weir.Limiter, from source, s *sum) Total {
@@ -128,34 +165,6 @@ func partsOf(key weir.Key) map[string]string {
 	return parts
 }
 
-// maxRanked is how many of the keys that have used most are looked at for the nearest to their quota.
-const maxRanked = 10_000
-
-// NearestQuota returns the n totals that are the largest share of their quota of a unit, and
-// how many keys there are, up to 10,000. A key whose month starts on another day has its own.
-func (l *Ledger) NearestQuota(ctx context.Context, budget string, unit time.Duration, n int) (nearest []Total, keys int, err error) {
-	limiter, now := l.node.Limiter(), l.now()
-	from, err := l.sourceOf(ctx, budget, widestSpan(limiter, []time.Duration{unit}, now))
-	if err != nil {
-		return nil, 0, err
-	}
-	sums, err := l.sums(ctx, from, selection{limit: maxRanked, mostUsed: true})
-	if err != nil {
-		return nil, 0, err
-	}
-	standings, err := l.standings(ctx, limiter, from, sums, now)
-	for _, s := range standings {
-		if s.Limit.Period == unit {
-			total := newTotal(limiter, source{budget: budget, span: s.span}, &s.sum)
-			total.Quota = new(int64(s.Limit.Count))
-			nearest = append(nearest, total)
-		}
-	}
-	share := func(t Total) float64 { return float64(t.Used) / (float64(*t.Quota) + 1e-9) }
-	slices.SortFunc(nearest, func(a, b Total) int { return cmp.Or(cmp.Compare(share(b), share(a)), cmp.Compare(a.Stored, b.Stored)) })
-	return nearest[:min(n, len(nearest))], len(nearest), err
-}
-
 // LatestCaller returns whom a key's latest request of this month or the last was from, if it had one.
 func (l *Ledger) LatestCaller(ctx context.Context, budget string, key weir.Key) (who weir.Identity, found bool, err error) {
 	stored, now := storedKey(key), l.now()
@@ -168,4 +177,9 @@ func (l *Ledger) LatestCaller(ctx context.Context, budget string, key weir.Key) 
 	}, `SELECT caller FROM weir_ledger WHERE budget = $1 AND period IN ($2, $3) AND key = $4 ORDER BY day DESC LIMIT 1`,
 		budget, now.Format(monthLayout), now.AddDate(0, 0, -now.Day()).Format(monthLayout), stored)
 	return who, found, err
+}
+
+// Budgets returns the names of those that the ledger has anything of, in order.
+func (l *Ledger) Budgets(ctx context.Context) ([]string, error) {
+	return database.All(ctx, l.DB, func(scan database.Scan, name *string) error { return scan(name) }, `SELECT DISTINCT budget FROM weir_ledger_periods ORDER BY budget`)
 }

@@ -39,7 +39,7 @@ func newMetrics(reg prometheus.Registerer) metrics {
 }
 
 func (g *Gateway) reportResources(report node.ReportFunc) {
-	for _, s := range g.Resources() {
+	for _, s := range g.Resources(1) {
 		gauge := func(name string, value int, help string) {
 			report(prometheus.GaugeValue, name, int64(value), help, "resource", s.Name)
 		}

@@ -100,15 +100,12 @@ type ResourceStatus struct {
 	Queue fair.Status
 }
 
-// busiestKeys is how many a ResourceStatus names.
-const busiestKeys = 5
-
-// Resources returns the status of the policy's resources, by name.
-func (g *Gateway) Resources() (all []ResourceStatus) {
+// Resources returns the status of the policy's resources, by name, with up to so many of the busiest keys.
+func (g *Gateway) Resources(keys int) (all []ResourceStatus) {
 	settings := g.node.Snapshot().File.Resources
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		r, s, now := g.resource(name), settings[name], time.Now()
-		all = append(all, ResourceStatus{name, s, int(r.inFlight.Load()), r.guard.Status(&s, now), r.queue.Status(queueSettings(&s), busiestKeys, now)})
+		all = append(all, ResourceStatus{name, s, int(r.inFlight.Load()), r.guard.Status(&s, now), r.queue.Status(queueSettings(&s), keys, now)})
 	}
 	return all
 }

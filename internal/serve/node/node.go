@@ -52,9 +52,9 @@ type Options struct {
 
 	// Registry knows applications' tiers and API keys, if set.
 	Registry Registry
-	// Observer, if set, is given each policy's budgets, with Envoy's domains and rules.
+	// Observer, if set, is given each policy, with Envoy's files.
 	// What it returns reads the record of each request under them, and must not block.
-	Observer func([]weir.BudgetInfo) func(*weir.Record)
+	Observer func(*config.File) func(*weir.Record)
 	// Ledger, if set, reads every record, and must not block.
 	Ledger func(*weir.Record)
 	// OnReceivers, if set, is given those of each policy that comes into force.
@@ -235,7 +235,7 @@ func (n *Node) install(file *config.File) error {
 		return err
 	}
 	if n.opts.Observer != nil {
-		next.observe = n.opts.Observer(file.Shown())
+		next.observe = n.opts.Observer(file)
 	}
 	for i := 0; file.Envoy != nil && i < len(file.Envoy.Warnings); i++ {
 		n.log.Warn("policy warning", "warning", file.Envoy.Warnings[i].Error())

@@ -118,6 +118,16 @@ func (n *Node) ReloadFault() error {
 	return nil
 }
 
+// IsCurrent reports whether the policy file still has the text that file was loaded from.
+// It is true if there is no file to read again.
+func (n *Node) IsCurrent(file *config.File) bool {
+	if !canReread(n.opts.PolicyFile) {
+		return n.ReloadFault() == nil || n.opts.PolicyFile == ""
+	}
+	data, err := config.Read(n.opts.PolicyFile)
+	return err == nil && bytes.Equal(data, file.Source())
+}
+
 func (n *Node) reloadLocked(r reading) {
 	if len(r.data) >= largePolicy {
 		defer debug.FreeOSMemory()

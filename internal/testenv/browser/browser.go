@@ -44,7 +44,7 @@ func Start(t testing.TB) context.Context {
 // Chromium starts it, and returns its tab.
 func Chromium(t testing.TB) *Tab {
 	t.Helper()
-	return &Tab{t, chromium{Start(t)}}
+	return &Tab{t: t, driver: chromium{Start(t)}}
 }
 
 type chromium struct{ tab context.Context }

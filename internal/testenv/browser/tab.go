@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp/kb"
+
 	"github.com/weir/weir/internal/testenv"
 )
 
@@ -26,10 +28,12 @@ type driver interface {
 type Tab struct {
 	t      testing.TB
 	driver driver
+	// keyboard is set if it uses no pointer.
+	keyboard bool
 }
 
 // For returns the same tab for a subtest.
-func (b *Tab) For(t testing.TB) *Tab { return &Tab{t, b.driver} }
+func (b *Tab) For(t testing.TB) *Tab { return &Tab{t, b.driver, b.keyboard} }
 
 func (b *Tab) check(err error) {
 	b.t.Helper()
@@ -81,7 +85,7 @@ func (b *Tab) Text() string {
 // Await waits for an expression to be true. The page may be replaced meanwhile.
 func (b *Tab) Await(expression string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(testenv.Patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(testenv.Patience); ; time.Sleep(20 * time.Millisecond) {
 		value, err := b.evaluate(expression)
 		if value == "true" {
 			return
@@ -105,6 +109,17 @@ func (b *Tab) WantText(texts ...string) {
 	for _, text := range texts {
 		if !strings.Contains(page, text) {
 			b.t.Fatalf("no %q in: %s", text, page)
+		}
+	}
+}
+
+// WantNoText checks that the page shows none of texts now.
+func (b *Tab) WantNoText(texts ...string) {
+	b.t.Helper()
+	page := b.Text()
+	for _, text := range texts {
+		if strings.Contains(page, text) {
+			b.t.Fatalf("%q is in: %s", text, page)
 		}
 	}
 }
@@ -136,10 +151,35 @@ func (b *Tab) Point(selector string) {
 	b.check(b.driver.point(b.locate(selector)))
 }
 
-// Follow clicks an element, and waits for the page that it leads to.
+// Follow uses an element, and waits for the page that it leads to.
 func (b *Tab) Follow(selector string) {
 	b.t.Helper()
-	b.leave(func() { b.check(b.driver.click(b.locate(selector))) })
+	b.leave(func() { b.Use(selector) })
+}
+
+// FollowText is Follow for the first link that starts with a text.
+func (b *Tab) FollowText(text string) {
+	b.t.Helper()
+	b.Follow(b.Link(text))
+}
+
+// Link returns a selector for the first link in view that starts with a text.
+func (b *Tab) Link(text string) string {
+	b.t.Helper()
+	b.Await(`(link => (window.testLink = link?.getAttribute("href")) != null)(
+		[...document.links].find(a => a.checkVisibility() && a.innerText.startsWith(` + literal(text) + `)))`)
+	return `a[href="` + b.Eval("CSS.escape(testLink)") + `"]`
+}
+
+// Use clicks an element, or by keyboard goes to it and presses Enter.
+func (b *Tab) Use(selector string) {
+	b.t.Helper()
+	if b.keyboard {
+		b.reach(selector)
+		b.Press(kb.Enter)
+		return
+	}
+	b.check(b.driver.click(b.locate(selector)))
 }
 
 func (b *Tab) leave(cause func()) {
@@ -152,12 +192,17 @@ func (b *Tab) leave(cause func()) {
 // Fill unfolds a form, and gives each of the names in typed the text after it.
 func (b *Tab) Fill(form string, typed ...string) {
 	b.t.Helper()
-	if folded := "details:not([open]):has(> " + form + ")"; b.Eval(element(folded)+" !== null") == "true" {
-		b.check(b.driver.click(b.locate(folded + " > summary")))
+	if b.Eval(element(form)+`.closest("details")?.open === false`) == "true" {
+		b.Use("details:has(" + form + ") > summary")
 	}
 	b.Await(element(form) + ".checkVisibility()")
 	for pair := range slices.Chunk(typed, 2) {
-		b.Eval(element(form+" [name="+pair[0]+"]") + ".value = " + literal(pair[1]))
+		field := form + " [name=" + pair[0] + "]"
+		if b.keyboard {
+			b.typeIn(field, pair[1])
+		} else {
+			b.Eval(element(field) + ".value = " + literal(pair[1]))
+		}
 	}
 }
 
@@ -166,6 +211,13 @@ func (b *Tab) Submit(form string, typed ...string) {
 	b.t.Helper()
 	b.Fill(form, typed...)
 	b.Follow(form + " button")
+}
+
+// Chosen returns the label of what a form's list, or its radio buttons, of that name has chosen.
+func (b *Tab) Chosen(form, name string) string {
+	b.t.Helper()
+	field := form + " [name=" + name + "]"
+	return b.Eval(`(e => (e?.labels?.[0] ?? e)?.textContent.trim().replace(/\s+/g, " ") ?? "")(` + element(field+":checked, "+field+" :checked") + `)`)
 }
 
 // Value returns the text in one of a form's fields.

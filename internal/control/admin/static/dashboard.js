@@ -12,7 +12,7 @@ const interval = 3000;
 const currency = document.getElementById("currency");
 const partsOf = (feed) => [...document.querySelectorAll(`[data-live=${feed.name}]`)];
 
-// served has each part as weir sent it, before a reader unfolded or pointed at anything.
+// served has each part as weir sent it, before a reader pointed at anything.
 const served = new Map([...document.querySelectorAll("[data-live]")].map((part) => [part.id, part.outerHTML]));
 
 // What a finger has touched stays hovered after it has gone, so only a mouse points.
@@ -36,8 +36,6 @@ function update(feed, fresh) {
       paused = true;
     } else if (next.outerHTML !== served.get(part.id)) {
       served.set(part.id, next.outerHTML);
-      const was = part.querySelectorAll("details");
-      next.querySelectorAll("details").forEach((details, i) => { details.open = was[i]?.open ?? false; });
       const bars = () => [...part.querySelectorAll(".hover")];
       const chosen = bars().findIndex((bar) => bar.matches(".chosen"));
       // The element stays, so that a screen reader hears what changes in it.
@@ -156,14 +154,20 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-// Browsers offer the clipboard only over HTTPS and on loopback. Elsewhere the text is left selected.
-document.addEventListener("click", async ({ target }) => {
-  const source = document.getElementById(target.dataset?.copy);
-  if (!source) return;
+// Browsers offer the clipboard only over HTTPS and on loopback. Elsewhere a button leaves its text
+// selected, and a link is followed. So is one whose answer is a page that says what is wrong.
+document.addEventListener("click", async (event) => {
+  const { target } = event;
+  if (!target.matches("[data-copy]") || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  const source = document.getElementById(target.dataset.copy);
   try {
-    await navigator.clipboard.writeText(source.textContent);
+    const response = source ? null : await fetch(target.href);
+    if (response?.ok === false) throw new Error(response.statusText);
+    await navigator.clipboard.writeText(source ? source.textContent : await response.text());
     target.textContent = "Copied";
   } catch {
+    if (!source) return location.assign(target.href);
     getSelection().selectAllChildren(source);
     target.textContent = "Selected: now copy it";
   }
