@@ -58,7 +58,13 @@ func pastHour(ctx context.Context, h *history.History, file *config.File) error 
 		return err
 	}
 	observe = h.Observer(file)
-	for range 3600 {
+	for left := 3600; left > 0; left-- {
+		// Only so many callers are noted between two writes, and they should be the latest.
+		if left == 120 {
+			if err := h.Write(ctx); err != nil {
+				return err
+			}
+		}
 		at = at.Add(time.Second)
 		for _, r := range second(at) {
 			_, _ = limiter.Decide(ctx, r) // every route has a category

@@ -22,7 +22,11 @@ const leastHeight = 1.5
 func newChart(t *history.Timeline) barChart {
 	step, width := time.Duration(t.StepSeconds)*time.Second, 100/float64(len(t.Steps))
 	c := barChart{Summary: outcomes(t.Total), Per: strings.TrimPrefix(length(step), "1 ")}
-	c.XTicks = chart.TimeTicks(t.Start, step*time.Duration(len(t.Steps)), 5)
+	total, ticks := step*time.Duration(len(t.Steps)), 5
+	if total <= time.Hour {
+		ticks = 6 // their labels are short, and with 5 an hour would have one or two
+	}
+	c.XTicks = chart.TimeTicks(t.Start, total, ticks)
 	c.ColumnWidth = chart.Percent(width)
 	var most int64
 	for _, counts := range t.Steps {

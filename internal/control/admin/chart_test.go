@@ -60,7 +60,7 @@ func TestTimeAxisFitsANarrowWindow(t *testing.T) {
 			for shift := range 30 {
 				start := time.Date(2026, 3, 2, 0, 0, 0, 0, time.UTC).Add(time.Duration(shift) * step)
 				c := newChart(&history.Timeline{Start: start, StepSeconds: int64(step.Seconds()), Steps: make([]history.Counts, n)})
-				if len(c.XTicks) < 1 || len(c.XTicks) > 5 {
+				if labels := len(c.XTicks); labels < 1 || labels > 6 || labels == 6 && len(c.XTicks[0].Label) > len("15:04") {
 					t.Fatalf("%d steps of %v from %v have the labels %v", n, step, start, c.XTicks)
 				}
 			}

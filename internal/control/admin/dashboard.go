@@ -178,6 +178,8 @@ type frame struct {
 	Mistake string // in the page's search
 	// Passing is set for a problem that waiting may mend.
 	Passing bool
+	// Here leads to this page.
+	Here string
 	// Back leads from a problem to the page before it, if that is known.
 	Back string
 
@@ -187,7 +189,8 @@ type frame struct {
 }
 
 func (c *call) render(status int, f frame) {
-	if f.Now, f.Sent = time.Now(), c.sent; f.User != nil {
+	f.Now, f.Sent, f.Here = time.Now(), c.sent, c.link()
+	if f.User != nil {
 		f.Status, f.Waiting = c.Node.Status(busiestKeys), c.waiting()
 	}
 	var page bytes.Buffer

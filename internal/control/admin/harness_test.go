@@ -79,6 +79,9 @@ func start(t *testing.T, policy string, changes ...func(*instance.Options)) *run
 		if r.URL.Path == "/failing" {
 			w.WriteHeader(http.StatusBadGateway)
 		}
+		if r.URL.Path == "/hanging" {
+			<-t.Context().Done()
+		}
 	}))
 	t.Cleanup(api.Close)
 	upstream, err := config.ParseUpstream(api.URL)

@@ -21,8 +21,8 @@ type limitLeft struct {
 	// Refused is set if the caller's latest refusal was by this budget, under this key.
 	Refused bool
 
-	kind weir.LimitKind
-	cost int // of the request that was refused, or else 0
+	limit weir.Limit
+	cost  int // of the request that was refused, or else 0
 }
 
 // Spent returns how much of the limit is used.
@@ -34,12 +34,12 @@ func (l limitLeft) Left() int64 { return int64(l.Remaining) }
 // Whole returns the two together.
 func (l limitLeft) Whole() int64 { return int64(l.Capacity) }
 
-func (l limitLeft) isQuota() bool { return l.kind == weir.Quota }
+func (l limitLeft) isQuota() bool { return l.limit.Kind == weir.Quota }
 
 // needed returns how much has to be left for a request like the refused one to pass.
 func (l limitLeft) needed() int {
 	switch settle := l.Of.Settle; {
-	case l.kind == weir.InFlight || l.Of.Kind == weir.EdgeBudget:
+	case l.limit.Kind == weir.InFlight || l.Of.Kind == weir.EdgeBudget:
 		return 1
 	case settle != nil && settle.Reserve != nil:
 		return max(*settle.Reserve, 1)
@@ -47,8 +47,11 @@ func (l limitLeft) needed() int {
 	return max(l.cost, 1)
 }
 
-// noteRefusal sets Refused, if r was this budget's.
+// noteRefusal sets Refused, if r was this budget's, and is not so old that this limit has turned since.
 func (l *limitLeft) noteRefusal(r *history.LastRefusal) {
+	if !lately(r.At) && time.Since(r.At) > l.limit.Period {
+		return
+	}
 	switch l.Of.Kind {
 	case weir.EdgeBudget:
 		l.Refused = r.By == weir.ByEdge.String()
@@ -75,7 +78,7 @@ func (l limitLeft) Resets() string {
 		return "never"
 	case l.Spent() == 0:
 		return ""
-	case l.kind == weir.InFlight:
+	case l.limit.Kind == weir.InFlight:
 		return "when a request ends"
 	}
 	return "in " + wait(time.Duration(l.Reset)*time.Second)
@@ -86,7 +89,7 @@ func (c *call) limitsOf(r weir.Request) (all []limitLeft, err error) {
 	edge := c.limiter.EdgeUsage(r.Address)
 	usage, err := c.limiter.UsageOf(c.ctx, r)
 	for i, u := range slices.Concat(edge, usage) {
-		l := limitLeft{Parts: u.Key, kind: u.Limit.Kind, Budget: Budget{
+		l := limitLeft{Parts: u.Key, limit: u.Limit, Budget: Budget{
 			Category: u.Category, Budget: u.Budget, Trial: u.Trial, Limit: u.Limit.String(),
 			Capacity: cmp.Or(u.Limit.Burst, u.Limit.Count), Remaining: u.Remaining, Reset: int((u.Reset + time.Second - 1) / time.Second),
 		}}

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/instance"
@@ -152,4 +153,15 @@ func TestNothingClaimsToReachEnvoysFiles(t *testing.T) {
 
 	both := start(t, lookupPolicy, func(o *instance.Options) { o.Node.EnvoyConfig = rules })
 	both.get("/v1/budgets?address=192.0.2.1").want(http.StatusOK, "files are counted apart")
+}
+
+func TestARefusalIsBlamedOnlyUntilItsLimitTurns(t *testing.T) {
+	t.Parallel()
+	const policy = "version: 1\nidentity: [{header: {person: X-User, from: [127.0.0.1]}}]\ncategories: {default: {limit: 2/hour}}"
+	for ago, says := range map[time.Duration]string{30 * time.Minute: "Refused by the budget", 2 * time.Hour: "The next request would be refused by the budget"} {
+		w := start(t, policy)
+		w.traffic(2, "/", "X-User: u1")
+		w.burst(policy, time.Now().Add(-ago), 3)
+		w.get("/principal?person=u1").want(http.StatusOK, says)
+	}
 }

@@ -30,7 +30,7 @@ func (c *call) overrideForms(l *lookup, whom ...field) []*form {
 			{Value: "1h", Label: "An hour"}, {Value: "24h", Label: "A day"}, {Value: "168h", Label: "A week"}, {Value: "720h", Label: "30 days"},
 			{Value: "date", Label: "Until a date"}, {Label: "Until removed"},
 		}},
-		{Name: "until", Label: "Last day, in " + c.file.Zone().String(), Date: true},
+		{Name: "until", Label: "Or its last day, in " + c.file.Zone().String(), Date: true},
 	}
 	notes := []string{"A rate replaces all of that budget's rates, and a quota all of its quotas. What is spent stays spent."}
 	for _, tier := range c.file.Tiers() {
@@ -61,7 +61,7 @@ func (c *call) raiseFields(l *lookup) []field {
 	if focus := l.focus(); focus != nil {
 		var now []string
 		for _, left := range l.Limits {
-			if left.Of == focus.Of && left.kind == focus.kind && !left.Trial && !left.Unsure {
+			if left.Of == focus.Of && left.limit.Kind == focus.limit.Kind && !left.Trial && !left.Unsure {
 				now = append(now, left.Limit)
 			}
 		}

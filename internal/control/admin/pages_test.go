@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"html"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -20,6 +21,7 @@ import (
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/instance"
+	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/internal/testenv/dbtest"
 )
 
@@ -306,4 +308,17 @@ overrides: [{person: u1, month_starts: 14}, {person: u2, exempt: true}]`)
 	w.get("/usage").want(http.StatusOK, "person=u1 2 20.0% of 10 2 in its own month, 14 ", "person=u2 3 no quota")
 	w.crawl(asAdmin)["/usage?budget=all&key=everyone"].want(http.StatusOK, "everyone", "Used 5", "Served each day")
 	w.get("/usage.csv?budget=default&search=U2").want(http.StatusOK, ",u2,3,,").wantNo("u1")
+}
+
+func TestEveryoneInAQueueCanBeListed(t *testing.T) {
+	t.Parallel()
+	w := start(t, callerPolicy+"categories: {default: {limit: 5/hour}}\nresources: {default: {max_in_flight: 9}}")
+	for i := range 7 {
+		conn, err := net.Dial("tcp", w.server.Addr())
+		w.check(err)
+		t.Cleanup(func() { _ = conn.Close() })
+		fmt.Fprintf(conn, "GET /hanging HTTP/1.1\r\nHost: api\r\nX-User: u%d\r\n\r\n", i)
+	}
+	testenv.Eventually(t, "all to be in flight", func() bool { return strings.Contains(w.get("/").text(), "the busiest of 7 keys") })
+	w.crawl(asAdmin)["/queues"].want(http.StatusOK, "u0 1 0", "u6 1 0").wantNo("the busiest of")
 }

@@ -110,11 +110,12 @@ func (c *call) resetAction(why registry.Cause) error {
 	if in.Who, err = whoIn(q); err != nil {
 		return err
 	}
+	isForgotten := func(l limitLeft) bool { return l.Spent() > 0 && (!in.KeepQuotas || !l.isQuota()) }
 	err = c.reset(why, in, func(r weir.Request) error {
 		// What is spent is kept apart for each period, so it shows only under a tier that has the period.
 		for _, r.Tier = range append(c.file.Tiers(), "") {
 			limits, err := c.limitsOf(r)
-			if err != nil || slices.ContainsFunc(c.reached(limits, in.Budget, r), func(l limitLeft) bool { return l.Spent() > 0 && !(in.KeepQuotas && l.isQuota()) }) {
+			if err != nil || slices.ContainsFunc(c.reached(limits, in.Budget, r), isForgotten) {
 				return err
 			}
 		}

@@ -320,24 +320,25 @@ func TestWhatABudgetRefusedWhileEnforcedIsNotForgotten(t *testing.T) {
 func TestALimitIsWatchedForAWholePeriod(t *testing.T) {
 	t.Parallel()
 	now := time.Now().UTC()
-	lastMonth := time.Date(now.Year(), now.Month()-1, 1, 0, 0, 0, 0, time.UTC)
+	thisMonth := time.Date(now.Year(), now.Month(), 1, 0, 0, 0, 0, time.UTC)
+	lastMonth := thisMonth.AddDate(0, -1, 0)
 	for _, c := range []struct {
-		limit string
-		first time.Time
-		says  string
+		limit       string
+		first, last time.Time
+		says        string
 	}{
-		{"1000/10 days", now.AddDate(0, 0, -8), "wait until " + now.AddDate(0, 0, 2).Format("2 Jan 2006")},
-		{"1000/10 days", now.AddDate(0, 0, -10), "safe to enforce 1000"},
-		{"1000/month", lastMonth.AddDate(0, 0, 1), "too early to tell"},
-		{"1000/month", lastMonth, "safe to enforce 1000"},
-		{"1000/year", lastMonth, "more than the 90 days of history"},
+		{"1000/10 days", now.AddDate(0, 0, -8), now, "wait until " + now.AddDate(0, 0, 2).Format("2 Jan 2006")},
+		{"1000/10 days", now.AddDate(0, 0, -10), now, "safe to enforce 1000"},
+		{"1000/month", lastMonth.AddDate(0, 0, 1), thisMonth, "too early to tell"},
+		{"1000/month", lastMonth, thisMonth, "safe to enforce 1000"},
+		{"1000/year", lastMonth, thisMonth, "more than the 90 days of history"},
 	} {
 		policy := "version: 1\nmode: shadow\ncategories: {default: {limit: " + c.limit + "}}"
 		w := start(t, policy, func(o *instance.Options) { o.History = 90 * 24 * time.Hour })
 		for i := range 25 {
 			w.burst(policy, c.first.Add(time.Duration(i)*time.Hour), 1)
 		}
-		w.burst(policy, now, 1)
+		w.burst(policy, c.last, 1)
 		w.get("/shadow").want(http.StatusOK, c.says)
 	}
 }

@@ -69,13 +69,13 @@ func lastCardOfPageTwo(p *person) {
 func ownerAsksAgain(p *person) {
 	p.pending("acme", "Acme", "u1", "")
 	p.visit("/verification")
-	p.WantNoText("verdict before")
+	p.WantNoText("Before this request")
 	p.does("approve")
 	p.FollowText("acme")
 	p.does("revoke", "reason", "Resold our data")
 	p.pending("acme", "Acme", "u1", "Please.")
 	p.FollowText("Verification")
-	p.sees("It has had a verdict before. admin revoked the verification", "The reason: Resold our data")
+	p.sees("Before this request, admin revoked the verification", "The reason: Resold our data")
 }
 
 func rejectOneWithTheTier(p *person) {

@@ -40,9 +40,6 @@ func newSurroundings(file *config.File) *surroundings {
 		names := source.Names()
 		s.identity = digest(s.identity, fmt.Sprint(source.APIKey != nil), names.Application, names.Person, names.Tier, names.Values.String())
 	}
-	for _, b := range file.Budgets {
-		s.overridden[b.Name] = sha256.New()
-	}
 	fmt.Fprintf(s.tiers, "%q", p.Assign)
 	for _, o := range p.Overrides {
 		whom := fmt.Sprintf("%q %q %v %v %d", o.Application, o.Person, o.Address, o.Values, o.Until.Unix())
@@ -53,10 +50,18 @@ func newSurroundings(file *config.File) *surroundings {
 			fmt.Fprintln(s.tiers, whom, o.Tier, o.MonthStarts)
 		}
 		for name, limit := range o.Limits {
-			fmt.Fprintln(s.overridden[name], whom, limit)
+			fmt.Fprintln(s.overridesOf(name), whom, limit)
 		}
 	}
 	return s
+}
+
+// overridesOf returns the digest of who has other limits in a budget.
+func (s *surroundings) overridesOf(budget string) hash.Hash {
+	if s.overridden[budget] == nil {
+		s.overridden[budget] = sha256.New()
+	}
+	return s.overridden[budget]
 }
 
 // conditionsOf returns a digest of w's. Each of Envoy's rules counts alone, and has none.
@@ -82,7 +87,7 @@ func (s *surroundings) conditionsOf(w Watch) string {
 
 // counting describes what besides its limits decides whom a budget refuses.
 func (s *surroundings) counting(b *weir.BudgetInfo) string {
-	parts := []string{b.Name, b.Wait.String(), string(b.WhenMissing), string(s.overridden[b.Name].Sum(nil))}
+	parts := []string{b.Name, b.Wait.String(), string(b.WhenMissing), string(s.overridesOf(b.Name).Sum(nil))}
 	hasQuota := len(b.QuotaPeriods) > 0
 	if hasQuota {
 		parts = append(parts, s.file.Policy.Timezone)

@@ -45,6 +45,9 @@ type watched struct{ outcomes, objections, limit, trial *series }
 
 // countChecks counts what the budget's own limits and its trial made of a request.
 func (w watched) countChecks(limit, trial weir.Outcome, who *weir.Key) {
+	if limit == weir.Refused && w.limit != nil {
+		limit = 0 // it is in shadow, so something else has refused the request
+	}
 	if limit != weir.Allowed {
 		w.objections.count(limit, nil)
 	}

@@ -31,6 +31,7 @@ func TestLedger(t *testing.T) {
 		"old totals are removed":                    oldTotalsAreRemoved,
 		"a new node is held to it, less resets":     restoredLessResets,
 		"only a lost count is raised":               onlyLostCountsAreRaised,
+		"a ranking reads every key":                 ranksEveryKey,
 		"a billing day":                             billingDay,
 		"a sweep goes through every page":           sweepsEveryPage,
 		"the release's totals count, and only once": earlierTotals,

@@ -19,6 +19,8 @@ type Ranking struct {
 	// Top are the first of so many Keys, which have Used so much together.
 	Top        []Ranked
 	Keys, Used int64
+	// Large is set if the span has more keys than Top can, wanted or not. It is then slow to rank.
+	Large bool
 }
 
 // A Ranked is a key's total, and where it stands.
@@ -71,7 +73,7 @@ func (l *Ledger) Rank(ctx context.Context, q Question) (r Ranking, err error) {
 		if len(sums) < maxRanked {
 			return r, nil
 		}
-		want.after = sums[len(sums)-1].key
+		want.after, r.Large = sums[len(sums)-1].key, true
 	}
 }
 
