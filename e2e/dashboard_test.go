@@ -177,6 +177,7 @@ budgets: {organization: {per: value.org, limit: 3/hour;1000/month}}
 		t.Errorf("%+v", ran)
 	}
 	wantText(t, a.app("budgets", "--value", "org=Acme Corp"), "3/hour 3", "1000/month 996")
+	wantText(t, b.appAs(token, "", "reset", "--budget", "organization", "--value", "org=bolt").stderr, "That refunded 1 of 1000/month in organization")
 
 	onA.open("/usage?search=acme", "1 key,", "of 1,000")
 	csv, err := os.ReadFile(tab.Download(tab.Link("Download CSV")))
@@ -193,7 +194,7 @@ budgets: {organization: {per: value.org, limit: 3/hour;1000/month}}
 	onA.open("/overrides?search=org%3DAcme+Corp", "2 overrides")
 	onA.submit("remove-override")
 	onA.WantText("Another block still stands")
-	onB.open("/audit?search=operator+o1", "5 changes", "rates.reset")
+	onB.open("/audit?search=operator+o1", "6 changes", "rates.reset")
 
 	b.reload(edit(t, policy, "3/hour", "30/hour"))
 	onB.open("/shadow", "This review started again")

@@ -5,7 +5,9 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/registry"
@@ -103,5 +105,19 @@ func (c *appResetCmd) Run(s *session) error {
 		s.tell("Nothing was counted under this exact name. A caller who is still refused is counted under another.")
 		s.tellRelated(before)
 	}
+	if err == nil && !c.KeepQuotas && !s.json {
+		c.tellRefunds(s, before)
+	}
 	return err
+}
+
+// tellRefunds names the quotas that the reset has given back.
+func (c *appResetCmd) tellRefunds(s *session, before admin.Budgets) {
+	for _, b := range before.Budgets {
+		limits, _ := weir.ParseLimits(b.Limit) // the server wrote it
+		wasReset := c.Budget != "" || b.Key == "" || strings.TrimSuffix(b.Key, " (stand-in)") == before.Principal.String()
+		if wasReset && len(limits) == 1 && limits[0].Kind == weir.Quota && !b.Trial && b.Remaining < b.Capacity {
+			s.tell(fmt.Sprintf("That refunded %d of %s in %s, which --keep-quotas leaves spent.", b.Capacity-b.Remaining, b.Limit, b.Name()))
+		}
+	}
 }
