@@ -119,3 +119,22 @@ func TestTierBeforeAndAfterAVerdict(t *testing.T) {
 	w.get(page).want(http.StatusOK, "It has the tier verified without an approval in force", "Revoking changes its tier from verified to none")
 	w.get("/applications").want(http.StatusOK, "verified not from verification revoked")
 }
+
+func TestARequestOfOneWhoHasTheTierCanBeRevoked(t *testing.T) {
+	t.Parallel()
+	w := start(t, policy)
+	w.do("PUT /v1/applications/acme", `{"tier":"verified"}`, asAdmin).want(http.StatusCreated)
+	w.pending("acme", "Acme", "u1", "")
+	queue := w.get("/verification").want(http.StatusOK, "change its tier from verified to none")
+	w.submit(queue, "revoke").want(http.StatusOK, `tier "verified" removed`, "Nobody is waiting")
+}
+
+func TestClearingTheTierIsAnEarlierVerdict(t *testing.T) {
+	t.Parallel()
+	w := start(t, policy)
+	w.pending("acme", "Acme", "u1", "")
+	w.submit(w.get("/verification"), "approve").want(http.StatusOK)
+	w.do("PUT /v1/applications/acme", `{"tier":"","reason":"Unpaid"}`, asAdmin).want(http.StatusOK)
+	w.pending("acme", "Acme", "u1", "")
+	w.get("/verification").want(http.StatusOK, `Before this request, admin changed the application (tier "verified" removed)`, "The reason: Unpaid")
+}

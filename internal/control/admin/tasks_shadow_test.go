@@ -55,8 +55,11 @@ func oneEditAfterAnother(p *person) {
 	card := func(n int, link string) string {
 		return fmt.Sprintf("#reviews .card:nth-of-type(%d) a[href*='as=%s']", n, link)
 	}
+	freeze := func() { // as stale as a page that is paused
+		p.Eval(`document.querySelectorAll("[data-live]").forEach(part => part.removeAttribute("data-live"))`)
+	}
 	p.visit("/shadow")
-	p.Eval(`document.getElementById("reviews").removeAttribute("data-live")`) // as stale as a page that is paused
+	freeze()
 	stalePatch := p.Download(card(3, "patch"))
 	p.reload(p.read(p.Download(card(1, "file"))))
 
@@ -91,7 +94,7 @@ func oneEditAfterAnother(p *person) {
 	p.WantNoText("Download")
 	p.reload(threeInShadow)
 	p.Reload()
-	p.Eval(`document.getElementById("reviews").removeAttribute("data-live")`)
+	freeze()
 	p.reload(strings.Replace(threeInShadow, "5/minute", "1/minute", 1))
 	p.Follow(card(1, "file"))
 	p.sees("no longer the one that the page showed")

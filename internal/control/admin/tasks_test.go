@@ -25,19 +25,24 @@ type person struct {
 	*browser.Tab
 }
 
-// TestTasks does each with a mouse in a wide window, and again by keyboard alone at a phone's width.
+// mouseTasks between them use each kind of control: a choice, a date, a download and a list's pages.
+var mouseTasks = map[string]task{
+	"reset": callerTasks["a reset leaves the month spent"], "raise": callerTasks["raise an organization until a date"],
+	"edit": shadowTasks["one edit after another"], "page": listTasks["a later page, a mistyped tier"], "export": usageTasks["export last month, and find one key"],
+}
+
+// TestTasks does each by keyboard alone at a phone's width, and some again with a mouse in a wide window.
 func TestTasks(t *testing.T) {
 	t.Parallel()
-	chromium, tasks := browser.Chromium(t), map[string]task{}
-	for _, some := range []map[string]task{callerTasks, shadowTasks, listTasks, usageTasks} {
-		maps.Copy(tasks, some)
-	}
-	for way, width := range map[string]int{"mouse": 1280, "keyboard": 390} {
-		t.Run(way, func(t *testing.T) {
+	chromium := browser.Chromium(t)
+	for group, tasks := range map[string]map[string]task{"caller": callerTasks, "shadow": shadowTasks, "lists": listTasks, "usage": usageTasks, "mouse": mouseTasks} {
+		t.Run(group, func(t *testing.T) {
 			t.Parallel()
 			tab := chromium.Another(t)
-			tab.Resize(width, 700)
-			if way == "keyboard" {
+			if group == "mouse" {
+				tab.Resize(1280, 700)
+			} else {
+				tab.Resize(390, 700)
 				tab = tab.ByKeyboard()
 			}
 			for _, name := range slices.Sorted(maps.Keys(tasks)) {
@@ -111,9 +116,13 @@ func focusAndTouch(p *person) {
 	p.WantNoText("Paused")
 
 	// An alert stays at the top of the window, and the skip link leaves its fragment in the address.
-	p.reload("version: 0")
 	p.Tab = p.ByKeyboard()
-	p.visit("/principal?application=acme", "was not reloaded")
+	p.visit("/principal?application=acme")
+	p.Use(".exact summary")
+	p.Eval(`document.activeElement.scrollIntoView({block: "start"})`)
+	p.reload("version: 0")
+	p.AwaitText("was not reloaded")
+	p.WantFocus(".exact summary")
 	p.Use(".skip")
 	p.does("raise", "limit", "lots")
 	p.sees("Not done.")

@@ -38,9 +38,13 @@ function update(feed, fresh) {
       served.set(part.id, next.outerHTML);
       const bars = () => [...part.querySelectorAll(".hover")];
       const chosen = bars().findIndex((bar) => bar.matches(".chosen"));
+      const focused = document.querySelector(":focus-visible");
+      const top = focused?.getBoundingClientRect().top;
       // The element stays, so that a screen reader hears what changes in it.
       part.replaceChildren(...next.childNodes);
       if (chosen >= 0) choose(bars()[chosen]);
+      // A new alert must not cover what has the focus, or push it out of the window.
+      if (part.id === "alerts" && top >= 0 && top < innerHeight) focused.scrollIntoView({ block: "nearest" });
       part.hidden = next.hidden;
       if (!next.dataset.live) delete part.dataset.live;
     }
