@@ -124,7 +124,11 @@ func (l *Ledger) Start(node Node) {
 		sharing(ctx, l.compareDatabases(ctx))
 		restoring(ctx, l.restorer.round(ctx))
 		close(first)
-		l.every(ctx, restoreEvery, func() { restoring(ctx, l.restorer.round(ctx)) })
+		l.every(ctx, watchEvery, func() {
+			if l.restorer.due() {
+				restoring(ctx, l.restorer.round(ctx))
+			}
+		})
 	})
 	if metered && l.DB.Ready() {
 		select {

@@ -32,6 +32,7 @@ func TestLedger(t *testing.T) {
 		"a new node is held to it, less resets":     restoredLessResets,
 		"only a lost count is raised":               onlyLostCountsAreRaised,
 		"a ranking reads every key":                 ranksEveryKey,
+		"a new billing day is restored at once":     newBillingDayAtOnce,
 		"a billing day":                             billingDay,
 		"a sweep goes through every page":           sweepsEveryPage,
 		"the release's totals count, and only once": earlierTotals,
@@ -284,6 +285,28 @@ func onlyLostCountsAreRaised(_ *testing.T, w *world) {
 	n = w.start()
 	n.restore()
 	n.wantLeft("a", 600)
+}
+
+func newBillingDayAtOnce(t *testing.T, w *world) {
+	w.now = at("2040-01-20T12:00:00Z")
+	n := w.start()
+	n.restore()
+	n.restorer.lastRound = time.Now().Add(time.Hour) // so that no slowness makes one due
+	n.restorer.restUntil = n.restorer.lastRound
+	n.spend("a", 1000)
+	if n.restorer.due() {
+		t.Fatal("a round is due with nothing changed")
+	}
+
+	w.policy.Overrides = []weir.Override{{Person: "a", MonthStarts: 14}}
+	var err error
+	n.limiter, err = n.limiter.WithPolicy(w.policy)
+	w.check(err)
+	if !n.restorer.due() {
+		t.Fatal("no round is due after the override")
+	}
+	w.check(n.restorer.round(ctx))
+	n.wantLeft("a", 0)
 }
 
 // The months start on the 31st, and New York's clocks go forward on 11 March 2040.

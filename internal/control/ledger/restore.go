@@ -16,6 +16,8 @@ import (
 
 const (
 	restoreEvery = time.Second
+	// watchEvery is how soon a new policy or override is noticed.
+	watchEvery = 20 * time.Millisecond
 	// A sweep looks at one page of keys, and rests this long, until it finds that counts have
 	// been lost. So each of 4,000 keys is looked at within 5 seconds, even if it sends nothing.
 	keysPerPage = 2000
@@ -35,6 +37,8 @@ type restorer struct {
 	mu     sync.Mutex
 	active map[budgetKey]string // each one's caller
 
+	lastRound time.Time
+	limiter   *weir.Limiter     // the one in force then
 	cursors   map[string]string // by budget, the key that its sweep goes on after
 	restUntil time.Time
 	swept     bool // once, through every key
@@ -58,9 +62,20 @@ func (r *restorer) noteActive(entries []*entry) {
 	}
 }
 
+// due reports whether it is time for a round. A new policy or override can give a key
+// another period, in which it has no count until it is restored, so that does not wait.
+func (r *restorer) due() bool {
+	return time.Since(r.lastRound) >= restoreEvery || r.limiter != r.node.Limiter()
+}
+
 // round looks at the keys that have been served since the last, and sweeps if that is due.
 func (r *restorer) round(ctx context.Context) error {
 	before, began := r.restored.Load(), time.Now()
+	r.lastRound = began
+	if limiter := r.node.Limiter(); limiter != r.limiter {
+		r.limiter, r.restUntil = limiter, time.Time{}
+		_ = r.Flush(ctx) // whoever adds each second reports a failure
+	}
 	err := r.checkActive(ctx)
 	if err == nil && began.After(r.restUntil) {
 		err = r.sweep(ctx)
