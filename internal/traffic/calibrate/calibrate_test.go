@@ -298,6 +298,21 @@ func TestPlace(t *testing.T) {
 	}
 }
 
+func TestANewEdgeHasRoomForOnePage(t *testing.T) {
+	requests := crowd()
+	for i := range requests {
+		requests[i].Address = netip.AddrFrom4([4]byte{192, 0, 2, byte(i / 10 % 50)})
+	}
+	policy := only(weir.Category{Limit: "60/minute"})
+	if edge := run(requests, calibrate.Options{Policy: policy}).Edge; edge.Recommended != "10/second" || edge.Basis != calibrate.Measured {
+		t.Errorf("a new edge is %s and %s, for peaks of %d", edge.Recommended, edge.Basis, edge.Peak.Second)
+	}
+	policy.Edge.Limit = "20/second"
+	if edge := run(requests, calibrate.Options{Policy: policy}).Edge; edge.Burst >= 10 {
+		t.Errorf("the policy's own edge becomes %s, for peaks of %d", edge.Recommended, edge.Peak.Second)
+	}
+}
+
 func TestEdgeIsAddedOnlyOnGoodEvidence(t *testing.T) {
 	plain, edged := only(weir.Category{Limit: "60/minute"}), only(weir.Category{Limit: "60/minute"})
 	edged.Edge.Limit = "20/second"

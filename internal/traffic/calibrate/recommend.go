@@ -151,6 +151,9 @@ func (s *subject) count(p *period, peak int) (count int, how string) {
 	if s.thin {
 		raise(p.leastRough, "raised to the least that is proposed on so little traffic")
 	}
+	if s.isEdge() && s.Current == "" {
+		raise(p.leastRough, "raised to the least that a new edge gets, since one page can make that many requests")
+	}
 	raise(s.base.floor(s.had, p), "raised to the category's own count")
 	return p.limit(count).Count, how
 }
