@@ -99,7 +99,7 @@ func TestAppSaysWhatIsWrong(t *testing.T) {
 	g.register("acme", `{}`)
 	wantFailure(t, g.appAs("", "", "list"), 2, "WEIR_ADMIN_TOKEN")
 	wantFailure(t, g.appAs(g.admin+"/sign-in?token=x", "", "list"), 2, "what follows token=")
-	wantText(t, g.appAs(adminToken, "", "key", "issue", "acme").stderr, "lists api_key")
+	wantText(t, g.appAs(adminToken, "", "key", "issue", "acme").stderr, "under api_key")
 	for _, command := range []string{"budgets", "reset"} {
 		wantText(t, g.appAs(adminToken, "", command, "--application", "acme").stderr, "add --person")
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -101,14 +102,19 @@ func (c *appResetCmd) Run(s *session) error {
 	c.note(s)
 	before, unknown := c.lookUp(s, "") // if the flags are at fault, the reset says so
 	err := s.do(http.MethodPost, client.Path("budgets", "reset"), admin.Reset{Who: c.who(), Budget: c.Budget, KeepQuotas: c.KeepQuotas, Reason: c.Reason}, nil)
-	if err == nil && unknown == nil && before.Summary != "" && !before.Counted && !s.json {
+	if err != nil || s.json {
+		return err
+	}
+	if unknown == nil && before.Summary != "" && !before.Counted {
 		s.tell("Nothing was counted under this exact name. A caller who is still refused is counted under another.")
 		s.tellRelated(before)
+	} else {
+		s.tell("Reset", cmp.Or(c.Budget, "the caller's own budgets")+".")
 	}
-	if err == nil && !c.KeepQuotas && !s.json {
+	if !c.KeepQuotas {
 		c.tellRefunds(s, before)
 	}
-	return err
+	return nil
 }
 
 // tellRefunds names the quotas that the reset has given back.

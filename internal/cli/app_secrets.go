@@ -32,7 +32,7 @@ func (c *keyIssueCmd) Run(s *session) error {
 		return err
 	}
 	if !s.json {
-		fmt.Fprintln(s.env.Stderr, "The key has an effect only if the policy's identity lists api_key.")
+		fmt.Fprintln(s.env.Stderr, "Callers send it in the header that the policy's identity names under api_key.")
 	}
 	return s.reveal(k.Key, k)
 }

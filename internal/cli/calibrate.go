@@ -62,22 +62,23 @@ func (c *calibrateCmd) Run(ctx context.Context, env *Env) error {
 	if err := c.checkOutputs(env); err != nil {
 		return err
 	}
-	if err := c.present(ctx, env); err != nil {
+	result, err := c.present(ctx, env)
+	if err != nil {
 		return err
 	}
-	c.advise(env)
+	c.advise(env, result)
 	return nil
 }
 
 // present calibrates, writes the files and prints the result.
-func (c *calibrateCmd) present(ctx context.Context, env *Env) error {
+func (c *calibrateCmd) present(ctx context.Context, env *Env) (*calibrate.Result, error) {
 	find := c.fromLogs
 	if c.Live {
 		find = c.fromDemand
 	}
 	result, policy, err := find(ctx, env)
 	if err != nil {
-		return err
+		return nil, err
 	}
 
 	// Files come first, so that a closed pipe does not lose them, and one that
@@ -90,7 +91,7 @@ func (c *calibrateCmd) present(ctx context.Context, env *Env) error {
 	} else {
 		err = report.Summary(env.Stdout, result)
 	}
-	return errors.Join(failed, err)
+	return result, errors.Join(failed, err)
 }
 
 // A policyWriter returns the text for --out.
@@ -205,7 +206,7 @@ func (c *calibrateCmd) checkOutputs(env *Env) error {
 	return nil
 }
 
-func (c *calibrateCmd) advise(env *Env) {
+func (c *calibrateCmd) advise(env *Env, result *calibrate.Result) {
 	w := env.Stderr
 	if !c.JSON {
 		w = env.Stdout
@@ -215,6 +216,8 @@ func (c *calibrateCmd) advise(env *Env) {
 		fmt.Fprintf(w, "Wrote %s. Open it in a browser.\n", c.Report)
 	}
 	switch {
+	case c.Out != "" && !slices.ContainsFunc(result.Findings(), func(f calibrate.Titled) bool { return f.Changed }):
+		fmt.Fprintf(w, "Wrote %s, in which no limit has changed.\n", c.Out)
 	case c.Out != "":
 		fmt.Fprintf(w, "Wrote %s. Next, run it in shadow:\n  weir serve --policy %[1]s --upstream URL --decision-log decisions.jsonl\n", c.Out)
 	case c.JSON:

@@ -40,7 +40,7 @@ func (c *demoCmd) calibrateWeek(ctx context.Context, env *Env) error {
 	calibrate := calibrateCmd{Policy: week.Policy, Out: week.Calibrated, Report: week.Report, Headroom: defaultHeadroom}
 	calibrate.ownLogs = true
 	calibrate.Logs = []string{week.Log}
-	if err := calibrate.present(ctx, env); err != nil {
+	if _, err := calibrate.present(ctx, env); err != nil {
 		return err
 	}
 	if err := discoverWeek(ctx, env, week); err != nil {

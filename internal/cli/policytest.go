@@ -14,7 +14,7 @@ type testCmd struct {
 }
 
 func (testCmd) Help() string {
-	return `A test file names a policy, and lists requests and what should come of them: see docs/guides/ci.md. Each test runs afresh, on a simulated clock. A failure gives exit status 1. No secret is read and no request is sent.
+	return `A test file names a policy, and lists requests and what should come of them: see docs/guides/ci.md. Each test runs afresh. A failure gives exit status 1. No secret is read and no request is sent.
 
 Examples:
 

@@ -73,7 +73,11 @@ func reference(t *testing.T, b *strings.Builder, parent *kong.Node) {
 					usage += " " + arg.Summary()
 				}
 				for _, f := range leaf.Flags {
-					usage += " [" + f.Summary() + "]"
+					if f.Required {
+						usage += " " + f.Summary()
+					} else {
+						usage += " [" + f.Summary() + "]"
+					}
 				}
 				row(code(usage), strings.TrimSpace(leaf.Help+" "+leaf.Detail))
 			}

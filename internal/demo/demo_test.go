@@ -52,7 +52,7 @@ func TestDemoWithItsPortsTaken(t *testing.T) {
 	}
 
 	var direct, throughWeir int
-	if m := regexp.MustCompile(`to the API: .* got (\d+) answers\n  through weir: .* got (\d+) answers`).FindStringSubmatch(page); m != nil {
+	if m := regexp.MustCompile(`to the API: .* behind (\d+) of .*\n  through weir: .* behind (\d+) of `).FindStringSubmatch(page); m != nil {
 		direct, _ = strconv.Atoi(m[1])
 		throughWeir, _ = strconv.Atoi(m[2])
 	}

@@ -49,7 +49,7 @@ func (f *flood) askBeside(ctx context.Context, person string) (string, error) {
 	}
 	began, before := time.Now(), f.answered.Load()
 	err := askForecast(ctx, f.api, "X-User", person)
-	return fmt.Sprintf("%.1f s, while the batch got %d answers", time.Since(began).Seconds(), f.answered.Load()-before), err
+	return fmt.Sprintf("%.1f s, behind %d of the batch's requests", time.Since(began).Seconds(), f.answered.Load()-before), err
 }
 
 // compareNeighbours has a person ask beside the batch that goes through weir, and
