@@ -53,7 +53,8 @@ func withBudgets(name, url string, parts ...string) limiter {
 		for _, part := range parts {
 			opts.Policy.Budgets[part] = weir.Budget{Per: []string{part}, Limit: opts.Limit}
 		}
-		if runs++; url != "" {
+		runs++
+		if url != "" {
 			store := must(redisstore.Open(url, redisstore.Options{Timeout: 5 * time.Second, Prefix: fmt.Sprint("run", runs, "-", len(parts))}))
 			opts.Store, stop = store, func() { _ = store.Close() }
 		}

@@ -79,7 +79,8 @@ func timeDecisions(l limiter, keys, workers, batch int) float64 {
 						if !allow(keys[i]) {
 							panic(l.name + " refused a request")
 						}
-						if i++; i == len(keys) {
+						i++
+						if i == len(keys) {
 							i = 0
 						}
 					}

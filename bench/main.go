@@ -47,7 +47,8 @@ var suites = map[string]func() []contest{
 }
 
 func main() {
-	if flag.Parse(); flag.Arg(0) == bareCommand {
+	flag.Parse()
+	if flag.Arg(0) == bareCommand {
 		serveBare(flag.Arg(1), flag.Arg(2), flag.Arg(3))
 	}
 	known := slices.Sorted(maps.Keys(suites))

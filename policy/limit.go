@@ -136,7 +136,8 @@ func ParseLimits(s string) ([]Limit, error) {
 
 	var limits []Limit
 	for part := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ';' || r == ',' || r == '|' }) {
-		if part = strings.TrimSpace(part); part == "" {
+		part = strings.TrimSpace(part)
+		if part == "" {
 			continue
 		}
 		l, err := parseLimit(part)

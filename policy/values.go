@@ -61,7 +61,8 @@ func (v Values) All() iter.Seq2[string, string] {
 		for rest := v.packed; rest != ""; {
 			var name, text string
 			name, rest = cutPacked(rest)
-			if text, rest = cutPacked(rest); !yield(name, text) {
+			text, rest = cutPacked(rest)
+			if !yield(name, text) {
 				return
 			}
 		}

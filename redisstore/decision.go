@@ -238,7 +238,8 @@ func readStates(states []algorithm.State, rules []algorithm.Rule, found string, 
 	switch rules[0].Kind {
 	case algorithm.InFlight:
 		states[0] = algorithm.OtherPlaces(number(found, 0), e.Now+store.Lease)
-		if e.Lease = store.Lease; number(found, 1) == 1 {
+		e.Lease = store.Lease
+		if number(found, 1) == 1 {
 			states[0].Take(&e)
 		}
 	case algorithm.Log:
@@ -300,7 +301,8 @@ func readLogSummary(summary string) (st algorithm.State) {
 // readCell reads the first cell of a state. Its size is 0 if that is cut short.
 func readCell(s string) (kind algorithm.Kind, period int64, st algorithm.State, size int) {
 	var widths [3]int // of Used, Part and Rate, after 5 bytes of id and 6 of At
-	switch kind = algorithm.Kind(s[0] % 8); kind {
+	kind = algorithm.Kind(s[0] % 8)
+	switch kind {
 	case algorithm.Bucket:
 		widths = [3]int{4, 5, 4}
 	case algorithm.Quota:

@@ -157,7 +157,8 @@ func (l *lane) recordLocked(err error) {
 		l.failures, l.answered = 0, true
 		return
 	}
-	if l.failures++; l.failures >= failuresToOpen && !l.open {
+	l.failures++
+	if l.failures >= failuresToOpen && !l.open {
 		l.open, l.cause = true, err
 	}
 	if l.open || errors.Is(err, errTimeout) {

@@ -62,7 +62,8 @@ func (s *Store) monitor(ctx context.Context) {
 		}
 		cause := s.failure()
 		if available != (cause == nil) {
-			if available = cause == nil; available {
+			available = cause == nil
+			if available {
 				s.log.InfoContext(ctx, "store available")
 			} else {
 				s.outages.Add(1)

@@ -142,7 +142,8 @@ func newStore(opts Options) (*Store, error) {
 
 func (s *Store) start(client redis.UniversalClient) {
 	s.client = client
-	if s.cluster, _ = client.(*redis.ClusterClient); s.cluster != nil {
+	s.cluster, _ = client.(*redis.ClusterClient)
+	if s.cluster != nil {
 		s.useSlots()
 	}
 	s.life, s.stop = context.WithCancel(context.Background())

@@ -94,7 +94,8 @@ func parseURL(text string) (t target, err error) {
 			return t, err
 		}
 		// go-redis would name a parameter that is the rest of a password with an &.
-		if t.sentinel, err = redis.ParseFailoverURL(plain()); err != nil && strings.Contains(text, "password=") {
+		t.sentinel, err = redis.ParseFailoverURL(plain())
+		if err != nil && strings.Contains(text, "password=") {
 			err = errors.New("the URL has a wrong database or parameter, or a password that is not percent-encoded")
 		}
 	case "cluster":
@@ -158,7 +159,8 @@ func parseQuery(u *url.URL) (url.Values, error) {
 func rewriteSentinel(u *url.URL, query url.Values) error {
 	var master string
 	master, u.Path, _ = strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
-	if master = cmp.Or(master, query.Get("master_name")); master == "" {
+	master = cmp.Or(master, query.Get("master_name"))
+	if master == "" {
 		return errors.New("the URL names no master: write redis+sentinel://host1,host2/master")
 	}
 	password, _ := u.User.Password()

@@ -34,7 +34,8 @@ func (t *Transport) attempt(r *http.Request, n int) (a attempt) {
 	a.cancel = cancel
 	r = r.WithContext(ctx)
 	if n > 0 && r.GetBody != nil {
-		if r.Body, a.err = r.GetBody(); a.err != nil {
+		r.Body, a.err = r.GetBody()
+		if a.err != nil {
 			cancel()
 			return a
 		}

@@ -72,7 +72,8 @@ func (b *budget) nextByRate(now time.Time) (at time.Time, certain bool) {
 	if unlimited := b.silent >= silentAnswers || b.silent > 0 && !b.known; unlimited || b.credit > 0 {
 		return at, true
 	}
-	if at = latest(at, b.emptyUntil); b.sent == b.done {
+	at = latest(at, b.emptyUntil)
+	if b.sent == b.done {
 		return at, true
 	}
 	return latest(at, latest(b.resetAt, b.lastSent.Add(stallAfter))), false

@@ -70,7 +70,8 @@ func (t *ticket) await(ctx context.Context, patience time.Duration) error {
 	q := t.queue
 	q.mu.Lock()
 	now := time.Now()
-	if t.deadline = now.Add(max(patience, 0)); q.closedUntil(now).After(t.deadline) {
+	t.deadline = now.Add(max(patience, 0))
+	if q.closedUntil(now).After(t.deadline) {
 		defer q.mu.Unlock()
 		return q.limited(now)
 	}

@@ -132,7 +132,8 @@ func (t *Transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		again := n < t.retries && wait <= t.patience(ctx) && rewindable(r) && ctx.Err() == nil && a.shouldRetry != "false"
 		switch {
 		case a.refused:
-			if refusal = a.buffer(); !again || a.closed {
+			refusal = a.buffer()
+			if !again || a.closed {
 				return nil, &RateLimited{RetryAfter: wait, Limit: a.Limit, Remaining: a.Remaining, Response: refusal}
 			}
 			if place != nil {

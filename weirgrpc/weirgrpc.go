@@ -125,7 +125,8 @@ func (i *interceptor) request(ctx context.Context, method string) weir.Request {
 		from = clientaddr.Peer(p.Addr.String())
 	}
 	policy, ignored := i.limiter.Policy(), false
-	if r.Address, ignored = clientaddr.Of(&policy, from, r.Header); ignored {
+	r.Address, ignored = clientaddr.Of(&policy, from, r.Header)
+	if ignored {
 		i.reporter.Untrusted(from, policy.ClientAddressHeader, "trusted_proxies")
 	}
 	r.Host = r.Header.Get(":authority")

@@ -124,7 +124,8 @@ func (p printer[T]) print(s *session, produce func(func(T)) error) error {
 			_ = printJSON(s.env.Stdout, item) // a closed pipe ends the process
 			return
 		}
-		if rows++; rows == 1 {
+		rows++
+		if rows == 1 {
 			fmt.Fprintln(table, p.header)
 		}
 		var cells []string
@@ -162,7 +163,8 @@ func (p printer[T]) one(s *session, method, path string, body any) error {
 func cellText(cell any) string {
 	text := strings.Join(strings.Fields(fmt.Sprint(cell)), " ")
 	if t, ok := cell.(time.Time); ok {
-		if text = t.Format(time.RFC3339); t.IsZero() {
+		text = t.Format(time.RFC3339)
+		if t.IsZero() {
 			text = ""
 		}
 	}

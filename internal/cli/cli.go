@@ -102,7 +102,10 @@ func Run(ctx context.Context, args []string, env Env) int {
 			parsed = e.Context
 		}
 		err = usageError(err)
-	} else if err = parsed.Run(); err == nil {
+	} else {
+		err = parsed.Run()
+	}
+	if err == nil {
 		return exitOK
 	}
 

@@ -55,7 +55,8 @@ func (c *explainCmd) request() (weir.Request, error) {
 		return r, fmt.Errorf("--value: %w", err)
 	}
 	var ok bool
-	if r.Address, ok = clientaddr.Parse(c.Address); !ok && c.Address != "" {
+	r.Address, ok = clientaddr.Parse(c.Address)
+	if !ok && c.Address != "" {
 		return r, fmt.Errorf("--address %q is not an IP address", c.Address)
 	}
 	target, _, _ := strings.Cut(c.Path, "#")
@@ -90,7 +91,8 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 	ownRoute := "weir's own, at which an owner asks for verification"
 	if own {
 		request.Category = plan.OwnCategory
-	} else if own = usage.Matches(limiter, request.Path); own {
+	} else if usage.Matches(limiter, request.Path) {
+		own = true
 		request.Category, ownRoute = plan.UsageCategory, "weir's own, which tells callers what they have left"
 	}
 	e, err := limiter.Explain(request)

@@ -105,7 +105,8 @@ func newExplained(file *config.File, e *weir.Explanation, own bool) explained {
 	}
 	for _, b := range e.Budgets {
 		budget := newExplainedBudget(file.Budget(b.Name), b.Limits, b.Trial)
-		if budget.Applies = &b.Applies; b.Applies {
+		budget.Applies = &b.Applies
+		if b.Applies {
 			budget.Key = &b.Key
 		}
 		out.Budgets = append(out.Budgets, budget)

@@ -93,7 +93,8 @@ func (f *logFlags) options() (logs.Options, error) {
 	o := logs.Options{Format: f.Format, LogFormat: f.LogFormat, Service: f.Service, DateOrder: strings.ToLower(f.DateOrder)}
 	for _, field := range f.Field {
 		name, column, _ := strings.Cut(field, "=")
-		if column = strings.TrimSpace(column); name == "" || column == "" {
+		column = strings.TrimSpace(column)
+		if name == "" || column == "" {
 			return o, fmt.Errorf("--field %q: want NAME=COLUMN, such as person=usr.id, or NAME=- to turn a field off", field)
 		}
 		name, err := logs.FieldName(name)

@@ -9,7 +9,8 @@ import (
 
 // adminToken returns the token from the environment, or else makes one.
 func adminToken(log *slog.Logger) (token string, made bool) {
-	switch token = strings.TrimSpace(os.Getenv(adminTokenVariable)); {
+	token = strings.TrimSpace(os.Getenv(adminTokenVariable))
+	switch {
 	case token == "":
 		return rand.Text(), true
 	case len(token) < 16:

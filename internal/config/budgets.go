@@ -62,7 +62,8 @@ func (d *decoder) settle(v *yamldoc.Value) *weir.Settle {
 		"reserve": func(v *yamldoc.Value) { s.Reserve = new(d.Between(0, algorithm.MaxCount)(v)) },
 		"from":    yamldoc.Into(&s.From, d.someOf("json.usage.total_tokens", d.Text)),
 		"keep_on": func(v *yamldoc.Value) {
-			if s.KeepOn = yamldoc.Each(d.Between(100, 599))(v); len(s.KeepOn) == 0 {
+			s.KeepOn = yamldoc.Each(d.Between(100, 599))(v)
+			if len(s.KeepOn) == 0 {
 				d.Failf(v, "is empty: list the statuses that keep the charge, as in [401, 403], or remove it")
 			}
 		},

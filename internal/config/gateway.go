@@ -60,7 +60,8 @@ func (d *decoder) sourceSection(v *yamldoc.Value, example string, n *Names, name
 			}
 			pairs = append(pairs, value, source)
 		}
-		if n.Values = weir.NewValues(pairs...); len(v.Children) > keypart.MaxValues {
+		n.Values = weir.NewValues(pairs...)
+		if len(v.Children) > keypart.MaxValues {
 			d.Failf(v, "there are %d, and the most is %d", len(v.Children), keypart.MaxValues)
 		}
 	}

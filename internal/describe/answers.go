@@ -64,7 +64,8 @@ func (p *page) sampleRefusal() string {
 	}
 	var limits []weir.Limit
 	for _, tier := range slices.Sorted(maps.Keys(b.Limits)) {
-		if limits = b.Limits[tier]; len(limits) > 0 {
+		limits = b.Limits[tier]
+		if len(limits) > 0 {
 			break
 		}
 	}

@@ -24,7 +24,8 @@ func text(s string) string {
 
 // code is text in a fixed font, unless it has a character that renderers read differently there.
 func code(s string) string {
-	if s = oneLine(s); s == "" || strings.ContainsAny(s, "`|\\") {
+	s = oneLine(s)
+	if s == "" || strings.ContainsAny(s, "`|\\") {
 		return text(s)
 	}
 	return "`" + s + "`"

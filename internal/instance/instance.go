@@ -147,7 +147,8 @@ func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 		opts.OnShadow, opts.OnBreakerOpen = in.History.CountGuarded, in.outbox.BreakerOpened
 	}
 	// A start that fails here must not take over the budgets of the node that has the port.
-	if in.server, err = serve.Listen(in.node, opts); err == nil && in.saveBudgets != nil {
+	in.server, err = serve.Listen(in.node, opts)
+	if err == nil && in.saveBudgets != nil {
 		in.saveBudgets()
 	}
 	return in.server, err

@@ -217,7 +217,8 @@ func (d *decoder) expect(v *yamldoc.Value) (all []expectation) {
 	for _, name := range names {
 		fields[name] = func(v *yamldoc.Value) { all = append(all, expectation{name, d.Text(v), v.Line}) }
 	}
-	if d.Section(v, "allowed: 60, refused: 1", fields); len(v.Children) == 0 {
+	d.Section(v, "allowed: 60, refused: 1", fields)
+	if len(v.Children) == 0 {
 		d.Failf(v, "is empty, so the test could not fail: write what should happen, as in {allowed: 60, refused: 1}")
 	}
 	return all

@@ -40,7 +40,8 @@ func (t *tally) add(d weir.Decision) {
 }
 
 func (t *tally) note(field, name string) {
-	if name = cmp.Or(name, none); !slices.Contains(t.names[field], name) {
+	name = cmp.Or(name, none)
+	if !slices.Contains(t.names[field], name) {
 		t.names[field] = append(t.names[field], name)
 	}
 }

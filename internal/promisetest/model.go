@@ -92,14 +92,16 @@ func decide(m *storetest.Model, budgets []*drawnBudget, r call, now int64, peek 
 		} else if c.mode == weir.Enforce {
 			class, alone = &enforced, weir.Refused
 		}
-		if *class = append(*class, c); !c.fails() {
+		*class = append(*class, c)
+		if !c.fails() {
 			alone = weir.Allowed
 		}
 		want.Checks[c.budget][column] = alone
 	}
 	fail := func(class []*check) bool { return slices.ContainsFunc(class, (*check).fails) }
 	class := enforced
-	switch want.Outcome = weir.WouldRefuse; {
+	want.Outcome = weir.WouldRefuse
+	switch {
 	case fail(enforced):
 		want.Outcome, want.By = weir.Refused, weir.ByLimit
 	case fail(shadow):
@@ -107,7 +109,8 @@ func decide(m *storetest.Model, budgets []*drawnBudget, r call, now int64, peek 
 	case fail(trials):
 		want.By, class = weir.ByTrial, trials
 	default:
-		if want.Outcome = weir.Allowed; len(enforced) == 0 {
+		want.Outcome = weir.Allowed
+		if len(enforced) == 0 {
 			class = shadow
 		}
 	}

@@ -109,7 +109,8 @@ func (w *world) drawCall() call {
 		"address": one("address", "203.0.113.7", "203.0.113.8"), "everyone": "all", "value.org": one("org", "o1", "o1", "o2", ""),
 		"path.project": one("project", "export", "export", "maps"), "header.X-Key": one("header", "k", ""), "query.key": one("query", "k", ""),
 	}
-	if parts["principal"] = parts["application"] + "/" + parts["person"]; parts["principal"] == "/" {
+	parts["principal"] = parts["application"] + "/" + parts["person"]
+	if parts["principal"] == "/" {
 		parts["principal"] = parts["address"]
 	}
 	return call{weir.Request{

@@ -126,7 +126,8 @@ func promisesHoldWithRefundsAndDebt(w *world) {
 			both := map[weir.Mode]running{}
 			for mode, l := range limiters {
 				d, pending, err := l.Begin(ctx, weir.Request{Person: person, Method: "GET", Path: "/"})
-				if both[mode] = (running{pending, person, e}); err != nil || d.RetryAfter.Milliseconds() != wait || (d.Outcome == weir.Allowed) != (wait == 0) || (pending != nil) != (wait == 0) {
+				both[mode] = (running{pending, person, e})
+				if err != nil || d.RetryAfter.Milliseconds() != wait || (d.Outcome == weir.Allowed) != (wait == 0) || (pending != nil) != (wait == 0) {
 					w.Fatalf("step %d in %s: got %v with a wait of %v and error %v, want a wait of %d ms", step, mode, d.Outcome, d.RetryAfter, err, wait)
 				}
 			}

@@ -95,7 +95,8 @@ func (l *connections) admit(c *connection) bool {
 	defer l.mu.Unlock()
 	looked := 0
 	for other := range l.open {
-		if looked++; len(l.open) < l.most || looked > idleSearch {
+		looked++
+		if len(l.open) < l.most || looked > idleSearch {
 			break
 		}
 		if other.idle.Load() {
@@ -169,7 +170,9 @@ func (c *connection) Read(p []byte) (int, error) {
 	if !c.begun {
 		if plain, ok := errors.AsType[tls.RecordHeaderError](err); ok && plain.Conn != nil {
 			return 0, c.fail(plain.Conn, http.StatusBadRequest, "This port speaks HTTPS.")
-		} else if c.begun = true; err != nil && c.Conn != c.socket && !errors.Is(err, io.EOF) {
+		}
+		c.begun = true
+		if err != nil && c.Conn != c.socket && !errors.Is(err, io.EOF) {
 			c.listener.errorLog.Print("TLS handshake: ", err)
 		}
 		c.http2 = bytes.HasPrefix(p[:n], []byte("PRI * HTTP/2.0")) // which has no lines, and counts each field as 32 bytes more

@@ -79,7 +79,8 @@ func inherit(sockets map[string]net.Listener, listeners []wanted, files []*os.Fi
 	var left []passed
 	for _, file := range files {
 		socket, err := net.FileListener(file)
-		if _ = file.Close(); err != nil {
+		_ = file.Close()
+		if err != nil {
 			return fmt.Errorf("systemd's socket %s: %w; use ListenStream, with Accept=no", file.Name(), err)
 		}
 		left = append(left, passed{socket, file.Name()})

@@ -118,14 +118,16 @@ func (p parser) descriptors(list *yamldoc.Value, parent *Node, domain, path stri
 			n.pattern, parent.wildcards = strings.Split(name, "*"), append(parent.wildcards, n)
 		}
 		if p.flag(v.At("share_threshold")) {
-			if n.pooled = cmp.Or(value, name); n.pattern == nil {
+			n.pooled = cmp.Or(value, name)
+			if n.pattern == nil {
 				p.Failf(v.At("share_threshold"), "pools the values that match a pattern: put a * in the value, or remove it")
 			}
 		}
 		if parent.children == nil {
 			parent.children = map[string]*Node{}
 		}
-		if parent.children[name] = n; v.At("rate_limit").Kind != 0 {
+		parent.children[name] = n
+		if v.At("rate_limit").Kind != 0 {
 			n.rule = p.rule(v, domain, path+"."+name)
 		}
 		p.descriptors(v.At("descriptors"), n, domain, path+"."+name)
@@ -141,7 +143,8 @@ func (p parser) rule(descriptor *yamldoc.Value, domain, path string) *Rule {
 		Unit: Units[strings.ToLower(p.text(v.At("unit")))], OwnShadow: p.flag(descriptor.At("shadow_mode")), QuotaMode: p.flag(descriptor.At("quota_mode")),
 	}
 	r.Shadow = r.OwnShadow || p.shadow
-	if p.config.Rules = append(p.config.Rules, r); r.Index == maxRules {
+	p.config.Rules = append(p.config.Rules, r)
+	if r.Index == maxRules {
 		p.Failf(v, "there are over 100,000 rules: use a pattern, or a descriptor with no value")
 	}
 	units, count := slices.Sorted(maps.Keys(Units)), v.At("requests_per_unit")
@@ -154,7 +157,8 @@ func (p parser) rule(descriptor *yamldoc.Value, domain, path string) *Rule {
 		p.warnf(count, "is missing, so this refuses everything: write 0 if that is meant")
 	}
 	n, err := strconv.ParseUint(strings.TrimPrefix(cmp.Or(p.text(count), "0"), "+"), 0, 32)
-	if r.Count = uint32(n); err != nil {
+	r.Count = uint32(n)
+	if err != nil {
 		p.Failf(count, "must be a whole number from 0 to 4294967295, not %s", yamldoc.Quote(count.Text))
 	}
 	r.Replaces = yamldoc.List(p.Decoder, "name: base", func(v *yamldoc.Value) string {
@@ -166,7 +170,8 @@ func (p parser) rule(descriptor *yamldoc.Value, domain, path string) *Rule {
 		return name
 	})(v.At("replaces"))
 	if metadata := descriptor.At("metadata"); metadata.Kind != 0 {
-		if r.Metadata, _ = plain(metadata).(map[string]any); r.Metadata == nil {
+		r.Metadata, _ = plain(metadata).(map[string]any)
+		if r.Metadata == nil {
 			p.Failf(metadata, "must hold fields, as in {backend: gpu}")
 		}
 	}

@@ -81,7 +81,8 @@ func Match[E Entry](domain *Node, entries []E, each func(key, value string, show
 		next, exact := at.children[joined]
 		for i := 0; next == nil && i < len(at.wildcards); i++ {
 			if candidate := at.wildcards[i]; matches(candidate.pattern, joined) {
-				if next = candidate; next.pooled != "" {
+				next = candidate
+				if next.pooled != "" {
 					value, exact = next.pooled, true
 				}
 			}
@@ -89,7 +90,8 @@ func Match[E Entry](domain *Node, entries []E, each func(key, value string, show
 		if next == nil {
 			next = at.children[key]
 		}
-		if at = next; at == nil {
+		at = next
+		if at == nil {
 			return nil
 		}
 		each(key, value, exact || at.shown)
@@ -121,7 +123,8 @@ func (c *Config) Budgets() (all []weir.BudgetInfo) {
 		}
 		limit := weir.Limit{Count: int(r.Count), Period: r.Unit}
 		b := weir.BudgetInfo{Name: Prefix + r.Path, Kind: weir.NamedBudget, Limits: map[string][]weir.Limit{"": {limit}}}
-		if b.Budget = (weir.Budget{Per: []string{"descriptor"}, Limit: limit.String(), Mode: weir.Enforce, Algorithm: weir.FixedWindow}); r.Shadow {
+		b.Budget = (weir.Budget{Per: []string{"descriptor"}, Limit: limit.String(), Mode: weir.Enforce, Algorithm: weir.FixedWindow})
+		if r.Shadow {
 			b.Mode = weir.Shadow
 		}
 		all = append(all, b)

@@ -85,7 +85,8 @@ func (w *warner) costs(b *weir.BudgetInfo) {
 	for _, tier := range slices.Sorted(maps.Keys(b.Limits)) {
 		for _, l := range b.Limits[tier] {
 			if l.Count > 0 && l.Kind != weir.InFlight && (tightest.Count == 0 || capacity(l) < capacity(tightest)) {
-				if tightest, who = l, "the tier "+yamldoc.Quote(tier); tier == "" {
+				tightest, who = l, "the tier "+yamldoc.Quote(tier)
+				if tier == "" {
 					who = "principals with no tier"
 				}
 			}

@@ -164,7 +164,8 @@ func (d *Decoder) syntax(err error, data []byte) {
 	}
 	number := 0
 	for text := range bytes.Lines(data) {
-		switch number++; {
+		number++
+		switch {
 		case number == line && bytes.HasPrefix(bytes.TrimLeft(text, " "), []byte("\t")):
 			fix = "indent with spaces, not tabs"
 		case number == line && bytes.HasPrefix(text, []byte("```")):
@@ -192,10 +193,12 @@ func (m *measurer) measure(n *yaml.Node, depth int) (extent, *Error) {
 	e := extent{size: nodeSize + len(n.Value)}
 	if n.Kind == yaml.AliasNode {
 		var done bool
-		if e, done = m.anchors[n.Alias]; !done {
+		e, done = m.anchors[n.Alias]
+		if !done {
 			return e, &Error{Line: n.Line, Err: fmt.Errorf("alias %s is inside its own anchor: move it out", Quote(n.Value))}
 		}
-		if m.added += e.size; m.added > maxAliased {
+		m.added += e.size
+		if m.added > maxAliased {
 			return e, &Error{Line: n.Line, Err: errors.New("aliases expand to more than 4 MiB: use fewer, or smaller anchors")}
 		}
 	}
@@ -232,7 +235,8 @@ func (d *Decoder) fill(v *Value, n *yaml.Node) {
 	if IsNull(n) {
 		return
 	}
-	if v.Kind, v.Text = n.Kind, n.Value; d.KeepTypes {
+	v.Kind, v.Text = n.Kind, n.Value
+	if d.KeepTypes {
 		v.node = n
 	}
 	v.inBraces = n.Style&yaml.FlowStyle != 0
@@ -270,7 +274,8 @@ func (d *Decoder) fillFields(v *Value, n *yaml.Node) {
 				sources = Resolve(node).Content
 			}
 			for _, source := range sources {
-				if source = Resolve(source); source.Kind == yaml.MappingNode {
+				source = Resolve(source)
+				if source.Kind == yaml.MappingNode {
 					merged = append(merged, source)
 				} else {
 					d.Failf(child, `only fields can be merged: write "<<: *name", where &name marks a set of fields`)

@@ -94,7 +94,8 @@ func (d *Decoder) Err() error {
 // Clip cuts s to a number of characters.
 func Clip(s string, characters int) string {
 	for i := range s {
-		if characters--; characters < 0 {
+		characters--
+		if characters < 0 {
 			return s[:i] + "..."
 		}
 	}

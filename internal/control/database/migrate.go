@@ -87,7 +87,8 @@ func (db *DB) applyMigrations(ctx context.Context, tx *Tx) error {
 // timeout, and another process may be making it too.
 func (db *DB) useWAL(ctx context.Context) (err error) {
 	for range 100 {
-		if _, err = db.sql.ExecContext(ctx, `PRAGMA journal_mode = wal`); err == nil || ctx.Err() != nil || errors.Is(withDiskCause(err), errDisk) {
+		_, err = db.sql.ExecContext(ctx, `PRAGMA journal_mode = wal`)
+		if err == nil || ctx.Err() != nil || errors.Is(withDiskCause(err), errDisk) {
 			break
 		}
 		time.Sleep(20 * time.Millisecond)

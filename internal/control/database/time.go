@@ -23,7 +23,8 @@ func (s storedTime) Scan(value any) error {
 	if !ok && value != nil {
 		return fmt.Errorf("a time is stored as %T", value)
 	}
-	if *s.t = (time.Time{}); millis != 0 {
+	*s.t = (time.Time{})
+	if millis != 0 {
 		*s.t = time.UnixMilli(millis).UTC()
 	}
 	return nil

@@ -32,7 +32,8 @@ func (l *List) readJSON(text string) {
 			return
 		}
 	}
-	if advance(); strings.TrimSpace(text[counted:]) != map[bool]string{true: "]"}[inArray] {
+	advance()
+	if strings.TrimSpace(text[counted:]) != map[bool]string{true: "]"}[inArray] {
 		l.fail(line, "the JSON is cut short, or has text after its end")
 	}
 }
@@ -49,7 +50,8 @@ func (l *List) addObject(line int, object map[string]any) bool {
 		case string:
 			cells[i] = value
 		case json.Number:
-			if cells[i] = value.String(); columns[i] >= 0 && strings.ContainsAny(cells[i], ".eE") {
+			cells[i] = value.String()
+			if columns[i] >= 0 && strings.ContainsAny(cells[i], ".eE") {
 				return l.fail(line, "%.40q is the number %.40s, which may have been rounded or reformatted: write it as text", name, value)
 			}
 		default:

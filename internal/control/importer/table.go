@@ -58,7 +58,8 @@ func (l *List) readTable(text string) {
 			return
 		}
 		line, _ := r.FieldPos(0)
-		switch line += skipped; {
+		line += skipped
+		switch {
 		case !slices.ContainsFunc(cells, filled), rule.MatchString(strings.Join(cells, "")):
 		case len(cells) > 1 && len(cells) == len(header) && slices.Equal(folded(cells), names): // exports were joined
 			columns, _ = l.columns(cells) // the header had no fault

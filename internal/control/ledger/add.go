@@ -61,7 +61,8 @@ func (l *Ledger) addPastDisk(ctx context.Context) error {
 	for more || l.unconfirmed != nil {
 		if l.unconfirmed == nil {
 			var entries []*entry
-			if entries, more = l.tally.take(entriesAtOnce); entries == nil {
+			entries, more = l.tally.take(entriesAtOnce)
+			if entries == nil {
 				break
 			}
 			lines := encode(entries)

@@ -28,7 +28,8 @@ func parts(key weir.Key) map[string]string {
 		}
 	}
 	add("application", key.Application)
-	if add("person", key.Person); key.Address.IsValid() {
+	add("person", key.Person)
+	if key.Address.IsValid() {
 		add("address", key.Address.String())
 	}
 	for name, text := range key.Values.All() {
@@ -149,7 +150,8 @@ func (o *Outbox) WatchLimits(ctx context.Context, find func(context.Context) (*c
 		}) != nil {
 			continue // Run logs an outage
 		}
-		if done = hour; claimed == 0 {
+		done = hour
+		if claimed == 0 {
 			continue
 		}
 		if result, err := find(ctx); err == nil {

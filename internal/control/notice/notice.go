@@ -114,7 +114,8 @@ func (o *Outbox) add(kind, name string, tier *string, until time.Time, describe 
 	if len(o.seen) == maxSeen {
 		clear(o.seen)
 	}
-	if o.seen[short] = true; len(o.pending) == maxPending {
+	o.seen[short] = true
+	if len(o.pending) == maxPending {
 		for _, receiver := range to {
 			o.unlisted[stream{receiver, kind}]++
 		}
@@ -202,7 +203,8 @@ func insert(ctx context.Context, tx *database.Tx, notices []*notice, unlisted ma
 			if err != nil {
 				return err
 			}
-			if inMinute[s] = count + added; state == summed {
+			inMinute[s] = count + added
+			if state == summed {
 				more[s] += added
 			}
 		}

@@ -119,7 +119,8 @@ func (o *Outbox) sendNext(ctx context.Context, r *config.Receiver, now time.Time
 		state = givenUp
 		o.log.Error("a notice was not taken in a day, and is given up", "receiver", r.URLEnv, "type", kind, "id", id, "error", fault)
 	case fault != "":
-		if state = waiting; attempts == 1 {
+		state = waiting
+		if attempts == 1 {
 			o.log.Warn("a notice was not taken, and will be sent again", "receiver", r.URLEnv, "type", kind, "id", id, "error", fault)
 		}
 	}

@@ -74,7 +74,8 @@ func (o Routes) Serve(w http.ResponseWriter, r *http.Request, file *config.File,
 			return
 		}
 		var filed bool
-		if a, filed, err = o.Registry.Ask(r.Context(), id, d.Principal.Person, body.Note); filed {
+		a, filed, err = o.Registry.Ask(r.Context(), id, d.Principal.Person, body.Note)
+		if filed {
 			status = http.StatusAccepted
 		}
 	}
@@ -108,7 +109,8 @@ func (o Routes) owned(r *http.Request, id string, who weir.Principal, via []stri
 	case who.Application != "" && who.Application != id && !slices.Contains(via, who.Application):
 		return deny("the caller comes through another application, which is not in verification.via")
 	}
-	switch a, err = o.Registry.Application(r.Context(), id); {
+	a, err = o.Registry.Application(r.Context(), id)
+	switch {
 	case err == nil && a.Owner == "":
 		return deny("the application has no owner: give it one with weir app set --owner")
 	case err == nil && a.Owner != who.Person:

@@ -62,7 +62,8 @@ func (r *Registry) refresh(ctx context.Context) {
 	r.refreshing.Lock()
 	defer r.refreshing.Unlock()
 	err := r.load(ctx)
-	if r.unread = err != nil; err == nil {
+	r.unread = err != nil
+	if err == nil {
 		err = r.db.CheckWrites(ctx)
 	}
 	if len(r.overrides) <= maxAppliedAtOnce {
@@ -139,7 +140,8 @@ func (o *overlay[K]) set(key K, value string) {
 	if !o.copied {
 		o.m, o.copied = maps.Clone(o.m), true
 	}
-	if o.m[key] = value; value == "" {
+	o.m[key] = value
+	if value == "" {
 		delete(o.m, key)
 	}
 }

@@ -43,7 +43,8 @@ func (a *Application) ownerChanged() {
 
 // tierChanged makes a tier that was set by hand outlast a revocation.
 func (a *Application) tierChanged(c *change) {
-	if a.tierBefore = a.Tier; a.Tier == "" && a.Verification.State == Approved {
+	a.tierBefore = a.Tier
+	if a.Tier == "" && a.Verification.State == Approved {
 		a.decide(c, Revoked)
 	}
 }
@@ -81,7 +82,8 @@ func (r *Registry) Ask(ctx context.Context, id, owner, note string) (a Applicati
 		if owner == "" || a.Owner != owner {
 			return false, Faultf(ErrNotFound, "%q does not own %q", owner, id)
 		}
-		if filed = a.Verification.State != Pending && a.Verification.State != Approved; filed {
+		filed = a.Verification.State != Pending && a.Verification.State != Approved
+		if filed {
 			a.Verification = Verification{State: Pending, Note: note, AskedAt: c.now}
 		}
 		return filed, nil

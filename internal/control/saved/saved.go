@@ -139,7 +139,8 @@ func (s *Saver) Save(ctx context.Context) error {
 		}
 		return s.insert(ctx, tx, data)
 	})
-	if s.behind, s.changeBytes = err != nil, s.changeBytes+len(data); err == nil && !mine {
+	s.behind, s.changeBytes = err != nil, s.changeBytes+len(data)
+	if err == nil && !mine {
 		return s.replace(ctx, memstore.Lasting) // a node that has since started took this one for gone
 	}
 	return err
@@ -165,7 +166,8 @@ func (s *Saver) replace(ctx context.Context, extent memstore.Extent) error {
 		}
 		// Only now is it worth the work, since the database has answered.
 		snapshots, empty := s.snapshot(extent)
-		if s.rows, s.changeBytes = 0, 0; empty {
+		s.rows, s.changeBytes = 0, 0
+		if empty {
 			return nil
 		}
 		data := encode(snapshots)
@@ -175,7 +177,8 @@ func (s *Saver) replace(ctx context.Context, extent memstore.Extent) error {
 		}
 		return s.insert(ctx, tx, data)
 	})
-	if s.behind = err != nil; err == nil {
+	s.behind = err != nil
+	if err == nil {
 		s.predecessor = ""
 	}
 	return err

@@ -97,7 +97,8 @@ func decideAll(rules []Rule, states []State, cost int64, e *Event, charging Char
 	v.Result, v.Charged, v.Debt = Pass, false, 0
 	wanted := int64(1) // the cost that Reset is the wait for
 	if cost > least || least == 0 || cost < 0 {
-		if judgeFully(rules, states, cost, least, e, v); v.Result == Closed {
+		judgeFully(rules, states, cost, least, e, v)
+		if v.Result == Closed {
 			return
 		} else if v.Result == Wait {
 			wanted, v.Debt = max(cost, 1), int32(min(debt, math.MaxInt32))

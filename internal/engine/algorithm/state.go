@@ -103,7 +103,8 @@ func (s *State) charge(r *Rule, cost, left int64, e *Event) int64 {
 			s.Used += min(cost, r.MostUsed())
 		}
 		if most := r.MostUsed(); s.Used >= most {
-			if s.Used = most; r.Kind == Bucket {
+			s.Used = most
+			if r.Kind == Bucket {
 				s.Part = 0
 			}
 		}
@@ -118,11 +119,13 @@ func (s *State) refund(r *Rule, amount int64, e *Event) {
 	switch r.Kind {
 	case Counter:
 		start := windowStart(e.ChargedAt, r.Period)
-		if charged = start == s.At; start == s.At-r.Period {
+		charged = start == s.At
+		if start == s.At-r.Period {
 			s.Part = max(s.Part-amount, 0)
 		}
 	case Bucket:
-		if charged = e.Now-e.ChargedAt < r.Period; charged && amount > s.Used {
+		charged = e.Now-e.ChargedAt < r.Period
+		if charged && amount > s.Used {
 			s.Part = 0
 		}
 	case Quota:

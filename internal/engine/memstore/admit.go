@@ -106,7 +106,8 @@ func (s *Store) reserve(q *store.Query) (blocked *store.Item, needed int64) {
 		if !needsEntry(it) {
 			continue
 		}
-		if needed++; s.reserveOne(it) {
+		needed++
+		if s.reserveOne(it) {
 			continue
 		}
 		for j := range i {
@@ -171,7 +172,8 @@ func (s *Store) removeLocked(sh *shard, slot int) {
 	k := sh.keyAt(slot)
 	all := sh.cells(k, sh.entry(slot))
 	l := s.limitsLastUsed(all)
-	if sh.noteChange(l, k); k != l.account.overflowKey() {
+	sh.noteChange(l, k)
+	if k != l.account.overflowKey() {
 		s.release(l.account)
 	}
 	if all.x != nil {

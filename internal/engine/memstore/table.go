@@ -59,7 +59,8 @@ func (t *table) find(k key) int {
 		if matches(tags, empty) != 0 {
 			return -1
 		}
-		if g++; g == len(t.tags) {
+		g++
+		if g == len(t.tags) {
 			g = 0
 		}
 	}

@@ -162,7 +162,8 @@ func (c *compiler) settings() {
 
 	var err error
 	// Nodes in different places would each take Local for their own.
-	if c.Zone, err = time.LoadLocation(p.Timezone); err != nil || c.Zone == time.Local {
+	c.Zone, err = time.LoadLocation(p.Timezone)
+	if err != nil || c.Zone == time.Local {
 		c.fail(field{"timezone"}, "%.80q is not a time zone: write one such as UTC or Europe/Berlin, with its capitals", p.Timezone)
 	}
 
@@ -175,7 +176,8 @@ func (c *compiler) settings() {
 	if !headerSyntax.MatchString(p.ClientAddressHeader) {
 		c.fail(field{"client_address_header"}, "%q is not a header's name: write one such as X-Real-IP", p.ClientAddressHeader)
 	}
-	if p.IPv6Prefix = cmp.Or(p.IPv6Prefix, DefaultIPv6Prefix); p.IPv6Prefix < 1 || p.IPv6Prefix > 128 {
+	p.IPv6Prefix = cmp.Or(p.IPv6Prefix, DefaultIPv6Prefix)
+	if p.IPv6Prefix < 1 || p.IPv6Prefix > 128 {
 		c.fail(field{"ipv6_prefix"}, "%d is not a prefix length: use 1 to 128, usually 64 or 56", p.IPv6Prefix)
 	}
 

@@ -198,7 +198,8 @@ func (c *compiler) compileKey(f field, b *Budget) {
 		case part.Source == keypart.Everyone && len(written) > 1:
 			c.fail(f, "everyone means one count for all, so it cannot go with other parts: remove it, or them")
 		}
-		if b.Per = append(b.Per, part.String()); part.Source != keypart.Everyone {
+		b.Per = append(b.Per, part.String())
+		if part.Source != keypart.Everyone {
 			stored = append(stored, part.String())
 		}
 		switch part.Source {

@@ -172,7 +172,8 @@ func separator(c byte, encoded bool) reading {
 
 // unhex returns the value of a hex digit, and 16 for any other byte.
 func unhex(c byte) byte {
-	switch c = lower(c); {
+	c = lower(c)
+	switch {
 	case '0' <= c && c <= '9':
 		return c - '0'
 	case 'a' <= c && c <= 'f':

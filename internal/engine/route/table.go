@@ -168,7 +168,8 @@ func (t *Table) Match(method, host, target string) (index int, others []Other) {
 			if !r.plausible(steps) {
 				continue
 			}
-			if reread += len(path); reread > maxReread {
+			reread += len(path)
+			if reread > maxReread {
 				return index, t.everywhere()
 			}
 			try(r, path)

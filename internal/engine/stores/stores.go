@@ -179,7 +179,8 @@ func (s *Stores) LookUp(ctx context.Context, q *store.Query) error {
 		part := &store.Query{Items: q.Items[from:to], Keys: q.Keys, Peek: true, Event: q.Event}
 		err := &errs[from]
 		asking.Go(func() {
-			if *err = s.catchUp(ctx, part); *err == nil {
+			*err = s.catchUp(ctx, part)
+			if *err == nil {
 				*err = s.shared.Decide(ctx, part)
 			}
 		})

@@ -113,15 +113,18 @@ func absurdDebts(t *testing.T, s subject) {
 				debt := Charge(Person(""), algorithm.MaxQuota, b)
 				debt.Items[0].Needs = 0
 				s.decide(t, debt)
-				if s.clock.Add(1); s.peek(t, b).Result != algorithm.Wait {
+				s.clock.Add(1)
+				if s.peek(t, b).Result != algorithm.Wait {
 					t.Fatalf("kind %d, count %d: after a debt, got %+v", kind, count, s.peek(t, b))
 				}
 			}
 			wait := s.peek(t, b).Reset
-			if s.clock.Add(wait - 1); s.peek(t, b).Result != algorithm.Wait {
+			s.clock.Add(wait - 1)
+			if s.peek(t, b).Result != algorithm.Wait {
 				t.Errorf("kind %d, count %d: passes before its wait of %d ms", kind, count, wait)
 			}
-			if s.clock.Add(1); s.spend(t, b, 1).Result != algorithm.Pass {
+			s.clock.Add(1)
+			if s.spend(t, b, 1).Result != algorithm.Pass {
 				t.Errorf("kind %d, count %d: does not pass after its wait of %d ms", kind, count, wait)
 			}
 		}

@@ -142,7 +142,8 @@ func (l ledger) with(r algorithm.Rule, cost int64, e algorithm.Event) ledger {
 		from, to = l.quotaStart(r, at), r.WindowEnd(at)
 	case algorithm.Fixed:
 		if start, open := l.window(r.Period, e.Now); open && at >= start {
-			if from, to = start, start+r.Period; -cost >= l.since(start) {
+			from, to = start, start+r.Period
+			if -cost >= l.since(start) {
 				return nil // a window in which nothing is spent was never opened
 			}
 		}
@@ -153,7 +154,8 @@ func (l ledger) with(r algorithm.Rule, cost int64, e algorithm.Event) ledger {
 			}
 		}
 	}
-	if cost = max(cost, l.since(to)-l.since(from)); cost == 0 {
+	cost = max(cost, l.since(to)-l.since(from))
+	if cost == 0 {
 		return l
 	}
 	return append(l, charge{at: at, cost: cost})
@@ -173,7 +175,8 @@ func (l ledger) quotaStart(r algorithm.Rule, t int64) int64 {
 func (l ledger) places(now int64) map[uint64]bool {
 	held := map[uint64]bool{}
 	for _, c := range l {
-		if held[c.place] = true; c.cost < 0 || now >= c.at+c.lease {
+		held[c.place] = true
+		if c.cost < 0 || now >= c.at+c.lease {
 			delete(held, c.place)
 		}
 	}

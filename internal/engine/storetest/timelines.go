@@ -76,7 +76,8 @@ func drawBudgets(t *rapid.T, kinds []algorithm.Kind) []drawnBudget {
 	for i := range budgets {
 		for tier := range budgets[i] {
 			b := Budget(name, drawRules(t, rapid.SampledFrom(kinds).Draw(t, "kind"), periods, count)...)
-			if b.Tier, b.Trial, b.Common = strconv.Itoa(tier), i == 1, store.Everyone; i == 2 {
+			b.Tier, b.Trial, b.Common = strconv.Itoa(tier), i == 1, store.Everyone
+			if i == 2 {
 				b.Name, b.Per = name+"-all", store.Everyone
 			}
 			for j := range b.Rules {
@@ -140,7 +141,8 @@ func matchesModel(t *testing.T, s subject, kinds ...algorithm.Kind) {
 				}
 			}
 			if rarely(t, 23, "reset") {
-				if model.Reset(all); s.store.Reset(t.Context(), all) != nil {
+				model.Reset(all)
+				if s.store.Reset(t.Context(), all) != nil {
 					t.Fatal("Reset failed")
 				}
 			}
@@ -157,7 +159,8 @@ func matchesModel(t *testing.T, s subject, kinds ...algorithm.Kind) {
 				if r.Kind == algorithm.InFlight && cost < 0 && got[i].Result == algorithm.Wait {
 					want[i].Remaining = got[i].Remaining
 				}
-				if last = got[i]; got[i] != want[i] || q.Now != now {
+				last = got[i]
+				if got[i] != want[i] || q.Now != now {
 					t.Fatalf("step %d, item %d: %+v under %+v, with %+v\ngot  %+v\nwant %+v", step, i, it, it.Budget.Rules, q.Event, got[i], want[i])
 				}
 			}
@@ -181,7 +184,8 @@ func clockStepsBack(t *testing.T, s subject, kind algorithm.Kind) {
 		s.clock.Store(Start + rapid.Int64Range(0, minute).Draw(t, "start"))
 		for range rapid.IntRange(1, 10).Draw(t, "requests") {
 			now := s.clock.Add(DrawPause(t, s.clock.Load(), b.Rules[0].Period, v.Reset))
-			if v = s.spend(t, b, 1); v.Result == algorithm.Pass {
+			v = s.spend(t, b, 1)
+			if v.Result == algorithm.Pass {
 				charged, allowance = now, v.Remaining
 			}
 		}
@@ -190,7 +194,8 @@ func clockStepsBack(t *testing.T, s subject, kind algorithm.Kind) {
 		for _, back := range append(rapid.SliceOfN(rapid.Int64Range(1, 3*minute), 1, 3).Draw(t, "steps back"), 0) {
 			s.clock.Store(charged - back)
 			for v = s.spend(t, b, 1); v.Result == algorithm.Pass; v = s.spend(t, b, 1) {
-				if allowance--; allowance < 0 {
+				allowance--
+				if allowance < 0 {
 					t.Fatalf("%d ms back, an extra request passed under %+v", back, b.Rules)
 				}
 			}

@@ -82,7 +82,8 @@ func (m *Model) run(r *request, stages []store.Groups) {
 		}
 	}
 	m.decided(&Outcome{r.all.Items, r.waited})
-	if holds = slices.DeleteFunc(holds, func(h *hold.Hold) bool { return h == nil }); len(holds) == 0 {
+	holds = slices.DeleteFunc(holds, func(h *hold.Hold) bool { return h == nil })
+	if len(holds) == 0 {
 		return
 	}
 	end := m.awaitEnd(r.waited, r.Gone)

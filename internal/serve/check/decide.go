@@ -170,7 +170,8 @@ func (q *Question) Request(p *weir.Policy) (weir.Request, error) {
 	}
 	if q.Address != "" && !q.Identify {
 		var ok bool
-		if req.Address, ok = clientaddr.Parse(q.Address); !ok {
+		req.Address, ok = clientaddr.Parse(q.Address)
+		if !ok {
 			return req, fmt.Errorf("address must be one IP address, not %.100q", q.Address)
 		}
 	}

@@ -32,7 +32,8 @@ func escapeStrings(wire []byte, of protoreflect.MessageDescriptor) (out []byte) 
 			break
 		}
 		field, whole := of.Fields().ByNumber(number), wire[:size]
-		if wire = wire[size:]; field == nil || kind != protowire.BytesType {
+		wire = wire[size:]
+		if field == nil || kind != protowire.BytesType {
 			out = append(out, whole...)
 			continue
 		}

@@ -113,7 +113,8 @@ func currentLimit(count uint32, period time.Duration) *rls.RateLimitResponse_Rat
 	limit := &rls.RateLimitResponse_RateLimit{RequestsPerUnit: count}
 	for _, u := range units {
 		if period > 0 && period%u.length == 0 {
-			if limit.Unit = u.name; period > u.length {
+			limit.Unit = u.name
+			if period > u.length {
 				limit.UnitMultiplier = wrapperspb.UInt32(uint32(period / u.length))
 			}
 			break

@@ -80,7 +80,8 @@ func (q *question) read(call *rls.RateLimitRequest, s *node.Snapshot) {
 				q.known, q.values = true, slices.Insert(q.values, 0, e.GetKey(), e.GetValue())
 			}
 			if name, ok := strings.CutPrefix(e.GetKey(), "header."); ok {
-				if q.known = true; q.header == nil {
+				q.known = true
+				if q.header == nil {
 					q.header = http.Header{}
 				}
 				q.header.Add(name, e.GetValue())

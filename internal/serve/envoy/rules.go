@@ -62,7 +62,8 @@ func matchRules(domain *envoyconf.Node, call *rls.RateLimitRequest, shadow bool)
 		}
 		replaced = append(replaced, c.rule.Replaces...)
 		c.key = store.AppendPrincipal(nil, call.GetDomain(), string(binary.AppendUvarint(entries, uint64(c.rule.Unit))), netip.Addr{})
-		if c.hits = int64(max(call.GetHitsAddend(), 1)); d.GetHitsAddend() != nil {
+		c.hits = int64(max(call.GetHitsAddend(), 1))
+		if d.GetHitsAddend() != nil {
 			c.hits = int64(min(d.GetHitsAddend().GetValue(), algorithm.MaxQuota))
 		}
 		if d.GetIsNegativeHits() {

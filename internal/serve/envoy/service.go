@@ -76,7 +76,8 @@ func (s *Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	body, _ = protojson.Marshal(res) // its text is all UTF-8
-	if w.Header().Set("Content-Type", "application/json"); res.OverallCode == rls.RateLimitResponse_OVER_LIMIT {
+	w.Header().Set("Content-Type", "application/json")
+	if res.OverallCode == rls.RateLimitResponse_OVER_LIMIT {
 		w.WriteHeader(http.StatusTooManyRequests)
 	}
 	_, _ = w.Write(body) // a caller that has gone needs no answer

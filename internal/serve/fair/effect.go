@@ -51,7 +51,8 @@ func summarize(samples []*sample) (s summary) {
 			times = append(times, one.took)
 		}
 	}
-	if s.busy = len(times); s.busy > 0 {
+	s.busy = len(times)
+	if s.busy > 0 {
 		slices.Sort(times)
 		slices.Sort(inFlight)
 		s.typical, s.inFlight = times[len(times)/2], float64(inFlight[len(inFlight)/2])

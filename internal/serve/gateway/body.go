@@ -240,7 +240,8 @@ func (x *exchange) endUpload() {
 	x.body.mu.Unlock()
 	if caller, wait := http.NewResponseController(x.w), time.Duration(0); arrived != nil {
 		if x.whole && caller.Flush() == nil {
-			if wait = lastReadWait; x.w.Header()["Content-Length"] != nil {
+			wait = lastReadWait
+			if x.w.Header()["Content-Length"] != nil {
 				wait = respond.DiscardTimeout
 			}
 		}

@@ -21,7 +21,8 @@ func copyEndToEnd(to, from http.Header) {
 			continue
 		}
 		for name := range strings.SplitSeq(line, ",") {
-			if name = http.CanonicalHeaderKey(strings.TrimSpace(name)); from[name] != nil {
+			name = http.CanonicalHeaderKey(strings.TrimSpace(name))
+			if from[name] != nil {
 				delete(to, name)
 			}
 		}

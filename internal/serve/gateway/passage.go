@@ -113,7 +113,8 @@ func (p *passage) admit(x *exchange) (guardName, guard.Refusal) {
 	if !p.queue(x) {
 		return byMaxInFlight, guard.Refusal{RetryAfter: time.Second}
 	}
-	if p.pass, refusal = p.resource.guard.Admit(&p.settings, p.who, time.Now()); refusal != (guard.Refusal{}) {
+	p.pass, refusal = p.resource.guard.Admit(&p.settings, p.who, time.Now())
+	if refusal != (guard.Refusal{}) {
 		return byBreaker, refusal
 	}
 	p.reported = false

@@ -126,7 +126,8 @@ func (x *exchange) copyBody(res *http.Response, buf *buffer, n int, stream bool)
 		}
 		var err error
 		n, err = res.Body.Read(buf[:])
-		if ended = errors.Is(err, io.EOF); err != nil && !ended {
+		ended = errors.Is(err, io.EOF)
+		if err != nil && !ended {
 			return fmt.Errorf("the answer was cut short: %w", err)
 		}
 	}
@@ -151,7 +152,8 @@ func (x *exchange) tunnel(res *http.Response, offered string) error {
 	}
 	defer conn.Close()
 	head := *res
-	if head.Body = nil; head.Write(caller) != nil || caller.Flush() != nil {
+	head.Body = nil
+	if head.Write(caller) != nil || caller.Flush() != nil {
 		return errCallerGone
 	}
 

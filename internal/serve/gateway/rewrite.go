@@ -26,7 +26,8 @@ func (x *exchange) outgoing() *http.Request {
 		out.Host = x.target.Host
 	}
 	out.URL, out.Close, out.Trailer, out.Header = x.upstreamURL(out.Host), false, nil, make(http.Header, len(x.r.Header)+4)
-	if copyEndToEnd(out.Header, x.r.Header); out.Header["User-Agent"] == nil {
+	copyEndToEnd(out.Header, x.r.Header)
+	if out.Header["User-Agent"] == nil {
 		out.Header["User-Agent"] = nil // present, so that net/http adds none
 	}
 	if httpguts.HeaderValuesContainsToken(x.r.Header["Te"], "trailers") { // which gRPC needs
@@ -153,7 +154,8 @@ func dropSession(h http.Header) {
 	cookies := slices.DeleteFunc(strings.Split(strings.Join(h["Cookie"], "; "), ";"), func(cookie string) bool {
 		return strings.HasPrefix(strings.TrimSpace(cookie), inbound.SessionCookie+"=")
 	})
-	if h.Del("Cookie"); len(cookies) > 0 {
+	h.Del("Cookie")
+	if len(cookies) > 0 {
 		h.Set("Cookie", strings.TrimSpace(strings.Join(cookies, ";")))
 	}
 }

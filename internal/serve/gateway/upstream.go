@@ -50,7 +50,8 @@ func (x *exchange) forward() {
 	if err == nil {
 		defer res.Body.Close()
 	}
-	switch err = cmp.Or(clock.stop(), err); {
+	err = cmp.Or(clock.stop(), err)
+	switch {
 	case err != nil:
 	case res.StatusCode == http.StatusSwitchingProtocols:
 		err = x.tunnel(res, out.Header.Get("Upgrade"))

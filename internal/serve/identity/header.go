@@ -22,7 +22,8 @@ type headerSource struct {
 func newHeaderSource(c config.Header) *headerSource {
 	s := &headerSource{from: c.From}
 	canonical := func(name string) string {
-		if name = http.CanonicalHeaderKey(name); name != "" {
+		name = http.CanonicalHeaderKey(name)
+		if name != "" {
 			s.names = append(s.names, name)
 		}
 		return name

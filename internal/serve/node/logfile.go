@@ -80,7 +80,8 @@ func (l *logFile) Write(p []byte) (int, error) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.writing = nil; file != l.file {
+	l.writing = nil
+	if file != l.file {
 		err = errors.Join(err, file.Close())
 	}
 	if err != nil && !l.failing {

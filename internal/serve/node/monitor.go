@@ -66,7 +66,8 @@ func (n *Node) warnIfNeverApplied(b *budgetCounters) {
 	if b.firstSkipSeen.IsZero() {
 		b.firstSkipSeen = time.Now()
 	}
-	if b.warned = skipped >= neverAppliedRequests || time.Since(b.firstSkipSeen) >= neverAppliedAfter; b.warned {
+	b.warned = skipped >= neverAppliedRequests || time.Since(b.firstSkipSeen) >= neverAppliedAfter
+	if b.warned {
 		n.log.Warn("a budget has never had its key: every request so far lacked a part of it",
 			"budget", b.Name, "per", strings.Join(b.Per, ","), "requests", skipped,
 			"fix", "check the name of the claim, header or entry, and that no proxy drops it")

@@ -49,7 +49,8 @@ func start(t testing.TB, dir string, first, rest []string) *Server {
 	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir}
 	options := &redis.Options{Addr: s.Addr, Protocol: 2, DialerRetries: 1, ReadTimeout: testenv.Patience}
 	listen := []string{"--bind", "127.0.0.1", "--port", port(s.Addr)}
-	if s.tls = tlsArgs(rest); s.tls != nil {
+	s.tls = tlsArgs(rest)
+	if s.tls != nil {
 		pair, err := tls.LoadX509KeyPair(s.tls[1], s.tls[3])
 		if err != nil {
 			t.Fatal(err)

@@ -54,7 +54,8 @@ func DefaultPolicy(discovered *endpoints.Proposal) weir.Policy {
 	none := weir.Category{Limit: unlimited}
 	p := weir.Policy{Categories: map[string]weir.Category{"read": none, "write": none, "default": none}}
 	for _, r := range cmp.Or(discovered, &endpoints.Proposal{}).Routes {
-		if p.Routes = append(p.Routes, weir.Route{Match: r.Match, Category: r.Category, Exempt: r.Exempt, Resource: r.Resource}); !r.Exempt {
+		p.Routes = append(p.Routes, weir.Route{Match: r.Match, Category: r.Category, Exempt: r.Exempt, Resource: r.Resource})
+		if !r.Exempt {
 			p.Categories[r.Category] = none
 		}
 	}
@@ -162,7 +163,8 @@ func (r *run) discover() {
 			meter.Add(e.Shape, 0, false, timeTaken(e))
 		}
 	}
-	if r.Discovered = meter.Discover(); !r.trace.HasDurations() {
+	r.Discovered = meter.Discover()
+	if !r.trace.HasDurations() {
 		r.warn("The logs have no durations, so no endpoint could be found expensive. Log them, or name their column with --field duration=COLUMN.")
 	}
 }
@@ -186,7 +188,8 @@ func (r *run) route(opts Options) (err error) {
 			continue
 		}
 		profiles.add(e, to)
-		if r.Requests++; to.unrouted {
+		r.Requests++
+		if to.unrouted {
 			unrouted++
 		} else if to.overridden {
 			overridden++
@@ -211,7 +214,8 @@ func (r *run) makeSubjects(opts Options, withEdge bool) {
 	if len(budgets) > 0 && budgets[0].Kind == weir.EdgeBudget {
 		edge.Budget, budgets = budgets[0].Budget, budgets[1:]
 	}
-	if edge.Limit = policy.Edge.Limit; withEdge {
+	edge.Limit = policy.Edge.Limit
+	if withEdge {
 		budgets = append(budgets, edge)
 	}
 	for i := range budgets {
@@ -242,7 +246,8 @@ func (r *run) addFinding(s *subject, given bool) {
 		if found.Tiers == nil {
 			found.Tiers = map[string]*Finding{}
 		}
-		if found.Tiers[tier.tier] = tier.Finding; tier.base.overtakes(tier.Finding) {
+		found.Tiers[tier.tier] = tier.Finding
+		if tier.base.overtakes(tier.Finding) {
 			r.warn("In %s, the tier %s keeps %s, which is below the %s that others get. Raise it.", s.budget.Name, tier.tier, tier.Recommended, s.Recommended)
 		}
 	}
@@ -250,7 +255,8 @@ func (r *run) addFinding(s *subject, given bool) {
 	case s.budget.Kind == weir.EdgeBudget:
 		r.Edge = s.Finding
 	case s.budget.Kind == weir.NamedBudget:
-		if r.Budgets[s.budget.Name] = found; s.Requests == 0 && s.lackedKey {
+		r.Budgets[s.budget.Name] = found
+		if s.Requests == 0 && s.lackedKey {
 			r.warn("The budget %s applied to no request, since none has all of its key: %s. Name the column with --field.", s.budget.Name, strings.Join(s.budget.Per, ", "))
 		}
 	case given || s.Requests > 0:

@@ -65,7 +65,8 @@ func (t *traffic) topEpisodes(p *period, n int, cut cutting) (_ []episode, total
 			now := s.times[i]
 			if e.period == nil || e.key != s.key || cut == atGaps && now-lastHigh > gap || cut == atMidnight && now > e.to {
 				end()
-				if e = (episode{key: s.key, from: now, period: p}); cut == atMidnight {
+				e = (episode{key: s.key, from: now, period: p})
+				if cut == atMidnight {
 					e.from = int64(dayOf(now)) * dayLength
 					e.to = e.from + dayLength - 1
 				}
@@ -88,7 +89,8 @@ func (t *traffic) topEpisodes(p *period, n int, cut cutting) (_ []episode, total
 // findOutliers sets aside, in each period, the most episodes at the top that are both
 // rare and far beyond the next. Those that would fit under the limit anyway are ordinary.
 func (s *subject) findOutliers() {
-	if s.chooseBasis(); s.calibrated == nil {
+	s.chooseBasis()
+	if s.calibrated == nil {
 		return
 	}
 	judge, cut := s.run.judge, atGaps
@@ -109,7 +111,8 @@ func (s *subject) findOutliers() {
 				continue
 			}
 			for _, e := range top[:k] {
-				if e.next = next; cut == atMidnight {
+				e.next = next
+				if cut == atMidnight {
 					e.from = min(e.from, e.at) // its fullest period may have begun the day before
 				}
 				s.outliers = append(s.outliers, e)
@@ -156,7 +159,8 @@ func (t *traffic) dailyPeaks(p *period, sel selection) dailyPeaks {
 		s.scan(p.length, func(i, spent int, since int64) {
 			if s.times[i] >= tomorrow {
 				day := dayOf(s.times[i])
-				if tomorrow = int64(day+1) * dayLength; peaks[day] == nil {
+				tomorrow = int64(day+1) * dayLength
+				if peaks[day] == nil {
 					peaks[day] = &episode{key: s.key, period: p, at: since}
 				}
 				highest = peaks[day]

@@ -138,12 +138,14 @@ func (ev *evidence) gather() {
 		to, setAside := r.router.route(e), false
 		meter.Add(e.Shape, to.principal, trace.Failed(e.Status), timeTaken(e))
 		for name := range to.names {
-			if setAside = setAside || r.judge.setsAside(to.principal, name, e.Time); wanted[name] {
+			setAside = setAside || r.judge.setsAside(to.principal, name, e.Time)
+			if wanted[name] {
 				ev.byName[name].add(e, r.patterns)
 			}
 		}
 		if setAside {
-			if r.SetAside.Requests++; !began[to.principal] && e.Agent != 0 {
+			r.SetAside.Requests++
+			if !began[to.principal] && e.Agent != 0 {
 				began[to.principal] = true
 				sharing[e.Agent]++
 			}
@@ -164,7 +166,8 @@ func (ev *evidence) gather() {
 }
 
 func (rec *record) add(e *trace.Event, patterns *endpoints.Patterns) {
-	if rec.Requests++; trace.Failed(e.Status) {
+	rec.Requests++
+	if trace.Failed(e.Status) {
 		rec.Failed++
 	}
 	if day := dayOf(e.Time); rec.Days == 0 || day != rec.lastDay {

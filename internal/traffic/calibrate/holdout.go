@@ -45,7 +45,8 @@ func (s *subject) holdOut() {
 	earlier, _ := countIn(fitted[0], main)
 	later, _ := countIn(fitted[1], main)
 	h.Unstable = float64(h.OrdinaryRefused) > unstableShare*float64(s.OrdinaryRequests) || max(earlier, later) > unstableFactor*min(earlier, later)
-	if s.HoldOut = h; h.Unstable {
+	s.HoldOut = h
+	if h.Unstable {
 		s.Basis = Rough
 		s.say("Take it as rough: the earlier days alone give %s, and the later ones %s.", h.Earlier, h.Later)
 	}

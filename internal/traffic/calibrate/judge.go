@@ -93,7 +93,8 @@ func (all *profiles) reach(at int64) {
 func (all *profiles) add(e *trace.Event, to *routing) {
 	all.reach(e.Time)
 	p := &all.byName[to.principal]
-	switch p.own++; {
+	p.own++
+	switch {
 	case trace.Failed(e.Status):
 		p.failed++
 		if pattern := all.patterns.OfShape[e.Shape]; !all.patterns.All[pattern].Works() {
@@ -173,7 +174,8 @@ func (all *profiles) judge() *judge {
 	sizes, ordinary := histogram{}, 0
 	for name := range all.byName {
 		if p := &all.byName[name]; p.own > 0 {
-			if j.principals++; !failing(p, p.failed) {
+			j.principals++
+			if !failing(p, p.failed) {
 				sizes[int(p.own)]++
 				ordinary += int(p.own)
 			}
@@ -187,7 +189,8 @@ func (all *profiles) judge() *judge {
 		switch {
 		// A regular may ask for much that is not there, as long as it also finds something.
 		case comesBack && (!failing(p, p.failed) || !failing(p, p.failed-p.notFound) && float64(p.answered) >= failingShare*float64(p.own)):
-			if j.marks[name] = regular; p.own > 0 {
+			j.marks[name] = regular
+			if p.own > 0 {
 				j.regulars = append(j.regulars, totals)
 			}
 		case name != 0 && failing(p, p.failed): // 0 is all who name nobody, and so no one caller
@@ -208,7 +211,8 @@ func (all *profiles) usualFailures() (share float64, probingIsUsual bool) {
 	for i := range all.byName {
 		if p := &all.byName[i]; p.own >= leastFailures {
 			perMille := int(1000 * p.failedShare())
-			if withProbers[perMille]++; !p.probes() {
+			withProbers[perMille]++
+			if !p.probes() {
 				others[perMille]++
 			} else if float64(p.answered) >= failingShare*float64(p.own) {
 				succeeding++
@@ -216,7 +220,8 @@ func (all *profiles) usualFailures() (share float64, probingIsUsual bool) {
 		}
 	}
 	allProbe := !slices.ContainsFunc(all.byName, func(p profile) bool { return p.answered > 0 && !p.probes() })
-	if probingIsUsual = allProbe || succeeding > others.count(); probingIsUsual {
+	probingIsUsual = allProbe || succeeding > others.count()
+	if probingIsUsual {
 		others = withProbers
 	}
 	return float64(others.rank(750)) / 1000, probingIsUsual

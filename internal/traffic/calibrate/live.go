@@ -78,7 +78,8 @@ func (f *feed) add(hour *demand.Span) {
 				key = t.Number(everyone)
 				f.addCounts(key, hour.From, new(demand.Counts))
 			}
-			if s.Requests += spend.Requests; s.isEdge() {
+			s.Requests += spend.Requests
+			if s.isEdge() {
 				f.atEdge[key] += spend.Requests
 			}
 			s.anyStatus, s.anyRealCost = true, true // the costs are the final ones

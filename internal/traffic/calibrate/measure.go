@@ -41,8 +41,10 @@ func (s *subject) gather() {
 		fullest, day := 0, dayOf(all.times[0])-1
 		all.scan(time.Minute, func(i, spent int, _ int64) {
 			at, failing := all.times[i], r.judge.marks[all.principal(i)]&fails != 0
-			if fullest = max(fullest, spent); all.asked(i) > 0 {
-				if k.requests++; !failing {
+			fullest = max(fullest, spent)
+			if all.asked(i) > 0 {
+				k.requests++
+				if !failing {
 					s.OrdinaryRequests++
 				}
 				s.Timeline.Requests[r.steps.index(at)]++
@@ -74,12 +76,14 @@ func (s *subject) gather() {
 			rare[spent] = n
 		}
 	}
-	if s.busiest = busiest.items; !r.Thinned {
+	s.busiest = busiest.items
+	if !r.Thinned {
 		s.ActiveMinutes = rare.distribution()
 	}
 	requests := 0
 	for i, k := range largest.items {
-		if requests += k.requests; 2*requests >= s.Requests && s.Principals >= leastCallers {
+		requests += k.requests
+		if 2*requests >= s.Requests && s.Principals >= leastCallers {
 			s.madeUpBy = largest.items[:i+1]
 			break
 		}
@@ -99,7 +103,8 @@ func (b *best[T]) full() bool { return len(b.items) == b.most }
 func (b *best[T]) last() *T { return &b.items[len(b.items)-1] }
 
 func (b *best[T]) add(item T) {
-	if b.offered = item; b.full() && b.compare(&b.offered, b.last()) >= 0 {
+	b.offered = item
+	if b.full() && b.compare(&b.offered, b.last()) >= 0 {
 		return
 	}
 	i := sort.Search(len(b.items), func(i int) bool { return b.compare(&b.offered, &b.items[i]) < 0 })
@@ -112,7 +117,8 @@ func (r *run) thenByName(order int, x, y uint32) int {
 		return order
 	}
 	a, b := r.trace.Name(x), r.trace.Name(y)
-	if order = cmp.Or(cmp.Compare(a.Application, b.Application), cmp.Compare(a.Person, b.Person), a.Address.Compare(b.Address)); order != 0 {
+	order = cmp.Or(cmp.Compare(a.Application, b.Application), cmp.Compare(a.Person, b.Person), a.Address.Compare(b.Address))
+	if order != 0 {
 		return order
 	}
 	return cmp.Compare(a.Values.String(), b.Values.String())
@@ -132,7 +138,8 @@ func (h histogram) count() (n int) {
 func (h histogram) rank(perMille int) int {
 	seen, all := 0, h.count()
 	for _, v := range slices.Sorted(maps.Keys(h)) {
-		if seen += h[v]; int64(seen)*1000 >= int64(all)*int64(perMille) {
+		seen += h[v]
+		if int64(seen)*1000 >= int64(all)*int64(perMille) {
 			return v
 		}
 	}

@@ -30,7 +30,8 @@ func (s *subject) conclude() {
 
 	s.asideRefused = map[uint32]int{}
 	s.Cost = s.cost(s.limits, selection{}, func(st *stretch, i int, setAside bool) {
-		if s.Timeline.Refused[r.steps.index(st.times[i])]++; !setAside {
+		s.Timeline.Refused[r.steps.index(st.times[i])]++
+		if !setAside {
 			return
 		}
 		s.asideRefused[st.principal(i)]++
@@ -152,7 +153,8 @@ func (s *subject) measureQuotas() {
 			started    bool
 		)
 		endKey := func() {
-			if fullest.add(k); float64(k.most) > nearQuota*float64(l.Count) {
+			fullest.add(k)
+			if float64(k.most) > nearQuota*float64(l.Count) {
 				use.Near++
 			}
 			if k.most > int64(l.Count) {

@@ -111,12 +111,14 @@ func (t *traffic) replay(limits []weir.Limit, sel selection, refused func(s *str
 func (t *traffic) price(limits []weir.Limit, sel selection, also func(s *stretch, i int, setAside bool)) (r Refusals) {
 	var lastKey, lastOrdinary uint32
 	t.replay(limits, sel, func(s *stretch, i int, _ weir.Limit) {
-		if r.Refused++; r.Refused == 1 || lastKey != s.key {
+		r.Refused++
+		if r.Refused == 1 || lastKey != s.key {
 			lastKey, r.PrincipalsRefused = s.key, r.PrincipalsRefused+1
 		}
 		setAside := t.run.judge.setsAside(s.principal(i), s.key, s.times[i])
 		if !setAside {
-			if r.OrdinaryRefused++; r.OrdinaryRefused == 1 || lastOrdinary != s.key {
+			r.OrdinaryRefused++
+			if r.OrdinaryRefused == 1 || lastOrdinary != s.key {
 				lastOrdinary, r.OrdinaryPrincipalsRefused = s.key, r.OrdinaryPrincipalsRefused+1
 			}
 		}

@@ -36,7 +36,8 @@ func (s *subject) chooseBasis() {
 		return s.OrdinaryRequests < leastRequests || !busy && (p == burst || p == sustained)
 	})
 	settle, all := s.budget.Settle, slices.Concat(s.had, s.kept)
-	switch s.Basis = Measured; {
+	s.Basis = Measured
+	switch {
 	case s.budget.Pinned:
 		keep(Pinned, "It is pinned, so its limit is kept whatever the demand.")
 	case slices.ContainsFunc(all, func(l weir.Limit) bool { return l.Count == 0 }):
@@ -181,7 +182,8 @@ func (s *subject) recommend() {
 			s.SetBy = append(s.SetBy, s.run.describe(&top))
 		}
 	}
-	if s.calibrated = append(s.calibrated[:0], set...); s.Sampled && s.Current != "" {
+	s.calibrated = append(s.calibrated[:0], set...)
+	if s.Sampled && s.Current != "" {
 		s.neverLower()
 	}
 	s.limits = s.prove(s.limits, onlyOrdinary, s.say)

@@ -73,7 +73,8 @@ func newRouter(t *trace.Trace, policy weir.Policy, byShape bool) (r *router, err
 	if r.limiter, err = weir.New(weir.Options{Policy: policy, Now: func() time.Time { return time.UnixMilli(r.now) }}); err != nil {
 		return nil, err
 	}
-	if r.policy = r.limiter.Policy(); len(policy.Budgets) > 0 {
+	r.policy = r.limiter.Policy()
+	if len(policy.Budgets) > 0 {
 		r.keys = make([]keysEntry, 1<<cacheBits)
 	}
 	return r, nil
@@ -93,7 +94,8 @@ func slot(k trace.Keys) uint32 {
 
 // route returns a routing that is good until the next call.
 func (r *router) route(e *trace.Event) *routing {
-	if r.now = e.Time; r.now < r.validFrom || r.now >= r.validTo {
+	r.now = e.Time
+	if r.now < r.validFrom || r.now >= r.validTo {
 		r.forget()
 	}
 	who, target, to := r.caller(e), r.target(e), &r.routing
@@ -101,10 +103,12 @@ func (r *router) route(e *trace.Event) *routing {
 	if who.atEdge && !e.AddedCost {
 		to.charges = append(to.charges, charge{r.edge, who.network})
 	}
-	if to.overridden = r.passesBy(who.overrides); to.overridden || target.skipped {
+	to.overridden = r.passesBy(who.overrides)
+	if to.overridden || target.skipped {
 		return to
 	}
-	if to.unrouted = target.unrouted; target.category != nil && !e.AddedCost {
+	to.unrouted = target.unrouted
+	if target.category != nil && !e.AddedCost {
 		r.charge(who, charge{target.category, who.principal})
 	}
 	if r.keys != nil {
@@ -134,7 +138,8 @@ func (r *router) passesBy(overrides []int) bool {
 }
 
 func (r *router) charge(who *callerEntry, c charge) {
-	if c.subject = r.subjectFor(c.subject, who.tier, who.overrides); c.subject != nil {
+	c.subject = r.subjectFor(c.subject, who.tier, who.overrides)
+	if c.subject != nil {
 		r.routing.charges = append(r.routing.charges, c)
 	}
 }
@@ -170,7 +175,8 @@ func (r *router) caller(e *trace.Event) *callerEntry {
 	if r.edge == nil || e.Address == 0 {
 		return c
 	}
-	if c.network = c.principal; e.Identity != 0 || e.Values != 0 {
+	c.network = c.principal
+	if e.Identity != 0 || e.Values != 0 {
 		x, _ = r.limiter.Explain(weir.Request{Address: all.Address})
 		c.network = r.number(x.Principal, e, &all)
 	}

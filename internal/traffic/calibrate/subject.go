@@ -88,13 +88,16 @@ func (s *subject) add(e *trace.Event, key uint32, to *routing) {
 	if s.isEdge() {
 		r.asked = 1
 	}
-	if r.cost = r.asked; s.budget.Settle != nil {
-		if r.cost = s.finalCost(e, r.asked); s.budget.Settle.Reserve != nil {
+	r.cost = r.asked
+	if s.budget.Settle != nil {
+		r.cost = s.finalCost(e, r.asked)
+		if s.budget.Settle.Reserve != nil {
 			r.asked = s.leastCount
 		}
 	}
 	if s.traffic.finishes && !e.Unseen {
-		if r.duration = e.Duration.Milliseconds(); !e.HasDuration && !e.AddedCost {
+		r.duration = e.Duration.Milliseconds()
+		if !e.HasDuration && !e.AddedCost {
 			s.unended++
 		}
 	}

@@ -75,7 +75,8 @@ func overrideFor(key trace.Name) string {
 		}
 	}
 	add("application", key.Application)
-	if add("person", key.Person); key.Address.IsValid() {
+	add("person", key.Person)
+	if key.Address.IsValid() {
 		add("address", key.Address.String())
 	}
 	for name, text := range key.Values.All() {

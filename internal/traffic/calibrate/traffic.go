@@ -61,7 +61,8 @@ func newTraffic(r *run, b *weir.BudgetInfo, limits []weir.Limit) traffic {
 			longest = max(longest, l.Period*time.Duration(l.Burst/l.Count+1)) // to refill
 		}
 	}
-	if t.pause = 2 * longest.Milliseconds(); b.Settle != nil {
+	t.pause = 2 * longest.Milliseconds()
+	if b.Settle != nil {
 		t.pause = math.MaxInt64 // a debt can outlast any pause
 	}
 	return t
@@ -98,7 +99,8 @@ func (t *traffic) eachArrival(blocks []spill.Block, visit func(key uint32, at in
 		for r, at := spill.NewReader(t.space().Get(b, &room)), int64(0); r.More(); {
 			at += int64(r.Uint())
 			key := r.Uint()
-			if more = [columns]uint32{}; key&1 != 0 {
+			more = [columns]uint32{}
+			if key&1 != 0 {
 				more = [columns]uint32{r.Uint32(), r.Uint32(), r.Uint32(), r.Uint32()}
 			}
 			visit(uint32(key>>1), at, &more)
@@ -234,7 +236,8 @@ func (t *traffic) write(s *stretch) {
 	start := len(t.buffer)
 	t.buffer = s.appendTo(t.buffer)
 	var length [10]byte
-	if t.buffer = slices.Insert(t.buffer, start, spill.Append(length[:0], uint64(len(t.buffer)-start))...); len(t.buffer) >= blockSize {
+	t.buffer = slices.Insert(t.buffer, start, spill.Append(length[:0], uint64(len(t.buffer)-start))...)
+	if len(t.buffer) >= blockSize {
 		t.flush()
 	}
 }

@@ -37,7 +37,8 @@ func (r *Recorder) isRetry(record *weir.Record, principal, atEdge *Caller) bool 
 	d, req, at, t := &record.Decision, &record.Request, record.Time.UnixMilli(), &r.retries
 	isRefused := !d.Allowed && (d.By == weir.ByLimit || d.By == weir.ByEdge)
 	if !isRefused {
-		if principal.allowed++; atEdge != nil && atEdge != principal {
+		principal.allowed++
+		if atEdge != nil && atEdge != principal {
 			atEdge.allowed++
 		}
 		if at-t.lastRefusal > retriedWithin {
@@ -60,11 +61,13 @@ func (r *Recorder) isRetry(record *weir.Record, principal, atEdge *Caller) bool 
 	case !isRefused:
 		return false
 	}
-	if t.lastRefusal = at; !wasRefused {
+	t.lastRefusal = at
+	if !wasRefused {
 		*earlier = refusal{hash, at, at}
 		return false
 	}
-	if earlier.at = at; principal.repeats >= principal.allowed || at-earlier.countedAt < repeatsApart {
+	earlier.at = at
+	if principal.repeats >= principal.allowed || at-earlier.countedAt < repeatsApart {
 		return true
 	}
 	earlier.countedAt, principal.repeats = at, principal.repeats+1

@@ -98,7 +98,8 @@ func Hash(method, path string) uint64 {
 	hash := fnv.New64a()
 	_, _ = hash.Write([]byte(method)) // it never fails
 	for depth, rest := 0, path; depth < maxDepth; depth++ {
-		if rest = strings.TrimLeft(rest, "/"); rest == "" {
+		rest = strings.TrimLeft(rest, "/")
+		if rest == "" {
 			break
 		}
 		var segment string

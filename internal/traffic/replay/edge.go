@@ -46,15 +46,18 @@ func (s *edges) answer(i int, e *trace.Event) weir.Decision {
 		if !next.AddedCost {
 			s.waiting.Push(arrival{next.EdgeTime, s.read, next.EdgeSeq, next.Node, next.Address})
 		}
-		if s.read, s.time = s.read+1, next.Time; s.read%checkEvery == 0 {
+		s.read, s.time = s.read+1, next.Time
+		if s.read%checkEvery == 0 {
 			s.player.reserve()
 		}
 	}
 	d, answered := s.answers[i]
 	for delete(s.answers, i); !answered && len(s.waiting.Items) > 0; {
 		a := s.waiting.Pop()
-		if d, answered = s.decide(a), a.event == i; !answered {
-			if s.answers[a.event] = d; len(s.answers)%checkEvery == 0 {
+		d, answered = s.decide(a), a.event == i
+		if !answered {
+			s.answers[a.event] = d
+			if len(s.answers)%checkEvery == 0 {
 				s.player.reserve()
 			}
 		}

@@ -185,7 +185,8 @@ func switchOn(p weir.Policy, budgets []weir.BudgetInfo) (_ weir.Policy, wasOff [
 		default:
 			// An edge in shadow lets an enforced budget be charged for what it would
 			// refuse, so ahead of one only an enforced edge gives the usual numbers.
-			if p.Edge.Mode = weir.Shadow; slices.ContainsFunc(budgets, func(b weir.BudgetInfo) bool { return b.Mode == weir.Enforce }) {
+			p.Edge.Mode = weir.Shadow
+			if slices.ContainsFunc(budgets, func(b weir.BudgetInfo) bool { return b.Mode == weir.Enforce }) {
 				p.Edge.Mode = weir.Enforce
 			}
 			b.Name = "the edge"

@@ -93,13 +93,15 @@ func (t *tally) refusalsOf(principal uint32) *principalRefusals {
 
 // add counts one decision. wasRefused is the earlier policy's word, if any.
 func (t *tally) add(at int64, principal uint32, d *weir.Decision, wasRefused bool) {
-	if t.to = at; t.Requests == 0 {
+	t.to = at
+	if t.Requests == 0 {
 		t.from = at
 	}
 	category := cmp.Or(t.Categories[d.Category], &t.NoCategory)
 	t.Requests++
 	category.Requests++
-	if t.names[principal].requests++; t.names[principal].requests == 1 {
+	t.names[principal].requests++
+	if t.names[principal].requests == 1 {
 		t.Principals++
 	}
 
@@ -138,7 +140,8 @@ func (t *tally) add(at int64, principal uint32, d *weir.Decision, wasRefused boo
 }
 
 func (r *Refusals) add(when time.Time) {
-	if r.Last = when; r.Refused == 0 {
+	r.Last = when
+	if r.Refused == 0 {
 		r.First = when
 	}
 	r.Refused++

@@ -79,7 +79,8 @@ func (s *Space) Put(data []byte) Block {
 	defer s.mu.Unlock()
 	var err error
 	if s.file == nil {
-		if s.file, err = os.CreateTemp("", "weir-"); err == nil {
+		s.file, err = os.CreateTemp("", "weir-")
+		if err == nil {
 			// Where an open file can lose its name, not even a kill leaves it behind.
 			_ = os.Remove(s.file.Name())
 		}

@@ -47,13 +47,15 @@ func parseMoment(flag, text string, zone *time.Location) (at time.Time, isDate b
 	if utc, ok := strings.CutSuffix(tidy, "UTC"); ok {
 		tidy, zone = strings.TrimSpace(utc), time.UTC
 	}
-	if at, err = time.ParseInLocation("2006-1-2", tidy, zone); err == nil {
+	at, err = time.ParseInLocation("2006-1-2", tidy, zone)
+	if err == nil {
 		return at, true, nil
 	}
 	tidy = strings.ReplaceAll(strings.Replace(tidy, " ", "T", 1), " ", "")
 	for _, clock := range []string{"15:04:05", "15:04"} {
 		for _, offset := range []string{"", "Z07:00", "Z0700", "Z07"} {
-			if at, err = time.ParseInLocation("2006-1-2T"+clock+offset, tidy, zone); err == nil {
+			at, err = time.ParseInLocation("2006-1-2T"+clock+offset, tidy, zone)
+			if err == nil {
 				return at, false, nil
 			}
 		}
@@ -90,7 +92,8 @@ func ParseExclusion(text string) (Exclusion, error) {
 		m   matcher
 		err error
 	)
-	switch name, _ = logs.FieldName(name); {
+	name, _ = logs.FieldName(name)
+	switch {
 	case len(text) > maxExclusion:
 		err = fmt.Errorf("it is over %d bytes long", maxExclusion)
 	case slices.ContainsFunc(choices, func(c string) bool { return strings.Trim(c, ", ") == "" }):

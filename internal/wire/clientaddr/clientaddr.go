@@ -116,7 +116,8 @@ func walk(trusted []netip.Prefix, peer netip.Addr, header string, lines []string
 			if !ok {
 				return peer, false
 			}
-			if peer = a; !Contains(trusted, a) {
+			peer = a
+			if !Contains(trusted, a) {
 				return a, true
 			}
 		}

@@ -122,7 +122,8 @@ func (rep *Reporter) Untrusted(peer netip.Addr, header, field string) {
 		return
 	}
 	rep.warnMu.Lock()
-	if skip = old(); !skip {
+	skip = old()
+	if !skip {
 		rep.warned[key] = true
 	}
 	rep.warnMu.Unlock()

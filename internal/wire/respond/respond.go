@@ -122,7 +122,8 @@ func stopRetries(h http.Header, status int, asked http.Header) {
 func Relayed(d *weir.Decision, rules weir.CORS, origin string, asked http.Header) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
 		h := http.Header{}
-		if d.SetHeaders(h); !d.Allowed {
+		d.SetHeaders(h)
+		if !d.Allowed {
 			AllowOrigin(h, rules, origin)
 			setUnit(h, d)
 			stopRetries(h, d.Status(), asked)

@@ -27,7 +27,8 @@ func (e *events) write(p []byte) {
 	for len(p) > 0 {
 		c, crlf := p[0], e.afterCR && p[0] == '\n'
 		n := 1
-		switch e.afterCR = c == '\r'; {
+		e.afterCR = c == '\r'
+		switch {
 		case crlf:
 		case c == '\r' || c == '\n':
 			if len(e.field) == 0 {
@@ -38,12 +39,14 @@ func (e *events) write(p []byte) {
 			}
 			e.field, e.data, e.skipping = e.field[:0], e.data[:0], false
 		case e.skipping || string(e.field) == dataField:
-			if n = lineLength(p); !e.skipping {
+			n = lineLength(p)
+			if !e.skipping {
 				e.json.write(p[:n])
 				e.data = append(e.data, p[:min(n, 2*len(doneData)-len(e.data))]...)
 			}
 		default:
-			if e.field = append(e.field, c); string(e.field) == byteOrderMark {
+			e.field = append(e.field, c)
+			if string(e.field) == byteOrderMark {
 				e.field = e.field[:0]
 			}
 			e.skipping = !strings.HasPrefix(dataField, string(e.field)) && !strings.HasPrefix(byteOrderMark, string(e.field))

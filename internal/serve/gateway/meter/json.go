@@ -95,7 +95,8 @@ func (s *scanner) write(p []byte) {
 			continue
 		}
 		c := p[0]
-		switch p = p[1:]; c {
+		p = p[1:]
+		switch c {
 		case '"', '{', '[', '}', ']', ',', ':', ' ', '\t', '\r', '\n':
 			if s.inScalar {
 				s.inScalar = false
@@ -118,7 +119,8 @@ func (s *scanner) punctuation(c byte) {
 		s.inString = true
 		s.beginText()
 	case c == '{' || c == '[':
-		if s.depth++; s.level() != nil {
+		s.depth++
+		if s.level() != nil {
 			*s.level() = level{container: l.value, step: l.step + 1, array: c == '['}
 			s.nextValue(s.level())
 		}
@@ -131,7 +133,8 @@ func (s *scanner) punctuation(c byte) {
 }
 
 func (s *scanner) nextValue(l *level) {
-	switch l.value, l.wantsName = (pathSet{}), !l.array; {
+	l.value, l.wantsName = (pathSet{}), !l.array
+	switch {
 	case !l.array || l.container == pathSet{}:
 	case s.depth == 1 && s.takesDocuments:
 		l.value, l.step = l.container, -1
@@ -196,7 +199,8 @@ func (s *scanner) endString() {
 		s.endValue()
 		return
 	}
-	if l.wantsName = false; bytes.IndexByte(s.text, '\\') >= 0 {
+	l.wantsName = false
+	if bytes.IndexByte(s.text, '\\') >= 0 {
 		var name string
 		_ = json.Unmarshal([]byte(`"`+string(s.text)+`"`), &name) // a broken name matches no path
 		s.text = append(s.text[:0], name...)

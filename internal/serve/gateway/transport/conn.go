@@ -66,7 +66,8 @@ func (c *conn) exchange(r Request, reused bool) (res *http.Response, err error) 
 			return unwatch() && open
 		}
 	}
-	if c.upload = nil; reused {
+	c.upload = nil
+	if reused {
 		err = c.sendIfQuiet(r)
 	} else {
 		err = c.send(r)
@@ -100,7 +101,8 @@ func (c *conn) send(r Request) error {
 		return nil
 	}
 	err := writeRequest(c.out, r.Request)
-	if c.broken = c.out.Flush() != nil; c.broken { // a failed write fails here again
+	c.broken = c.out.Flush() != nil
+	if c.broken { // a failed write fails here again
 		return nil
 	}
 	return err
@@ -120,12 +122,14 @@ func (c *conn) receive(r Request) (*http.Response, error) {
 		case err != nil:
 			return nil, err
 		case res.StatusCode/100 != 1 || res.StatusCode == http.StatusSwitchingProtocols:
-			if c.limit.N = math.MaxInt64; res.Close {
+			c.limit.N = math.MaxInt64
+			if res.Close {
 				c.upload.decline()
 			}
 			return res, nil
 		}
-		if r.Inform(res.StatusCode, res.Header); res.StatusCode == http.StatusContinue {
+		r.Inform(res.StatusCode, res.Header)
+		if res.StatusCode == http.StatusContinue {
 			c.upload.proceed()
 		}
 		c.limit.N = MaxHeaderBytes
@@ -156,9 +160,11 @@ func (b *body) Read(p []byte) (n int, err error) {
 	if b.conn == nil {
 		return 0, cmp.Or(b.err, http.ErrBodyReadAfterClose)
 	}
-	if n, b.err = b.from.Read(p); b.err != nil {
+	n, b.err = b.from.Read(p)
+	if b.err != nil {
 		whole := errors.Is(b.err, io.EOF)
-		if b.release(whole && b.reusable); !whole {
+		b.release(whole && b.reusable)
+		if !whole {
 			b.err = cmp.Or(context.Cause(b.ctx), b.err)
 		}
 	}

@@ -42,7 +42,8 @@ func (p *pool) take() *conn {
 	defer p.mu.Unlock()
 	for last := len(p.idle) - 1; last >= 0; last-- {
 		c := p.idle[last]
-		if p.idle = slices.Delete(p.idle, last, last+1); time.Until(c.expires) > 0 {
+		p.idle = slices.Delete(p.idle, last, last+1)
+		if time.Until(c.expires) > 0 {
 			return c
 		}
 		c.close()
@@ -58,7 +59,8 @@ func (p *pool) put(c *conn) {
 		c.close()
 		return
 	}
-	if p.idle = append(p.idle, c); p.sweeper == nil {
+	p.idle = append(p.idle, c)
+	if p.sweeper == nil {
 		p.sweeper = time.AfterFunc(p.timeout/4, p.sweep)
 	}
 }
@@ -67,7 +69,8 @@ func (p *pool) put(c *conn) {
 func (p *pool) sweep() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.closeLocked(p.timeout / 4); len(p.idle) > 0 {
+	p.closeLocked(p.timeout / 4)
+	if len(p.idle) > 0 {
 		p.sweeper.Reset(p.timeout / 4)
 	} else {
 		p.sweeper = nil

@@ -20,7 +20,8 @@ func (c *conn) sendIfQuiet(r Request) (err error) {
 			return true
 		}
 		var probe [1]byte
-		if _, err = syscall.Read(int(fd), probe[:]); !errors.Is(err, syscall.EAGAIN) {
+		_, err = syscall.Read(int(fd), probe[:])
+		if !errors.Is(err, syscall.EAGAIN) {
 			err = errStale
 			return true
 		}

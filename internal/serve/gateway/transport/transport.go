@@ -66,7 +66,8 @@ type Transport struct {
 func New(target config.Upstream, roots *x509.CertPool) *Transport {
 	t := &Transport{target: target, pool: pool{most: maxIdle, timeout: idleTimeout}}
 	var protocols http.Protocols
-	if protocols.SetUnencryptedHTTP2(target.H2C); target.Scheme == "https" {
+	protocols.SetUnencryptedHTTP2(target.H2C)
+	if target.Scheme == "https" {
 		protocols.SetHTTP1(true) // for an upstream that gives HTTP/2 up
 		protocols.SetHTTP2(true)
 		host, _ := httpguts.PunycodeHostPort((&url.URL{Host: target.Host}).Hostname()) // a bad one fails to dial
@@ -194,7 +195,8 @@ func (t *Transport) dial(r Request) (*conn, error) {
 	ctx, cancel := context.WithTimeout(r.Context(), connectTimeout)
 	defer cancel()
 	secure := tls.Client(socket, settings)
-	if err = secure.HandshakeContext(ctx); err == nil && secure.ConnectionState().NegotiatedProtocol == "h2" {
+	err = secure.HandshakeContext(ctx)
+	if err == nil && secure.ConnectionState().NegotiatedProtocol == "h2" {
 		err = errHTTP2
 	}
 	if err != nil {

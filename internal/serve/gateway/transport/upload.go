@@ -64,7 +64,8 @@ func (u *upload) tell(wanted bool) {
 }
 
 func (u *upload) abandon() {
-	if u.decline(); u != nil {
+	u.decline()
+	if u != nil {
 		_ = u.Close() // which ends a read in progress
 	}
 }
