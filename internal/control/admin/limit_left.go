@@ -23,6 +23,8 @@ type limitLeft struct {
 
 	limit weir.Limit
 	cost  int // of the request that was refused, or else 0
+	// only has the categories that it counts, unless that is all of them.
+	only []string
 }
 
 // Spent returns how much of the limit is used.
@@ -102,9 +104,24 @@ func (c *call) limitsOf(r weir.Request) (all []limitLeft, err error) {
 		if l.Of.Kind != weir.CategoryBudget {
 			l.Key = u.Key.String()
 		}
+		l.only = c.onlyCategories(l.Of)
 		all = append(all, l)
 	}
 	return all, err
+}
+
+// onlyCategories returns the categories that b counts, or nil if there is no other.
+func (c *call) onlyCategories(b *weir.BudgetInfo) []string {
+	counted := b.Categories
+	if b.Kind == weir.CategoryBudget {
+		counted = []string{b.Name}
+	}
+	for _, other := range c.file.Budgets {
+		if other.Kind == weir.CategoryBudget && !slices.Contains(counted, other.Name) {
+			return counted
+		}
+	}
+	return nil
 }
 
 // Title names the limit's budget.

@@ -165,3 +165,16 @@ func TestARefusalIsBlamedOnlyUntilItsLimitTurns(t *testing.T) {
 		w.get("/principal?person=u1").want(http.StatusOK, says)
 	}
 }
+
+func TestAUsedUpBudgetNamesTheCategoriesThatItRefuses(t *testing.T) {
+	t.Parallel()
+	w := start(t, `version: 1
+trusted_proxies: [127.0.0.1]
+identity: [{header: {application: X-App, person: X-User, from: [127.0.0.1]}}]
+categories: {default: {limit: 100/hour}, login: {limit: 100/hour}}
+budgets: {logins: {categories: [login], per: address, limit: 1/hour}}
+routes: [{match: /login, category: login}]`)
+	w.traffic(1, "/login", maria...)
+	w.get(mariasPage).want(http.StatusOK, "The next request in “login” would be refused by the budget “logins”")
+	w.wantRequest(http.StatusOK, maria...)
+}

@@ -74,7 +74,11 @@ func (l *lookup) usedUp() (all []*limitLeft) {
 }
 
 func describeUsedUp(all []*limitLeft) string {
-	text := "The next request would be refused by " + all[0].describe()
+	text := "The next request"
+	if only := all[0].only; len(only) > 0 {
+		text += " in “" + strings.Join(only, "” or “") + "”"
+	}
+	text += " would be refused by " + all[0].describe()
 	if len(all) == 1 {
 		return text
 	}

@@ -45,14 +45,14 @@ func (p *person) findMaria(texts ...string) {
 
 func usedUpIsNotBlamed(p *person) {
 	p.traffic(3, "/export", maria...)
-	p.findMaria("The next request would be refused by the budget “exports”")
+	p.findMaria("The next request in “exports” would be refused by the budget “exports”")
 	p.traffic(3, "/", maria...)
 	p.Reload()
 	p.sees("Refused by the budget “default”, at 2/hour", "default refusing", "exports used up")
 	p.startsOn("reset", "what", "default Forgets 2 of 2/hour.")
 	p.startsOn("raise", "budget", "default")
 	p.does("reset")
-	p.sees("Done", "by the budget “default”. The next request would be refused by the budget “exports”")
+	p.sees("Done", "by the budget “default”. The next request in “exports” would be refused by the budget “exports”")
 	p.wantRequest(http.StatusOK, maria...)
 	p.send("http://"+p.server.Addr(), "GET /export", "", maria...).want(http.StatusTooManyRequests)
 }
