@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/instance"
 )
@@ -177,4 +178,20 @@ routes: [{match: /login, category: login}]`)
 	w.traffic(1, "/login", maria...)
 	w.get(mariasPage).want(http.StatusOK, "The next request in “login” would be refused by the budget “logins”")
 	w.wantRequest(http.StatusOK, maria...)
+}
+
+func TestARefusalInFlightIsNamedOnceItsRequestsHaveEnded(t *testing.T) {
+	t.Parallel()
+	const policy = "version: 1\nidentity: [{header: {person: X-User, from: [127.0.0.1]}}]\ncategories: {default: {limit: 25/hour;2 in flight}}"
+	w := start(t, policy)
+	w.traffic(1, "/", "X-User: u1")
+	observe := w.History.Observer(parseFile(t, policy))
+	observe(&weir.Record{Time: time.Now(), Decision: weir.Decision{
+		Outcome: weir.Refused, By: weir.ByLimit, Category: "default", Principal: weir.Principal{Person: "u1"}, Limit: weir.Limit{Count: 2, Kind: weir.InFlight},
+	}})
+	w.traffic(0, "/")
+	page := w.get("/principal?person=u1").want(http.StatusOK, "No limit is used up", "by the budget “default”, at 2 in flight.")
+	if got := page.filledIn("raise").Get("limit"); got != "2 in flight" {
+		t.Errorf("a raise starts on %q, want the limit that refused", got)
+	}
 }

@@ -28,7 +28,7 @@ func (l *lookup) Verdict() callerVerdict {
 	case cause != nil:
 		return callerVerdict{"bad", "Refused by " + cause.describe()}
 	case usedUp != nil && l.refusedLately():
-		return callerVerdict{"caution", "Last refused " + when(l.Refusal.At) + " by " + refuser(l.Refusal) + ". " + describeUsedUp(usedUp)}
+		return callerVerdict{"caution", "Last refused " + describeRefusal(l.Refusal) + ". " + describeUsedUp(usedUp)}
 	case usedUp != nil:
 		return callerVerdict{"bad", describeUsedUp(usedUp)}
 	case winner.Exempt && len(l.Unchecked) == 0 || winner.Exempt && l.Unchecked[0].Kind != weir.EdgeBudget:
@@ -38,7 +38,7 @@ func (l *lookup) Verdict() callerVerdict {
 	case l.unread != nil:
 		return callerVerdict{"bad", "Not known: Redis is unavailable, so what is spent cannot be read."}
 	case l.refusedLately():
-		return callerVerdict{"caution", "No limit is used up at this moment, but the caller was refused " + when(l.Refusal.At) + " by " + refuser(l.Refusal) + "."}
+		return callerVerdict{"caution", "No limit is used up at this moment, but the caller was refused " + describeRefusal(l.Refusal) + "."}
 	case wouldRefuse != nil && (l.Counted || l.Seen != nil):
 		return callerVerdict{"caution", "Let through, but in shadow it would be refused by " + wouldRefuse.describe()}
 	case !l.Counted && len(l.Related) > 0:
@@ -165,6 +165,15 @@ func refuser(r *history.LastRefusal) string {
 		return budgetNamed(r.Budget) + " for " + registry.Readable(r.Key.String())
 	}
 	return cmp.Or(refusers[r.By], "an error")
+}
+
+// describeRefusal names the limit too, since one that has room again no longer stands out from its budget's others.
+func describeRefusal(r *history.LastRefusal) string {
+	text := when(r.At) + " by " + refuser(r)
+	if r.Limit != (weir.Limit{}) {
+		text += ", at " + r.Limit.String()
+	}
+	return text
 }
 
 // budgetNamed keeps the commonest name from being read as "refused by default".

@@ -59,9 +59,10 @@ func (c *call) raiseFields(l *lookup) []field {
 		}
 	}
 	if focus := l.focus(); focus != nil {
+		kind := c.kindToRaise(l, focus)
 		var now []string
 		for _, left := range l.Limits {
-			if left.Of == focus.Of && left.limit.Kind == focus.limit.Kind && !left.Trial && !left.Unsure {
+			if left.Of == focus.Of && left.limit.Kind == kind && !left.Trial && !left.Unsure {
 				now = append(now, left.Limit)
 			}
 		}
@@ -75,6 +76,18 @@ func (c *call) raiseFields(l *lookup) []field {
 		return []field{in, limit}
 	}
 	return []field{in, limit, tier}
+}
+
+// kindToRaise returns the kind of limit that a raise in focus's budget is likeliest to be for.
+func (c *call) kindToRaise(l *lookup, focus *limitLeft) weir.LimitKind {
+	hasQuota := slices.ContainsFunc(l.Limits, func(left limitLeft) bool { return left.Of == focus.Of && left.isQuota() })
+	switch {
+	case hasQuota && c.query("raise") == "quota":
+		return weir.Quota
+	case focus.Refused && !focus.Exhausted() && l.Refusal.Limit != weir.Limit{}:
+		return l.Refusal.Limit.Kind
+	}
+	return focus.limit.Kind
 }
 
 // overrideChoices lists whom an override could name to reach the caller, the narrowest

@@ -169,7 +169,7 @@ func (c *call) addKeyUsage(data *usageData) (err error) {
 	key := database.ParseKey(data.Key)
 	data.Name, data.All = key.String(), c.link("key", "")
 	if data.Of != nil {
-		data.Left = keyLink(data.Budget, key)
+		data.Left = keyLink(data.Budget, key) + "&raise=quota"
 	}
 	q := data.Question
 	if data.Of != nil && data.Of.ReadsTokens {

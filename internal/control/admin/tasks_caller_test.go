@@ -52,7 +52,7 @@ func usedUpIsNotBlamed(p *person) {
 	p.startsOn("reset", "what", "default Forgets 2 of 2/hour.")
 	p.startsOn("raise", "budget", "default")
 	p.does("reset")
-	p.sees("Done", "by the budget “default”. The next request in “exports” would be refused by the budget “exports”")
+	p.sees("Done", "by the budget “default”, at 2/hour. The next request in “exports” would be refused by the budget “exports”")
 	p.wantRequest(http.StatusOK, maria...)
 	p.send("http://"+p.server.Addr(), "GET /export", "", maria...).want(http.StatusTooManyRequests)
 }

@@ -14,7 +14,7 @@ import (
 
 const billed = callerPolicy + `categories: {default: {limit: 100/hour}}
 budgets:
-  organization: {per: value.org, limit: 4/month, tiers: {pro: 100/month}}
+  organization: {per: value.org, limit: 4/month, tiers: {pro: 10/hour;100/month}}
 `
 
 var usageTasks = map[string]task{
@@ -69,6 +69,7 @@ func raiseFromUsage(p *person) {
 	p.FollowText("value.org=corp")
 	p.Follow("#left")
 	p.sees("Tier pro from its latest request", "100/month 94")
+	p.wantValue(p.Tab, "raise", "limit", "100/month") // though the rate is fuller
 
 	p.FollowText("Usage")
 	p.FollowText("value.org=acme")

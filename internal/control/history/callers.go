@@ -52,6 +52,8 @@ type LastRefusal struct {
 	// or else the request's category.
 	By, Budget string
 	Key        weir.Key
+	// Limit is the one of the budget's that refused. It is zero if none did.
+	Limit weir.Limit
 	// The rest is the refused request's, which may differ from the caller's latest.
 	Cost    int
 	Address netip.Addr
@@ -73,6 +75,9 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 		refusal, refusedAt, keepTo := "", time.Time{}, c.Seen.Add(min(keepCallers, h.keep))
 		if r := c.Refusal; r != nil {
 			fields := url.Values{"by": {r.By}, "budget": {r.Budget}, "cost": {strconv.Itoa(r.Cost)}, "request": {writeRequest(r.Address, r.Values, r.Tier)}}
+			if r.Limit != (weir.Limit{}) {
+				fields.Set("limit", r.Limit.String())
+			}
 			refusal, refusedAt = database.KeyQuery(r.Key)+"&"+fields.Encode(), r.At
 			keepTo = r.At.Add(min(keepRefused, h.keep))
 		}
@@ -126,10 +131,13 @@ func scanCaller(scan database.Scan, c *Caller) error {
 	c.Principal = weir.Principal{Application: who.Application, Person: who.Person, Address: who.Address}
 	c.Address, c.Values, c.Tier = readRequest(request)
 	if !refusedAt.IsZero() {
-		// An older weir stores no cost and no request with a refusal.
+		// An older weir stores no cost, limit or request with a refusal.
 		fields, _ := url.ParseQuery(refusal) // writeCallers wrote it
 		r := &LastRefusal{At: refusedAt, By: fields.Get("by"), Budget: fields.Get("budget"), Key: database.ParseKey(refusal)}
 		r.Cost, _ = strconv.Atoi(fields.Get("cost"))
+		if limits, _ := weir.ParseLimits(fields.Get("limit")); len(limits) == 1 {
+			r.Limit = limits[0]
+		}
 		r.Address, r.Values, r.Tier = readRequest(cmp.Or(fields.Get("request"), request))
 		c.Refusal = r
 	}

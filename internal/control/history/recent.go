@@ -77,6 +77,9 @@ func (r *recent) note(record *weir.Record) {
 	}
 	if refused {
 		c.Refusal = &LastRefusal{By: d.By.String(), Budget: refuser, Cost: d.Cost, Address: c.Address, Values: c.Values, Tier: c.Tier}
+		if d.By == weir.ByLimit || d.By == weir.ByEdge {
+			c.Refusal.Limit = d.Limit
+		}
 		for _, b := range record.Budgets {
 			if b.Kind == weir.NamedBudget && b.Budget == d.Budget && sizeOf(b.Key) <= maxPrincipalBytes {
 				c.Refusal.Key = b.Key
