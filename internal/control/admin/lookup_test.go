@@ -195,3 +195,14 @@ func TestARefusalInFlightIsNamedOnceItsRequestsHaveEnded(t *testing.T) {
 		t.Errorf("a raise starts on %q, want the limit that refused", got)
 	}
 }
+
+func TestARaiseOfTheLimitThatTheFormStartsOn(t *testing.T) {
+	t.Parallel()
+	const acme = "/principal?budget=organization&value.org=acme"
+	w := start(t, lookupPolicy)
+	w.submit(w.get(acme), "raise").want(http.StatusBadRequest, "The limit is 3/hour already")
+	w.submit(w.get(acme), "raise", "budget", "default").want(http.StatusOK, "value.org=acme: default 3/hour")
+	w.submit(w.get(acme), "raise", "limit", "50/hour").want(http.StatusOK, "organization 50/hour, until")
+	w.submit(w.get(acme), "raise", "for", "").want(http.StatusOK, "value.org=acme: organization 50/hour)")
+	w.submit(w.get(acme), "raise", "tier", "pro").want(http.StatusOK, "value.org=acme: tier pro, until")
+}

@@ -38,8 +38,12 @@ func (c *call) overrideForms(l *lookup, whom ...field) []*form {
 			notes = append(notes, "The tier "+tier+" gives "+limits+".")
 		}
 	}
+	raise := form{Do: "raise", Summary: "Raise", Question: "Give other limits, or a tier?", Notes: notes, Button: "Raise", Fields: slices.Concat(lifted, c.raiseFields(l), lasting)}
+	if focus := l.focus(); focus != nil && slices.ContainsFunc(l.Overrides, func(o listedOverride) bool { return o.Limits[focus.Name()] != "" }) {
+		raise.Hidden = url.Values{"overridden": {"true"}}
+	}
 	return []*form{
-		c.offer(form{Do: "raise", Summary: "Raise", Question: "Give other limits, or a tier?", Notes: notes, Button: "Raise", Fields: slices.Concat(lifted, c.raiseFields(l), lasting)}),
+		c.offer(raise),
 		c.offer(form{
 			Do: "exempt", Summary: "Exempt", Question: "Lift every limit, in every budget?", Button: "Exempt", Fields: slices.Concat(lifted, lasting),
 			Notes: []string{"That includes quotas, though Usage still counts what is served. The edge is lifted only for an address alone."},
@@ -67,6 +71,7 @@ func (c *call) raiseFields(l *lookup) []field {
 			}
 		}
 		in.Value, limit.Value = focus.Name(), strings.Join(now, ";")
+		in.Edits = true
 	}
 	tier := field{Name: "tier", Label: "Or a tier", Options: []option{{Label: "No change"}}}
 	for _, name := range c.file.Tiers() {
@@ -148,11 +153,10 @@ func (c *call) overrideAction(why registry.Cause) error {
 	if in.Who, err = whoIn(who); err != nil {
 		return err
 	}
-	if c.field("limit") != "" && c.sent.changed("limit") {
-		in.Limits = map[string]string{c.field("budget"): c.field("limit")}
-	}
-	if c.field("do") == "raise" && in.Tier == "" && in.Limits == nil {
-		return invalid("give a new limit, such as 600/minute")
+	if c.field("do") == "raise" {
+		if in.Limits, err = c.raisedLimits(); err != nil {
+			return err
+		}
 	}
 	if in.Until, err = c.lastsUntil(); err != nil {
 		return err
@@ -163,6 +167,22 @@ func (c *call) overrideAction(why registry.Cause) error {
 		c.sent.Warning = c.beaten(added.Override)
 	}
 	return err
+}
+
+// raisedLimits reads the limits that a raise gives, which are none if it gives only a tier. The limit
+// that the form started on is worth giving in another budget, or to outlast the override that it is from.
+func (c *call) raisedLimits() (map[string]string, error) {
+	limit := c.field("limit")
+	edited := limit != "" && c.sent.changed("limit")
+	switch {
+	case !edited && c.field("tier") != "":
+		return nil, nil
+	case limit == "":
+		return nil, invalid("give a new limit, such as 600/minute")
+	case !edited && !c.sent.changed("budget") && !c.sent.Has("overridden"):
+		return nil, invalid("the limit is %.100s already: give a new one", limit)
+	}
+	return map[string]string{c.field("budget"): limit}, nil
 }
 
 // lastsUntil reads when the form's override is to end. A date beats a length of time.
