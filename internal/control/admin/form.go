@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/registry"
 )
 
@@ -97,6 +98,8 @@ type submission struct {
 	// Fault says why it was not done. If Unsure is set, it may have been.
 	Fault  string
 	Unsure bool
+	// added is the override that it made, if any.
+	added *weir.Override
 	// InForm is set if the page still has the form, which then shows Fault.
 	InForm bool
 }

@@ -206,3 +206,14 @@ func TestARaiseOfTheLimitThatTheFormStartsOn(t *testing.T) {
 	w.submit(w.get(acme), "raise", "for", "").want(http.StatusOK, "value.org=acme: organization 50/hour)")
 	w.submit(w.get(acme), "raise", "tier", "pro").want(http.StatusOK, "value.org=acme: tier pro, until")
 }
+
+func TestARaiseThatDoesNotReachTheCallerSaysSo(t *testing.T) {
+	t.Parallel()
+	w := start(t, lookupPolicy+"overrides: [{person: maria, limits: {organization: 1/hour}}]")
+	inAcme := append(slices.Clip(maria), "X-Org: acme")
+	w.traffic(2, "/", inAcme...)
+	w.submit(w.get(mariasPage), "raise", "limit", "50/hour").
+		want(http.StatusOK, "value.org=acme: organization 50/hour", "a more specific override still wins: person=maria: organization 1/hour")
+	w.wantRequest(http.StatusTooManyRequests, inAcme...)
+	w.submit(w.get(mariasPage), "raise", "limit", "900/month").want(http.StatusOK, "Done").wantNo("still wins")
+}

@@ -165,6 +165,7 @@ func (c *call) overrideAction(why registry.Cause) error {
 	if err == nil {
 		c.takeOverrides()
 		c.sent.Warning = c.beaten(added.Override)
+		c.sent.added = &added.Override
 	}
 	return err
 }
@@ -258,4 +259,37 @@ func (c *call) beaten(added weir.Override) string {
 		}
 	}
 	return ""
+}
+
+// outranked warns of a narrower override that keeps some of a new raise from the caller who was looked up.
+func (c *call) outranked(added weir.Override, l *lookup) string {
+	place := slices.IndexFunc(l.Overrides, func(o listedOverride) bool { return registry.Describe(o.Override.Override) == registry.Describe(added) })
+	for _, listed := range l.Overrides[:max(place, 0)] {
+		o := listed.Override.Override
+		clashes := o.Tier != "" && added.Tier != ""
+		for i := range c.file.Budgets {
+			given := kindsGiven(added, &c.file.Budgets[i])
+			for _, kind := range kindsGiven(o, &c.file.Budgets[i]) {
+				clashes = clashes || slices.Contains(given, kind)
+			}
+		}
+		if clashes {
+			return "For this caller, a more specific override still wins: " + registry.Describe(o) + "."
+		}
+	}
+	return ""
+}
+
+// kindsGiven returns the kinds of limit that o replaces in b.
+func kindsGiven(o weir.Override, b *weir.BudgetInfo) (kinds []weir.LimitKind) {
+	_, listsTier := b.Tiers[o.Tier]
+	text, hasLimits := o.Limits[b.Name]
+	limits, _ := weir.ParseLimits(text) // the policy has taken it
+	if listsTier || hasLimits && len(limits) == 0 {
+		return []weir.LimitKind{weir.PerPeriod, weir.Quota, weir.InFlight}
+	}
+	for _, l := range limits {
+		kinds = append(kinds, l.Kind)
+	}
+	return kinds
 }

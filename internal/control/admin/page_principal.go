@@ -47,10 +47,14 @@ func (c *call) principalPage() (view, error) {
 	if !asked.hasPrincipal() && len(asked.Values) == 0 && (budget == "" || c.file.Budget(budget).Kind != weir.NamedBudget) {
 		return v, c.searchCallers(data)
 	}
-	if data.Found, err = c.lookUp(asked, budget, data.AskedTier); err == nil {
-		data.Forms = append([]*form{c.resetForm(data.Found)}, c.overrideForms(data.Found)...)
+	if data.Found, err = c.lookUp(asked, budget, data.AskedTier); err != nil {
+		return v, err
 	}
-	return v, err
+	data.Forms = append([]*form{c.resetForm(data.Found)}, c.overrideForms(data.Found)...)
+	if s := c.sent; s != nil && s.added != nil && s.Warning == "" {
+		s.Warning = c.outranked(*s.added, data.Found)
+	}
+	return v, nil
 }
 
 func (c *call) searchCallers(data *principalData) error {
