@@ -212,6 +212,18 @@ func daysChart(span ledger.Span, totals []ledger.Total) *chart.Chart {
 	return c
 }
 
+// csvName keeps a file with some of the keys from being taken for one with all.
+func csvName(q ledger.Question) string {
+	words := strings.Fields("usage " + q.Budget + " " + q.Span.Name + " " + q.By)
+	switch {
+	case q.Key != "":
+		words = append(words, "one-key")
+	case q.Search != "":
+		words = append(words, "search")
+	}
+	return strings.Join(words, "-") + ".csv"
+}
+
 // usageCSV has what weir app usage --csv prints.
 func (c *call) usageCSV() (view, error) {
 	q, err := c.pageQuestion(c.query("budget"))
@@ -223,8 +235,7 @@ func (c *call) usageCSV() (view, error) {
 	}
 	q.Size = 1000
 	page, err := c.totals(q)
-	name := strings.Join(strings.Fields("usage "+q.Budget+" "+q.Span.Name+" "+q.By), "-") + ".csv"
-	return view{Download: &download{name, "text/csv", func(w io.Writer) error {
+	return view{Download: &download{csvName(q), "text/csv", func(w io.Writer) error {
 		// Without a byte order mark, Excel does not read the names as UTF-8.
 		_, err := io.WriteString(w, "\ufeff")
 		out := ledger.NewCSV(w, q.By)

@@ -49,9 +49,12 @@ func exportLastMonth(p *person) {
 	}
 
 	p.search("zurich")
-	p.sees("1 key,")
+	p.sees("1 key,", "The CSV has only the keys that match.")
 	p.Submit("#dates", "since", first.AddDate(0, 0, 5).Format(time.DateOnly))
 	p.sees("Together they used 3.")
+	if name := p.Download(p.Link("Download CSV")); !strings.HasSuffix(name, "-search.csv") {
+		p.t.Errorf("the result of a search is saved as %s", name)
+	}
 	p.FollowText("value.org=")
 	tips := p.Eval(`[...document.querySelectorAll("[data-tip]")].map(bar => bar.dataset.tip).filter(tip => !tip.endsWith(": 0"))`)
 	if want := first.AddDate(0, 0, 9).Format("2 Jan 2006") + ": 3"; tips != want {
