@@ -217,3 +217,12 @@ func TestARaiseThatDoesNotReachTheCallerSaysSo(t *testing.T) {
 	w.wantRequest(http.StatusTooManyRequests, inAcme...)
 	w.submit(w.get(mariasPage), "raise", "limit", "900/month").want(http.StatusOK, "Done").wantNo("still wins")
 }
+
+func TestAPageWithNothingToOfferSaysWhy(t *testing.T) {
+	t.Parallel()
+	const why = "It takes an operator or the admin"
+	w := start(t, lookupPolicy)
+	w.do("GET "+mariasPage, "", w.signIn(w.moderator("m1"))).want(http.StatusOK, why)
+	w.get(mariasPage).wantNo(why)
+	w.get("/queues").want(http.StatusOK, "Nothing queues here")
+}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
@@ -188,6 +189,9 @@ func (c *call) raisedLimits() (map[string]string, error) {
 
 // lastsUntil reads when the form's override is to end. A date beats a length of time.
 func (c *call) lastsUntil() (string, error) {
+	if end, err := config.ParseUntil(c.field("until"), c.file.Zone()); err == nil && end.Before(time.Now()) {
+		return "", invalid("its last day is in the past")
+	}
 	switch {
 	case c.field("until") != "" || c.field("for") == "":
 		return c.field("until"), nil

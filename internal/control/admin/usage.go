@@ -132,7 +132,7 @@ func parseSpan(period, since, until string, unit time.Duration, now time.Time) (
 		last = slices.MaxFunc([]time.Time{first, today}, time.Time.Compare)
 	}
 	if last.Before(first) {
-		return ledger.Span{}, invalid("until is before since")
+		return ledger.Span{}, invalid("the last day is before the first")
 	}
 	if last.Sub(first) > maxSpan {
 		first = last.Add(-maxSpan)
