@@ -39,6 +39,7 @@ var templateFuncs = template.FuncMap{
 	"whom":      registry.Whom,
 	"effect":    registry.Effect,
 	"join":      strings.Join,
+	"split":     strings.Split,
 	"refused":   refusedLink,
 	"span":      spanName,
 }
