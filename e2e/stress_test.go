@@ -36,7 +36,7 @@ func TestBusyNodesAreExact(t *testing.T) {
 	}
 	f := fleet{start(t, s), start(t, s), start(t, s)}
 	for range *busyHogs {
-		testenv.Start(t, exec.Command("sh", "-c", "while :; do :; done"))
+		testenv.Start(t, exec.Command(testenv.Program(t, "sh"), "-c", "while :; do :; done"))
 	}
 	run := func(name string) {
 		for i := range *busyRuns {
@@ -254,7 +254,7 @@ func TestLogThatNobodyReadsHoldsUpNothing(t *testing.T) {
 		t.Fatal("the pipe is not full")
 	}
 	addr := testenv.FreeAddr(t)
-	cmd := exec.Command("sh", "-c", `exec "$0" "$@" 2>&3`, testenv.Weir(t), "serve", "--limit", "0/hour", "--upstream", "http://"+testenv.FreeAddr(t),
+	cmd := exec.Command(testenv.Program(t, "sh"), "-c", `exec "$0" "$@" 2>&3`, testenv.Weir(t), "serve", "--limit", "0/hour", "--upstream", "http://"+testenv.FreeAddr(t),
 		"--listen", addr, "--admin-listen", "off", "--database", "off")
 	cmd.ExtraFiles = []*os.File{pipe}
 	p := testenv.Start(t, cmd)
