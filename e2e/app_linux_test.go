@@ -79,7 +79,7 @@ func TestAppDeleteNeedsYesWhenItCannotAsk(t *testing.T) {
 	g := start(t, setup{policy: verifying})
 	g.register("acme", `{}`)
 	for _, line := range []string{`"$0" app delete acme 2>&1 | tee "$1"`, `echo y | "$0" app delete acme`} {
-		screen, _ := g.onATerminal("y\n", "sh", "-c", line, testenv.Weir(t), filepath.Join(t.TempDir(), "log"))
+		screen, _ := g.onATerminal("y\n", testenv.Program(t, "sh"), "-c", line, testenv.Weir(t), filepath.Join(t.TempDir(), "log"))
 		wantText(t, screen, "nothing was removed", "add --yes to remove acme")
 		wantStatus(t, g.api(http.MethodGet, "/v1/applications/acme", ""), http.StatusOK)
 	}

@@ -72,7 +72,7 @@ func start(t *testing.T, s setup) *gateway {
 	t.Cleanup(g.upstream.Close)
 
 	if s.socket != nil {
-		s.under = []string{"sh", "-c", `LISTEN_PID=$$ LISTEN_FDS=1 LISTEN_FDNAMES=api exec "$0" "$@"`}
+		s.under = []string{testenv.Program(t, "sh"), "-c", `LISTEN_PID=$$ LISTEN_FDS=1 LISTEN_FDNAMES=api exec "$0" "$@"`}
 	}
 	words := slices.Concat(s.under, []string{
 		s.binary, "serve", "--policy", g.policyFile, "--upstream", g.upstream.URL,
