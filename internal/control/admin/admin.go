@@ -128,7 +128,8 @@ func (c *call) search() string { return strings.TrimSpace(c.query("search")) }
 func (c *call) paging() registry.Paging {
 	p := registry.Paging{After: c.query("after")}
 	if text := c.query("limit"); text != "" {
-		if p.Limit, _ = strconv.Atoi(text); p.Limit == 0 {
+		p.Limit, _ = strconv.Atoi(text)
+		if p.Limit == 0 {
 			p.Limit = -1
 		}
 	}

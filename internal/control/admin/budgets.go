@@ -24,7 +24,8 @@ func (c *call) request(w Who, budget string) (r weir.Request, err error) {
 		return r, err
 	}
 	var ok bool
-	switch r.Address, ok = clientaddr.Parse(strings.TrimSpace(w.Address)); {
+	r.Address, ok = clientaddr.Parse(strings.TrimSpace(w.Address))
+	switch {
 	case budget != "" && c.file.Budget(budget) == nil:
 		return r, registry.Faultf(registry.ErrNotFound, "the policy has no category or budget %.80q", budget)
 	case !w.hasPrincipal() && len(w.Values) == 0 && (budget == "" || c.file.Budget(budget).Kind != weir.NamedBudget):

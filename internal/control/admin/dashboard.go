@@ -122,7 +122,8 @@ func (c *call) runPage(route pageRoute) {
 		status = c.submit()
 	}
 	var err error
-	if f.view, err = route.serve(c); errors.Is(err, registry.ErrInvalid) && f.Page != "" {
+	f.view, err = route.serve(c)
+	if errors.Is(err, registry.ErrInvalid) && f.Page != "" {
 		status, f.Mistake = c.explain(err)
 	} else if err != nil {
 		c.showProblem(err, true)

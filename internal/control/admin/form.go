@@ -78,7 +78,8 @@ func (c *call) offer(f form) *form {
 	}
 	for i := range f.Fields {
 		field := &f.Fields[i]
-		if field.Was = field.Value; f.Sent != nil && f.Sent.changed(field.Name) {
+		field.Was = field.Value
+		if f.Sent != nil && f.Sent.changed(field.Name) {
 			field.Value = f.Sent.Get(field.Name)
 		}
 	}
@@ -144,7 +145,8 @@ func (c *call) submit() (status int) {
 	if c.Registry != nil && status != http.StatusServiceUnavailable {
 		// The audit trail has the last word on what happened.
 		var unread error
-		if s.Done, unread = c.Registry.ChangeBy(c.ctx, why.Form); unread != nil {
+		s.Done, unread = c.Registry.ChangeBy(c.ctx, why.Form)
+		if unread != nil {
 			status, s.Fault = c.explain(unread)
 		}
 	}

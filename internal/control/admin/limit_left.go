@@ -95,10 +95,12 @@ func (c *call) limitsOf(r weir.Request) (all []limitLeft, err error) {
 			Category: u.Category, Budget: u.Budget, Trial: u.Trial, Limit: u.Limit.String(),
 			Capacity: cmp.Or(u.Limit.Burst, u.Limit.Count), Remaining: u.Remaining, Reset: int((u.Reset + time.Second - 1) / time.Second),
 		}}
-		if l.Of = c.file.Budget(l.Name()); i < len(edge) {
+		l.Of = c.file.Budget(l.Name())
+		if i < len(edge) {
 			l.Of = c.file.Edge() // a category may have its name
 		}
-		if l.Mode = l.Of.Mode; u.Trial {
+		l.Mode = l.Of.Mode
+		if u.Trial {
 			l.Mode = weir.Shadow
 		}
 		if l.Of.Kind != weir.CategoryBudget {

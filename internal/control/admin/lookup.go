@@ -256,7 +256,8 @@ func (c *call) findOverrides(l *lookup) {
 	}
 	lifted, edgeLifted := lifts(r), lifts(weir.Request{Address: r.Address})
 	for i, left := range l.Limits {
-		if l.Limits[i].Lifted = lifted; left.Of.Kind == weir.EdgeBudget {
+		l.Limits[i].Lifted = lifted
+		if left.Of.Kind == weir.EdgeBudget {
 			l.Limits[i].Lifted = edgeLifted
 		}
 	}

@@ -63,7 +63,8 @@ func (c *call) limitsPage() (view, error) {
 	page := new(limitsPage)
 	v := view{Page: "limits", Title: "Limits", Data: page}
 	var err error
-	if page.Calibration, err = c.calibration(); errors.As(err, new(refusal)) {
+	page.Calibration, err = c.calibration()
+	if errors.As(err, new(refusal)) {
 		_, page.Absent = c.explain(err)
 		return v, nil
 	} else if err != nil {

@@ -19,7 +19,8 @@ const sessionCookie = inbound.SessionCookie
 // first, since a proxy in front may add an Authorization header of its own.
 func (c *call) resume() (err error) {
 	if cookie, absent := c.r.Cookie(sessionCookie); absent == nil {
-		if c.user, err = c.gate.Resume(c.ctx, cookie.Value); err == nil || c.bearer() == "" {
+		c.user, err = c.gate.Resume(c.ctx, cookie.Value)
+		if err == nil || c.bearer() == "" {
 			return err
 		}
 	}
@@ -41,7 +42,8 @@ func (c *call) admit() error {
 }
 
 func (c *call) openSession(token string) (err error) {
-	if c.user, err = c.gate.Token(c.ctx, strings.TrimSpace(token), c.address()); err == nil {
+	c.user, err = c.gate.Token(c.ctx, strings.TrimSpace(token), c.address())
+	if err == nil {
 		c.setSession(c.gate.Session(c.user), int(access.SessionLength.Seconds()))
 	}
 	return err

@@ -122,7 +122,8 @@ func parseSpan(period, since, until string, unit time.Duration, now time.Time) (
 	var dates [2]time.Time
 	for i, text := range []string{since, until} {
 		var ok bool
-		if dates[i], ok = ledger.ParseDate(text); !ok && text != "" {
+		dates[i], ok = ledger.ParseDate(text)
+		if !ok && text != "" {
 			return ledger.Span{}, invalid("%.40q is not a date: write its year first, as in 2026-12-26", text)
 		}
 	}

@@ -100,7 +100,8 @@ func (h *History) Collect(at time.Time) {
 		s.mu.Unlock()
 
 		// Requests under an older policy may go on for a while.
-		if s.idle++; h.current[k] {
+		s.idle++
+		if h.current[k] {
 			s.idle = 0
 		} else if s.idle > 60 {
 			delete(h.series, k)
@@ -122,7 +123,8 @@ func (h *History) Run(ctx context.Context) {
 	for {
 		now := time.Now()
 		running := sleep(ctx, now.Truncate(time.Second).Add(time.Second).Sub(now))
-		if h.Collect(now); !running {
+		h.Collect(now)
+		if !running {
 			break
 		}
 	}

@@ -107,7 +107,8 @@ func (r *recent) collect(at time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, c := range r.untimed {
-		if c.Seen = at; c.Refusal != nil {
+		c.Seen = at
+		if c.Refusal != nil {
 			c.Refusal.At = at
 		}
 		r.pending.add(c)

@@ -72,7 +72,8 @@ func proposeEdge(p *weir.Policy, f *calibrate.Finding) {
 	case e.Limit == "" && e.Trial == "":
 		if (entry{Finding: f}).Measured() {
 			// With no mode of its own, it is enforced along with the policy.
-			if e.Limit = f.Recommended; mode != weir.Shadow {
+			e.Limit = f.Recommended
+			if mode != weir.Shadow {
 				e.Mode = weir.Shadow
 			}
 		}
@@ -152,7 +153,8 @@ categories:
 	for _, name := range slices.Sorted(maps.Keys(p.Categories)) {
 		fmt.Fprintf(b, "  %s:\n    limit: %s\n", name, p.Categories[name].Limit)
 	}
-	if discovered = cmp.Or(discovered, &endpoints.Proposal{}); len(discovered.Timeouts) > 0 {
+	discovered = cmp.Or(discovered, &endpoints.Proposal{})
+	if len(discovered.Timeouts) > 0 {
 		b.WriteString(`
 # Each timeout is well above the slowest request in the logs. A resource has a
 # mode of its own: in shadow it only records what it would cut off.

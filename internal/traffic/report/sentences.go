@@ -64,7 +64,8 @@ func holdOutText(e entry) string {
 	h := e.HoldOut
 	low, high := 0, 0
 	for i, d := range h.Days {
-		if high = max(high, d.Count); i == 0 || d.Count < low {
+		high = max(high, d.Count)
+		if i == 0 || d.Count < low {
 			low = d.Count
 		}
 	}
@@ -102,7 +103,8 @@ func madeUpByText(e entry) string {
 	var names []string
 	requests := 0
 	for _, p := range e.MadeUpBy {
-		if names, requests = append(names, cut(p.Name(), maxCaller)), requests+p.Requests; p.SetAside {
+		names, requests = append(names, cut(p.Name(), maxCaller)), requests+p.Requests
+		if p.SetAside {
 			names[len(names)-1] += " (set aside)"
 		}
 	}

@@ -203,7 +203,8 @@ func judge(r *calibrate.Result, all []entry) verdict {
 	if r.Edge != nil && r.Edge.Refused > 0 {
 		v.Cost += "; the edge refuses " + number(r.Edge.Refused)
 	}
-	if v.Cost += "."; changed > 0 && inForce.Refused > 0 {
+	v.Cost += "."
+	if changed > 0 && inForce.Refused > 0 {
 		v.Cost += fmt.Sprintf(" The policy's own refuse %s, %s of them ordinary.", number(inForce.Refused), number(inForce.OrdinaryRefused))
 	}
 	return v
@@ -214,7 +215,8 @@ func refusedAside(aside *calibrate.SetAside) string {
 	n, outliers := 0, 0
 	for _, c := range aside.Callers {
 		if c.Refused > 0 {
-			if n++; c.Why == "outlier" {
+			n++
+			if c.Why == "outlier" {
 				outliers++
 			}
 		}
