@@ -96,7 +96,7 @@ func ledgerIsExportedByDay(t *testing.T, b *billedAPI) {
 		}
 	}
 	wantStatus(t, g.api(http.MethodGet, "/v1/usage?budget=organization&by=day&since="+first+"&until="+first, ""), http.StatusOK, `"day":"`+first+`"`, `"used":3`)
-	wantFailure(t, g.appAs(adminToken, "", "usage", "--budget", "organization", "--since", second, "--until", first), 1, "since")
+	wantFailure(t, g.appAs(adminToken, "", "usage", "--budget", "organization", "--since", second, "--until", first), 1, "last day is before the first")
 }
 
 func ledgerKeepsItsColumns(t *testing.T, b *billedAPI) {

@@ -199,7 +199,8 @@ func TestBehindPgBouncer(t *testing.T) {
 	t.Parallel()
 	server := pgtest.Start(t)
 	s := setup{policy: limited("3/day;9/month"), args: []string{"--database", server.Pooled(server.Database())}}
-	one, other := start(t, s), start(t, s)
+	// Under one name, the next node could go on from what the other has saved.
+	one, other := start(t, s), start(t, setup{policy: s.policy, args: append([]string{"--node", "other"}, s.args...)})
 	for i := range 5 {
 		one.register(fmt.Sprint("app", i), `{"name":"Acme"}`)
 		wantStatus(t, other.api("GET", fmt.Sprint("/v1/applications/app", i), ""), http.StatusOK, "Acme")
