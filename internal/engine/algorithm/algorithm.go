@@ -100,7 +100,8 @@ func decideAll(rules []Rule, states []State, cost int64, e *Event, charging Char
 		judgeFully(rules, states, cost, least, e, v)
 		if v.Result == Closed {
 			return
-		} else if v.Result == Wait {
+		}
+		if v.Result == Wait {
 			wanted, v.Debt = max(cost, 1), int32(min(debt, math.MaxInt32))
 		}
 	}

@@ -205,7 +205,7 @@ func judge(r *calibrate.Result, all []entry) verdict {
 	}
 	v.Cost += "."
 	if changed > 0 && inForce.Refused > 0 {
-		v.Cost += fmt.Sprintf(" The policy's own refuse %s, %s of them ordinary.", number(inForce.Refused), number(inForce.OrdinaryRefused))
+		v.Cost += fmt.Sprintf(" The policy's own refuse %s (%s of them ordinary).", number(inForce.Refused), number(inForce.OrdinaryRefused))
 	}
 	return v
 }
