@@ -5,7 +5,7 @@ identity:
 categories:
   default: {limit: 5/minute, tiers: {verified: 50/minute}}
   reports: {limit: 2/minute, mode: shadow}
-  forecasts: {limit: 1000/minute}
+  forecasts: {limit: 1000/minute, metered: true}
 resources:
   forecaster: {max_in_flight: 4, queue: {wait: 10s}}
 routes:
