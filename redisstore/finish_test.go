@@ -148,3 +148,33 @@ func TestUsageIsOneCall(t *testing.T) {
 		t.Errorf("it took %d calls", fewest)
 	}
 }
+
+func TestFinishThatIsLostAndSentToAnotherNodeIsRecordedOnce(t *testing.T) {
+	t.Parallel()
+	var records atomic.Int64
+	server := redistest.Single(t)
+	p := newProxy(t, server)
+	node := func(url string) *weir.Limiter {
+		l, _ := weir.New(weir.Options{Policy: tokens("100000/year"), Store: open(t, url, redisstore.Options{Timeout: 50 * time.Millisecond}), OnFinish: func(*weir.Record) { records.Add(1) }})
+		awaitShared(t, l)
+		return l
+	}
+	cutOff, other := node(p.url()), node("redis://"+server.Addr)
+	ticket, _ := begin(t, other).Ticket(t.Context(), "")
+	send := func(l *weir.Limiter) error {
+		pending, _ := l.Resume(ticket)
+		return finish(t, pending, 10)
+	}
+
+	p.add(`{"type": "timeout", "stream": "upstream"}`) // so that Redis never gets it
+	if send(cutOff) == nil {
+		t.Error("a finish with no answer has succeeded")
+	}
+	testenv.Eventually(t, "a finish", func() bool { return send(other) == nil })
+	p.mend()
+	awaitShared(t, cutOff)
+	time.Sleep(3 * time.Second) // it asks what became of its finish every 2
+	if records.Load() != 1 {
+		t.Errorf("there are %d records", records.Load())
+	}
+}

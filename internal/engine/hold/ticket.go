@@ -30,8 +30,9 @@ import (
 // back makes the record: the process that finishes the request, or else the one
 // that began it, when the ticket lapses or that process stops.
 //
-// A finish that gives a cost leaves a receipt for a minute, under a digest of the ticket
-// and that cost. So one that is sent again can be told from one whose cost is dropped.
+// A finish leaves a receipt for a minute, under a digest of the ticket and its cost. So one
+// that is sent again can be told from one whose cost is dropped. The receipt has a random
+// amount, so that a finish whose answer is lost can tell whether it ran, or another did.
 //
 // Nodes of different versions exchange tickets, so the JSON may only gain fields.
 type ticket struct {
@@ -237,7 +238,7 @@ func (h *Hold) finishTicket(ctx context.Context, q *store.Query, how Ending) err
 		h.addStub(q, h.ticket, groupRecord, -1)
 	}
 	hasCost := slices.ContainsFunc(h.costs, func(c Cost) bool { return c.Given })
-	if hasCost {
+	if hasCost || h.stores.Shared() { // memory loses no answer
 		h.addReceipt(q)
 	}
 	err := h.stores.Decide(ctx, q)
@@ -252,13 +253,15 @@ func (h *Hold) finishTicket(ctx context.Context, q *store.Query, how Ending) err
 	return err
 }
 
-// addReceipt adds an item that is charged with the finish, and so fails in any that repeats it.
+// addReceipt adds an item that is charged with the finish, and so fails in any that repeats it:
+// each takes over half of what a receipt can hold.
 func (h *Hold) addReceipt(q *store.Query) {
 	name := h.ticket.digest[:]
 	for _, c := range h.costs {
 		name = binary.AppendVarint(slices.Clip(name), c.Final)
 	}
-	q.Add(store.AppendPrincipal(nil, "", string(name), netip.Addr{}), store.Item{Budget: h.stores.Tickets.Receipts, Cost: 1, Group: groupReceipt, Needs: needsTicket})
+	amount := algorithm.MaxCount - rand.Int64N(algorithm.MaxCount/2)
+	q.Add(store.AppendPrincipal(nil, "", string(name), netip.Addr{}), store.Item{Budget: h.stores.Tickets.Receipts, Cost: amount, Group: groupReceipt, Needs: needsTicket})
 }
 
 // endTicket reports a finish in which those groups have failed.
@@ -274,9 +277,10 @@ func (h *Hold) endTicket(q *store.Query, failed store.Groups, how Ending) {
 
 // awaitFinish learns what became of a finish that got no answer in time. If it ran,
 // sending it again does nothing, so only this can report it. Where the answer never
-// comes, a stub that is gone is taken to show that it ran.
+// comes, a stub that is gone shows that it ran, unless the receipt is another finish's.
 func (h *Hold) awaitFinish(q *store.Query, sent *store.Unanswered, how Ending) {
-	look := &store.Query{Keys: q.Keys, Items: slices.Clone(q.Items[:len(h.charges)+1]), Event: q.Event, Peek: true}
+	look := &store.Query{Keys: q.Keys, Items: slices.Clone(q.Items), Event: q.Event, Peek: true}
+	receipt := &look.Items[len(look.Items)-1]
 	ended, tick := sent.Ended, time.Tick(askEvery)
 	for lapse := time.After(ticketLife); ; {
 		select {
@@ -297,7 +301,10 @@ func (h *Hold) awaitFinish(q *store.Query, sent *store.Unanswered, how Ending) {
 			continue
 		}
 		if look.Failed()&needsTicket != 0 {
-			h.endTicket(q, 0, how)
+			// With none, the outage has outlasted this finish's own.
+			if amount := algorithm.MaxCount - receipt.Verdict.Remaining; amount == 0 || amount == receipt.Cost {
+				h.endTicket(q, 0, how)
+			}
 			return
 		}
 		if ended == nil {

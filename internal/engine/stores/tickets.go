@@ -31,7 +31,7 @@ func newStubBudget() *store.Budget {
 }
 
 func newReceiptBudget() *store.Budget {
-	rule := algorithm.Rule{Kind: algorithm.Fixed, Count: 1, Capacity: 1, Period: time.Minute.Milliseconds()}
+	rule := algorithm.Rule{Kind: algorithm.Fixed, Count: algorithm.MaxCount, Capacity: algorithm.MaxCount, Period: time.Minute.Milliseconds()}
 	return &store.Budget{Name: "/receipt", Per: store.Principal, NoMirror: true, Uncapped: true, Rules: []algorithm.Rule{rule}}
 }
 
