@@ -156,7 +156,10 @@ func (r *request) stand(groups store.Groups) (sleep time.Duration, stands bool) 
 		patience += lateness
 	}
 	left := patience - age
-	if len(costs) == 0 || left <= 0 || due > left || !r.spot.Stand(costs) {
+	// Once it has waited, a forecast does not turn it away: those ahead may be passing at this
+	// moment, and so be counted both in the store and in the line.
+	tooLate := due > left && (r.waited == 0 || !isBehind)
+	if len(costs) == 0 || left <= 0 || tooLate || !r.spot.Stand(costs) {
 		return 0, false
 	}
 	switch {
