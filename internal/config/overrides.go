@@ -47,3 +47,18 @@ func AddOverrides(p weir.Policy, more []weir.Override, use func(weir.Policy) err
 	p.Overrides = kept
 	return unfit, use(p)
 }
+
+// KindsReplaced returns the kinds of limit that an override replaces in a budget:
+// all of them if it gives a tier that the budget lists, or "unlimited".
+func KindsReplaced(o weir.Override, b *weir.BudgetInfo) (kinds []weir.LimitKind) {
+	_, listsTier := b.Tiers[o.Tier]
+	text, hasLimits := o.Limits[b.Name]
+	limits, _ := weir.ParseLimits(text) // the policy has been checked
+	if listsTier || hasLimits && len(limits) == 0 {
+		return []weir.LimitKind{weir.PerPeriod, weir.Quota, weir.InFlight}
+	}
+	for _, l := range limits {
+		kinds = append(kinds, l.Kind)
+	}
+	return kinds
+}

@@ -145,29 +145,14 @@ func (r *ranking) winnerOfLimits(i int, b *weir.BudgetInfo) int {
 	if b == nil {
 		return by
 	}
-	for _, kind := range kindsIn(r.file.Policy.Overrides[i].Limits[b.Name]) {
-		by = r.winner(i, func(other *weir.Override) bool {
-			_, listsTier := b.Tiers[other.Tier]
-			text, hasLimits := other.Limits[b.Name]
-			return listsTier || hasLimits && slices.Contains(kindsIn(text), kind)
-		})
+	withoutTier := weir.Override{Limits: r.file.Policy.Overrides[i].Limits}
+	for _, kind := range config.KindsReplaced(withoutTier, b) {
+		by = r.winner(i, func(other *weir.Override) bool { return slices.Contains(config.KindsReplaced(*other, b), kind) })
 		if by < 0 {
 			break
 		}
 	}
 	return by
-}
-
-// kindsIn returns the kinds of limit that an override's text replaces.
-func kindsIn(text string) (kinds []weir.LimitKind) {
-	limits, _ := weir.ParseLimits(text) // the file has been checked
-	if len(limits) == 0 {
-		return []weir.LimitKind{weir.PerPeriod, weir.Quota, weir.InFlight}
-	}
-	for _, l := range limits {
-		kinds = append(kinds, l.Kind)
-	}
-	return kinds
 }
 
 func outlasts(a, b *weir.Override) bool {

@@ -272,8 +272,8 @@ func (c *call) outranked(added weir.Override, l *lookup) string {
 		o := listed.Override.Override
 		clashes := o.Tier != "" && added.Tier != ""
 		for i := range c.file.Budgets {
-			given := kindsGiven(added, &c.file.Budgets[i])
-			for _, kind := range kindsGiven(o, &c.file.Budgets[i]) {
+			given := config.KindsReplaced(added, &c.file.Budgets[i])
+			for _, kind := range config.KindsReplaced(o, &c.file.Budgets[i]) {
 				clashes = clashes || slices.Contains(given, kind)
 			}
 		}
@@ -282,18 +282,4 @@ func (c *call) outranked(added weir.Override, l *lookup) string {
 		}
 	}
 	return ""
-}
-
-// kindsGiven returns the kinds of limit that o replaces in b.
-func kindsGiven(o weir.Override, b *weir.BudgetInfo) (kinds []weir.LimitKind) {
-	_, listsTier := b.Tiers[o.Tier]
-	text, hasLimits := o.Limits[b.Name]
-	limits, _ := weir.ParseLimits(text) // the policy has taken it
-	if listsTier || hasLimits && len(limits) == 0 {
-		return []weir.LimitKind{weir.PerPeriod, weir.Quota, weir.InFlight}
-	}
-	for _, l := range limits {
-		kinds = append(kinds, l.Kind)
-	}
-	return kinds
 }
