@@ -23,7 +23,7 @@ func (s storedTime) Scan(value any) error {
 	if !ok && value != nil {
 		return fmt.Errorf("a time is stored as %T", value)
 	}
-	*s.t = (time.Time{})
+	*s.t = time.Time{}
 	if millis != 0 {
 		*s.t = time.UnixMilli(millis).UTC()
 	}
