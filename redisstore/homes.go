@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/periodic"
 )
 
 // On a Cluster a budget's home is the parts that its keys are placed by. A new
@@ -37,8 +38,7 @@ func (h home) String() string { return h.name + " " + string(h.per) + " " + stri
 
 // homes is what this node knows of them.
 type homes struct {
-	loaded   chan struct{} // closed after the first attempt to read them
-	loadOnce sync.Once
+	loaded chan struct{} // closed after the first attempt to read them
 
 	mu    sync.Mutex
 	until map[budgetID]map[store.Parts]int64 // on Redis's clock
@@ -108,14 +108,10 @@ func (s *Store) followHomes(ctx context.Context) {
 	case <-ctx.Done():
 		return
 	}
-	for tick := time.Tick(shareHomesEvery); ; {
+	markLoaded := sync.OnceFunc(func() { close(s.homes.loaded) })
+	for range periodic.Ticks(ctx, shareHomesEvery) {
 		s.shareHomes(ctx)
-		s.homes.loadOnce.Do(func() { close(s.homes.loaded) })
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+		markLoaded()
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/periodic"
 )
 
 const (
@@ -54,9 +55,9 @@ func (s *Store) monitor(ctx context.Context) {
 		mapped   time.Time
 		failures failureLog
 	)
-	ticker := time.NewTicker(checkEvery)
-	defer ticker.Stop()
-	for tick, available := 1, true; ctx.Err() == nil; tick++ {
+	tick, available := 0, true
+	for range periodic.Ticks(ctx, checkEvery) {
+		tick++
 		if s.cluster != nil && (!available || time.Since(mapped) > mapEvery) && s.mapCluster(ctx) {
 			mapped = time.Now()
 		}
@@ -83,10 +84,6 @@ func (s *Store) monitor(ctx context.Context) {
 			}
 		}
 		probes.Wait()
-		select {
-		case <-ctx.Done():
-		case <-ticker.C:
-		}
 	}
 }
 

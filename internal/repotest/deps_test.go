@@ -136,7 +136,7 @@ var layers = [][]string{
 	{"internal/engine/answer", "internal/engine/memstore", "internal/engine/storetest"},
 	{"policy", "internal/engine/store"},
 	{"internal/engine/keypart"},
-	{"internal/engine/algorithm", "internal/engine/line", "internal/engine/route", "internal/decisionlog", "internal/linequeue", "internal/chart", "internal/table", "internal/testenv", "weirclient"},
+	{"internal/engine/algorithm", "internal/engine/line", "internal/engine/route", "internal/decisionlog", "internal/linequeue", "internal/periodic", "internal/chart", "internal/table", "internal/testenv", "weirclient"},
 }
 
 // layerOf returns the row and the entry that a package of the module belongs to.

@@ -85,6 +85,15 @@ func All[T any](ctx context.Context, q Querier, read func(Scan, *T) error, query
 	return all, err
 }
 
+// One returns what read makes of a query's only row, or nil if it has none.
+func One[T any](ctx context.Context, q Querier, read func(Scan, *T) error, query string, args ...any) (*T, error) {
+	found, err := All(ctx, q, read, query, args...)
+	if err != nil || len(found) == 0 {
+		return nil, err
+	}
+	return &found[0], nil
+}
+
 // Into returns a function for Each that scans into dest.
 func Into(dest ...any) func(Scan) error { return func(scan Scan) error { return scan(dest...) } }
 

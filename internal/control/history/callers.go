@@ -113,10 +113,8 @@ func readRequest(text string) (address netip.Addr, values weir.Values, tier stri
 func searchText(words ...string) string { return database.Fold("|" + strings.Join(words, "|") + "|") }
 
 func (h *History) trimCallers(ctx context.Context, now time.Time) error {
-	return h.db.Write(ctx, func(ctx context.Context, tx *database.Tx) error {
-		return tx.Exec(ctx, `DELETE FROM weir_callers WHERE keep_to < $1 OR keep_to <= (SELECT keep_to FROM weir_callers ORDER BY keep_to DESC LIMIT 1 OFFSET $2)`,
-			now.UnixMilli(), maxCallers)
-	})
+	return h.db.Exec(ctx, `DELETE FROM weir_callers WHERE keep_to < $1 OR keep_to <= (SELECT keep_to FROM weir_callers ORDER BY keep_to DESC LIMIT 1 OFFSET $2)`,
+		now.UnixMilli(), maxCallers)
 }
 
 const selectCallers = `SELECT principal, request, seen_at, refusal, refused_at FROM weir_callers WHERE `
@@ -146,11 +144,7 @@ func scanCaller(scan database.Scan, c *Caller) error {
 
 // Caller returns what is known of a principal, or nil if it is not a recent one.
 func (h *History) Caller(ctx context.Context, who weir.Principal) (*Caller, error) {
-	found, err := database.All(ctx, h.db, scanCaller, selectCallers+`principal = $1`, database.KeyQuery(KeyOf(who)))
-	if err != nil || len(found) == 0 {
-		return nil, err
-	}
-	return &found[0], nil
+	return database.One(ctx, h.db, scanCaller, selectCallers+`principal = $1`, database.KeyQuery(KeyOf(who)))
 }
 
 // unprinted takes off a word what pages print around a name, as in person="Ann Lee".

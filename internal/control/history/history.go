@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/database"
+	"github.com/weir/weir/internal/periodic"
 )
 
 const (
@@ -53,13 +54,12 @@ type History struct {
 
 	recent recent
 
-	writing           sync.Mutex
-	writer            string // names this process in the database
-	batches           int64
-	unconfirmed       *batch // the latest, until it is known to have been added
-	trimmed, expired  time.Time
-	untrimmed         map[slot]bool
-	complainedOfWrite bool
+	writing          sync.Mutex
+	writer           string // names this process in the database
+	batches          int64
+	unconfirmed      *batch // the latest, until it is known to have been added
+	trimmed, expired time.Time
+	untrimmed        map[slot]bool
 }
 
 // New returns a History that keeps counts for that long. Call Run.
@@ -111,41 +111,25 @@ func (h *History) Collect(at time.Time) {
 
 // Run collects and writes until ctx ends, and then once more.
 func (h *History) Run(ctx context.Context) {
-	var writer sync.WaitGroup
 	// A write that is under way may finish.
 	writes, abandon := context.WithCancel(context.WithoutCancel(ctx))
 	defer abandon()
+	var writer sync.WaitGroup
 	writer.Go(func() {
-		for sleep(ctx, writeInterval) {
-			h.writeAndLog(writes)
-		}
+		periodic.Run(ctx, writeInterval, func(context.Context) error { return h.Write(writes) }, h.log, "history not written; it waits in memory")
 	})
-	for {
+	for ctx.Err() == nil {
 		now := time.Now()
-		running := sleep(ctx, now.Truncate(time.Second).Add(time.Second).Sub(now))
-		h.Collect(now)
-		if !running {
-			break
+		select {
+		case <-ctx.Done():
+		case <-time.After(now.Truncate(time.Second).Add(time.Second).Sub(now)):
 		}
+		h.Collect(now)
 	}
+	h.Collect(time.Now())
 	defer time.AfterFunc(3*time.Second, abandon).Stop()
 	writer.Wait()
-	h.writeAndLog(writes)
-}
-
-func (h *History) writeAndLog(ctx context.Context) {
-	err := h.Write(ctx)
-	if err != nil && !h.complainedOfWrite {
-		h.log.Warn("history not written; it waits in memory", "error", err)
-	}
-	h.complainedOfWrite = err != nil
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
+	if err := h.Write(writes); err != nil {
+		h.log.Warn("the last of the history was not written", "error", err)
 	}
 }

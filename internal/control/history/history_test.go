@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"net/netip"
 	"reflect"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -231,8 +230,6 @@ func expiry(t *testing.T, name string) {
 
 func outage(t *testing.T, server *pgtest.Server) {
 	n := newNode(t, server.Database(), policy(weir.Enforce, "2/minute"))
-	var log strings.Builder
-	n.log = slog.New(slog.NewTextHandler(&log, nil))
 	n.send("u1", 3)
 	n.write(yesterday)
 
@@ -240,9 +237,8 @@ func outage(t *testing.T, server *pgtest.Server) {
 	for _, person := range []string{"u1", "u2"} {
 		n.send(person, 3)
 		n.Collect(yesterday.Add(time.Duration(person[1]-'0') * time.Hour))
-		n.writeAndLog(t.Context())
+		n.equal("the write failed", n.Write(t.Context()) != nil, true)
 	}
-	n.equal("warnings", strings.Count(log.String(), "history not written"), 1)
 
 	server.Restart()
 	testenv.Eventually(t, "a write", func() bool { return n.Write(t.Context()) == nil })

@@ -112,8 +112,6 @@ type Refusal struct {
 type Refusals struct {
 	Items []Refusal
 	Place database.Place
-	// Requests is the sum over the whole list.
-	Requests int64
 }
 
 // shownPrincipals is how many the API lists.
@@ -121,8 +119,8 @@ const shownPrincipals = 20
 
 func (h *History) refusals(ctx context.Context, page, size int, where string, args ...any) (list Refusals, err error) {
 	var total int64
-	rows := `SELECT principal, category, CAST(SUM(requests) AS BIGINT) AS n, MAX(last_at) FROM weir_refusals WHERE ` + where + ` GROUP BY 1, 2`
-	err = h.db.Each(ctx, database.Into(&total, &list.Requests), `SELECT COUNT(*), CAST(COALESCE(SUM(n), 0) AS BIGINT) FROM (`+rows+`) AS listed`, args...)
+	rows := `SELECT principal, category, CAST(SUM(requests) AS BIGINT), MAX(last_at) FROM weir_refusals WHERE ` + where + ` GROUP BY 1, 2`
+	err = h.db.Each(ctx, database.Into(&total), `SELECT COUNT(*) FROM (`+rows+`) AS listed`, args...)
 	if err != nil {
 		return list, err
 	}

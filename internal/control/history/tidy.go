@@ -3,6 +3,7 @@ package history
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/weir/weir/internal/control/database"
@@ -14,36 +15,29 @@ func (h *History) tidy(ctx context.Context) error {
 	now := time.Now()
 	if now.Sub(h.trimmed) >= time.Minute {
 		h.trimmed = now
-		if err := h.trim(ctx); err != nil {
-			return err
-		}
-		if err := h.trimCallers(ctx, now); err != nil {
+		if err := errors.Join(h.trim(ctx), h.trimCallers(ctx, now)); err != nil {
 			return err
 		}
 	}
-	if now.Sub(h.expired) >= time.Hour {
-		if err := h.expire(ctx, now.Add(-h.keep).Truncate(day).UnixMilli()); err != nil {
-			return err
-		}
-		err := h.db.Write(ctx, func(ctx context.Context, tx *database.Tx) error {
-			return tx.Exec(ctx, `DELETE FROM weir_refusals WHERE watch = $1 AND day < $2 OR watch = $3 AND day < $4`,
-				byMinute, now.Add(-minutesKept).UnixMilli(), byHour, now.Add(-hoursKept).UnixMilli())
-		})
-		if err != nil {
-			return err
-		}
+	if now.Sub(h.expired) < time.Hour {
+		return nil
+	}
+	if err := h.expire(ctx, now.Add(-h.keep).Truncate(day).UnixMilli()); err != nil {
+		return err
+	}
+	err := h.db.Exec(ctx, `DELETE FROM weir_refusals WHERE watch = $1 AND day < $2 OR watch = $3 AND day < $4`,
+		byMinute, now.Add(-minutesKept).UnixMilli(), byHour, now.Add(-hoursKept).UnixMilli())
+	if err == nil {
 		h.expired = now
 	}
-	return nil
+	return err
 }
 
 func (h *History) trim(ctx context.Context) error {
+	const ofList = ` FROM weir_refusals WHERE category = $1 AND watch = $2 AND day = $3 `
 	for s := range h.untrimmed {
-		err := h.db.Write(ctx, func(ctx context.Context, tx *database.Tx) error {
-			const ofList = ` FROM weir_refusals WHERE category = $1 AND watch = $2 AND day = $3 `
-			return tx.Exec(ctx, `DELETE`+ofList+`AND principal NOT IN (SELECT principal`+ofList+`ORDER BY requests DESC, last_at DESC LIMIT $4)`,
-				s.category, s.watch, s.at, principalsPerList)
-		})
+		err := h.db.Exec(ctx, `DELETE`+ofList+`AND principal NOT IN (SELECT principal`+ofList+`ORDER BY requests DESC, last_at DESC LIMIT $4)`,
+			s.category, s.watch, s.at, principalsPerList)
 		if err != nil {
 			return err
 		}

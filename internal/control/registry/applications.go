@@ -63,16 +63,7 @@ func (r *Registry) Application(ctx context.Context, id string) (Application, err
 }
 
 func find(ctx context.Context, q database.Querier, id string) (Application, error) {
-	if checkID("id", id) == nil {
-		found, err := database.All(ctx, q, scanApplication, `SELECT `+applicationColumns+` FROM weir_applications WHERE id = $1`, id)
-		if err != nil {
-			return Application{}, err
-		}
-		if len(found) > 0 {
-			return found[0], nil
-		}
-	}
-	return Application{}, Faultf(ErrNotFound, "there is no application %.100q", id)
+	return findRow(ctx, q, scanApplication, `SELECT `+applicationColumns+` FROM weir_applications WHERE id = $1`, id, Faultf(ErrNotFound, "there is no application %.100q", id))
 }
 
 // findAsSeen is find for an application that is to be changed. It fails if that

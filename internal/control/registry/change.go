@@ -91,11 +91,19 @@ func (c *change) once(ctx context.Context, apply func(context.Context, *change) 
 // ChangeBy returns the audit entry of the change that a form has made, on any
 // node, or nil if it has made none.
 func (r *Registry) ChangeBy(ctx context.Context, form string) (*Entry, error) {
-	found, err := database.All(ctx, r.db, scanEntry, `SELECT `+entryColumns+` FROM weir_audit WHERE id = (SELECT entry FROM weir_forms WHERE id = $1)`, form)
-	if err != nil || len(found) == 0 {
-		return nil, err
+	return database.One(ctx, r.db, scanEntry, `SELECT `+entryColumns+` FROM weir_audit WHERE id = (SELECT entry FROM weir_forms WHERE id = $1)`, form)
+}
+
+// findRow returns the row that a query selects by an id, or else the error absent.
+func findRow[T any](ctx context.Context, q database.Querier, read func(database.Scan, *T) error, query, id string, absent error) (T, error) {
+	if checkID("id", id) != nil { // a database may reject such text
+		return *new(T), absent
 	}
-	return &found[0], nil
+	row, err := database.One(ctx, q, read, query, id)
+	if row == nil {
+		return *new(T), cmp.Or(err, absent)
+	}
+	return *row, nil
 }
 
 // unless keeps what a failed change had worked out from reaching the caller.

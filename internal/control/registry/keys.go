@@ -100,16 +100,14 @@ func (r *Registry) RevokeKey(ctx context.Context, why Cause, application, id str
 		return err
 	}
 	return r.change(ctx, why, func(ctx context.Context, c *change) error {
-		keys, err := database.All(ctx, c, scanKey, `SELECT id, name, created_at, revoked_at FROM weir_keys WHERE application = $1 AND id = $2`, application, id)
-		switch {
-		case err != nil:
-			return err
-		case len(keys) == 0:
-			return Faultf(ErrNotFound, "%q has no key with that id", application)
-		case !keys[0].RevokedAt.IsZero():
+		key, err := database.One(ctx, c, scanKey, `SELECT id, name, created_at, revoked_at FROM weir_keys WHERE application = $1 AND id = $2`, application, id)
+		if key == nil {
+			return cmp.Or(err, Faultf(ErrNotFound, "%q has no key with that id", application))
+		}
+		if !key.RevokedAt.IsZero() {
 			return nil
 		}
-		if err := c.audit(ctx, "key.revoke", application, keys[0].describe()); err != nil {
+		if err := c.audit(ctx, "key.revoke", application, key.describe()); err != nil {
 			return err
 		}
 		return c.Exec(ctx, `UPDATE weir_keys SET revoked_at = $1, revision = $2 WHERE id = $3`, database.Millis(c.now), c.revision, id)

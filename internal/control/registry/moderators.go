@@ -44,16 +44,7 @@ func scanModerator(scan database.Scan, m *Moderator) error {
 }
 
 func findModerator(ctx context.Context, q database.Querier, column, value string) (Moderator, error) {
-	if checkID(column, value) == nil {
-		found, err := database.All(ctx, q, scanModerator, `SELECT `+moderatorColumns+` FROM weir_moderators WHERE `+column+` = $1`, value)
-		if err != nil {
-			return Moderator{}, err
-		}
-		if len(found) > 0 {
-			return found[0], nil
-		}
-	}
-	return Moderator{}, errNoModerator
+	return findRow(ctx, q, scanModerator, `SELECT `+moderatorColumns+` FROM weir_moderators WHERE `+column+` = $1`, value, errNoModerator)
 }
 
 var errNoModerator = Faultf(ErrNotFound, "there is no such moderator")

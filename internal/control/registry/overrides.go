@@ -170,14 +170,11 @@ func (r *Registry) RemoveOverride(ctx context.Context, why Cause, id string) (re
 		return removed, err
 	}
 	err = r.change(ctx, why, func(ctx context.Context, c *change) error {
-		found, err := database.All(ctx, c, scanOverride, selectOverrides+inForce+` AND id = $2`, database.Millis(c.now), id)
-		if err != nil {
-			return err
+		found, err := database.One(ctx, c, scanOverride, selectOverrides+inForce+` AND id = $2`, database.Millis(c.now), id)
+		if found == nil {
+			return cmp.Or(err, Faultf(ErrNotFound, "no override with that id is in force"))
 		}
-		if len(found) == 0 {
-			return Faultf(ErrNotFound, "no override with that id is in force")
-		}
-		removed = found[0]
+		removed = *found
 		if err := c.audit(ctx, "override.remove", removed.Application, id+" "+Describe(removed.Override)); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/control/database"
+	"github.com/weir/weir/internal/periodic"
 )
 
 // followInterval leaves most of 2 seconds for loading a change. A look that
@@ -45,16 +46,9 @@ func (r *Registry) Available() bool { return !r.failing.Load() }
 
 // Follow keeps the snapshot current until ctx ends.
 func (r *Registry) Follow(ctx context.Context) {
-	tick := time.NewTicker(followInterval)
-	defer tick.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick.C:
-			r.refresh(ctx)
-			r.ApplyOverrides()
-		}
+	for range periodic.Ticks(ctx, followInterval) {
+		r.refresh(ctx)
+		r.ApplyOverrides()
 	}
 }
 

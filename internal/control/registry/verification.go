@@ -157,14 +157,10 @@ func (r *Registry) Revoke(ctx context.Context, why Cause, id, tier string) (Appl
 // a was registered, or nil. Clearing the tier after an approval is a revocation too.
 func (r *Registry) LatestVerdict(ctx context.Context, a Application) (*Entry, error) {
 	const since = `FROM weir_audit WHERE application = $1 AND at >= $2 AND `
-	found, err := database.All(ctx, r.db, scanEntry, `SELECT `+entryColumns+` `+since+`(
+	return database.One(ctx, r.db, scanEntry, `SELECT `+entryColumns+` `+since+`(
 		action IN ('verification.approve', 'verification.reject', 'verification.revoke') OR
 		action = 'application.update' AND detail LIKE '%tier "%" removed' AND id > (SELECT MAX(id) `+since+`action = 'verification.approve')
 		) ORDER BY id DESC LIMIT 1`, a.ID, database.Millis(a.CreatedAt))
-	if err != nil || len(found) == 0 {
-		return nil, err
-	}
-	return &found[0], nil
 }
 
 // Queue lists the applications with a pending request, longest waiting first.

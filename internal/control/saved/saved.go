@@ -16,6 +16,7 @@ import (
 
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/engine/memstore"
+	"github.com/weir/weir/internal/periodic"
 )
 
 const (
@@ -39,7 +40,6 @@ type Saver struct {
 	// behind is set while the database lacks something that is not among the next changes.
 	behind                     bool
 	snapshotBytes, changeBytes int
-	complained                 bool
 }
 
 // Restore gives stores that have decided nothing what was last saved under the
@@ -101,25 +101,10 @@ func (s *Saver) snapshot(extent memstore.Extent) (all []*memstore.Snapshot, empt
 
 // Run saves until ctx ends, and then saves everything. Let it end after the last request.
 func (s *Saver) Run(ctx context.Context) {
-	for tick := time.Tick(saveEvery); ; {
-		s.report(ctx, s.Save(ctx))
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			ctx = context.WithoutCancel(ctx)
-			if err := s.Stop(ctx); err != nil {
-				s.log.Error("budgets not saved, so the next start goes on from an earlier time", "error", err)
-			}
-			return
-		}
+	periodic.Run(ctx, saveEvery, s.Save, s.log, "budgets are not being saved, so a restart would forgive what is spent meanwhile")
+	if err := s.Stop(context.WithoutCancel(ctx)); err != nil {
+		s.log.Error("budgets not saved, so the next start goes on from an earlier time", "error", err)
 	}
-}
-
-func (s *Saver) report(ctx context.Context, err error) {
-	if err != nil && !s.complained && ctx.Err() == nil {
-		s.log.Warn("budgets are not being saved, so a restart would forgive what is spent meanwhile", "error", err)
-	}
-	s.complained = err != nil
 }
 
 // Save saves what has changed of the limits whose period is an hour or more.

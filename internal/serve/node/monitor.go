@@ -4,6 +4,8 @@ import (
 	"context"
 	"strings"
 	"time"
+
+	"github.com/weir/weir/internal/periodic"
 )
 
 const (
@@ -18,12 +20,7 @@ const (
 // monitor logs, until ctx ends, what would otherwise weaken the limits unseen.
 func (n *Node) monitor(ctx context.Context) {
 	var overflows, quotas, backlog growth
-	for tick := time.Tick(time.Second); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	for range periodic.Ticks(ctx, time.Second) {
 		s := n.Snapshot()
 		for _, b := range s.counters.budgets {
 			n.warnIfNeverApplied(b)

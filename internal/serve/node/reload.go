@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/envoyconf"
+	"github.com/weir/weir/internal/periodic"
 )
 
 // watchInterval is how often the policy file is read. A change is in force
@@ -77,14 +78,8 @@ func canReread(path string) bool {
 // container mounts. New contents must read the same twice running, so that a
 // file caught in the middle of being saved is not taken for the policy.
 func (n *Node) watch(ctx context.Context) {
-	tick := time.Tick(watchInterval)
 	var before reading
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	for range periodic.Ticks(ctx, watchInterval) {
 		n.reloadMu.Lock()
 		now := n.read()
 		if now.same(before) && !now.same(n.loaded) {
