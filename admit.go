@@ -25,20 +25,18 @@ const (
 // admit starts a request's life. Unless that leaves something to finish, it also ends it.
 func (l *Limiter) admit(ctx context.Context, r *Request, d *Decision, why purpose) error {
 	l.firstUse.Do(l.keepRoom) // which WithPolicy leaves until its Limiter is used
-	found, err := l.decide(ctx, r, d, why)
-	switch {
-	case l.onFinish == nil:
-	case d.pending == nil:
-		d.whenFinal(l.onFinish)(newRecord(r, d, found))
-	default:
-		d.pending.whenFinished(newRecord(r, d, found), d.whenFinal(l.onFinish))
+	if l.onFinish == nil {
+		return l.decide(ctx, r, d, why, nil)
 	}
+	record := new(Record)
+	err := l.decide(ctx, r, d, why, record)
+	d.deliver(record.describe(r, d), l.onFinish)
 	return err
 }
 
-// decide is the one pipeline: route, edge, identity, overrides, budgets. If anything
-// reads records, it returns what the budgets made of the request.
-func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpose) (found findings, err error) {
+// decide is the one pipeline: route, edge, identity, overrides, budgets. It gives record,
+// which is nil if nothing reads one, what the budgets made of the request.
+func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpose, record *Record) error {
 	d.Allowed, d.Outcome = true, Allowed
 	if r.EdgeDecision != nil && why != toPeek {
 		*d = *r.EdgeDecision
@@ -53,7 +51,7 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 	// Until then nothing holds it back, so it meets whatever budgets are enforced.
 	preflight := r.Preflight && d.Checks.Edge != 0
 	if !d.Allowed || preflight && (c.Plan.Edge == nil || c.Plan.Edge.Enforced != 0 || to.Enforced == 0) {
-		return found, nil
+		return nil
 	}
 
 	if r.Identify != nil {
@@ -69,33 +67,33 @@ func (l *Limiter) decide(ctx context.Context, r *Request, d *Decision, why purpo
 	}
 	switch {
 	case !d.Allowed:
-		return found, nil
+		return nil
 	case noLimits:
 		if err == nil && r.Cost >= 0 && !ask.Preflight {
-			found.ledger = l.ledgerEntries(&c, to, overrides, d, why)
+			l.addToLedger(record, &c, to, overrides, d, why)
 		}
-		return found, nil
+		return nil
 	case err != nil:
-		return found, d.fail(answer.Undecided, 0, err)
+		return d.fail(answer.Undecided, 0, err)
 	case r.Cost < 0:
-		return found, d.fail(answer.Undecided, 0, negativeCost(r.Cost))
+		return d.fail(answer.Undecided, 0, negativeCost(r.Cost))
 	case ambiguous == Enforce:
 		// The answer is to carry the headers, and to cost nothing.
-		_, _ = l.decideBudgets(ctx, r, &c, to, overrides, d, toPeek, ask) // the path's error is the one that matters
+		_ = l.decideBudgets(ctx, r, &c, to, overrides, d, toPeek, ask, nil) // the path's error is the one that matters
 		d.Checks.Limit, d.Checks.Trial, d.target = 0, 0, nil
 		d.RetryAfter, d.Budget = 0, ""
-		return found, d.fail(answer.AmbiguousPath, ByPath, ErrAmbiguousPath)
+		return d.fail(answer.AmbiguousPath, ByPath, ErrAmbiguousPath)
 	case ambiguous == Shadow:
 		d.wouldRefuse(ByPath)
 	}
 	// Had what is in shadow been enforced the request would have stopped there, so
 	// whatever else is in shadow must not see it either.
 	ask.EnforcedOnly = preflight || d.Outcome == WouldRefuse && d.By != ByTrial
-	found.budgets, err = l.decideBudgets(ctx, r, &c, to, overrides, d, why, ask)
-	if d.Allowed && len(to.Metered) > 0 && !ask.Preflight {
-		found.ledger = l.ledgerEntries(&c, to, overrides, d, why)
+	err = l.decideBudgets(ctx, r, &c, to, overrides, d, why, ask, record)
+	if d.Allowed && !ask.Preflight {
+		l.addToLedger(record, &c, to, overrides, d, why)
 	}
-	return found, err
+	return err
 }
 
 func negativeCost(cost int) error {
@@ -192,7 +190,7 @@ func (l *Limiter) decideEdge(c *plan.Caller, d *Decision) {
 }
 
 // decideBudgets puts a request to all the budgets that it meets, in one query.
-func (l *Limiter) decideBudgets(ctx context.Context, r *Request, c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose, ask plan.Ask) ([]BudgetRecord, error) {
+func (l *Limiter) decideBudgets(ctx context.Context, r *Request, c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose, ask plan.Ask, record *Record) error {
 	var (
 		items  [8]store.Item
 		keys   [256]byte
@@ -207,24 +205,26 @@ func (l *Limiter) decideBudgets(ctx context.Context, r *Request, c *plan.Caller,
 	if b := missed.TooLong; b != nil {
 		d.Budget = b.Name
 		if b.Enforced {
-			return l.budgetRecords(d, new(store.Query)), d.fail(answer.KeyTooLong, ByKey, ErrKeyTooLong)
+			record.addBudgets(d, new(store.Query))
+			return d.fail(answer.KeyTooLong, ByKey, ErrKeyTooLong)
 		}
 		d.wouldRefuse(ByKey)
 		ask.EnforcedOnly = true
-		return l.decideBudgets(ctx, r, c, to, overrides, d, why, ask)
+		return l.decideBudgets(ctx, r, c, to, overrides, d, why, ask, record)
 	}
 	if len(q.Items) == 0 {
-		return l.budgetRecords(d, &q), nil
+		record.addBudgets(d, &q)
+		return nil
 	}
 
 	model, err := l.ask(ctx, r, to, d, &q, why)
 	switch {
 	case errors.Is(err, ErrStoreUnavailable):
-		return nil, d.fail(answer.StoreUnavailable, ByStore, err)
+		return d.fail(answer.StoreUnavailable, ByStore, err)
 	case err != nil && q.Groups()&to.Enforced == 0:
-		return nil, nil // what is in shadow causes no error
+		return nil // what is in shadow causes no error
 	case err != nil:
-		return nil, d.fail(answer.Undecided, ByStore, err)
+		return d.fail(answer.Undecided, ByStore, err)
 	}
 	if model == nil {
 		err = d.apply(to, q.Items)
@@ -238,12 +238,16 @@ func (l *Limiter) decideBudgets(ctx context.Context, r *Request, c *plan.Caller,
 	if model != nil && why == toBegin {
 		l.follow(d, &q)
 	}
-	return l.budgetRecords(d, &q), err
+	record.addBudgets(d, &q)
+	return err
 }
 
 // ask has the store answer q, once the request has waited if it is to.
 func (l *Limiter) ask(ctx context.Context, r *Request, to *plan.Target, d *Decision, q *store.Query, why purpose) (model *wait.Model, err error) {
-	terms := l.termsOf(ctx, r, to, why)
+	var terms wait.Terms
+	if to.Waits && why != toPeek && l.stores.CanWait() {
+		terms = wait.Terms{ForLimits: r.Wait, Begun: why == toBegin, Gone: ctx.Done(), Before: r.BeforeWait}
+	}
 	if d.begun || r.Wait && l.stores.Shared() {
 		// Had the store charged a caller who no longer waited for its answer, nobody would know.
 		ctx = context.WithoutCancel(ctx)

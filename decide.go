@@ -68,7 +68,7 @@ func (l *Limiter) Begin(ctx context.Context, r Request) (d Decision, pending *Pe
 // Peek says what the budgets would make of r now. It charges nothing, skips
 // the edge and has no Record, so Remaining is what is left before r.
 func (l *Limiter) Peek(ctx context.Context, r Request) (d Decision, err error) {
-	_, err = l.decide(ctx, &r, &d, toPeek)
+	err = l.decide(ctx, &r, &d, toPeek, nil)
 	return d, err
 }
 

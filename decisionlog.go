@@ -39,13 +39,7 @@ func NewDecisionLog(w io.Writer, opts DecisionLogOptions) *DecisionLog {
 
 // Record is [DecisionLog.Add] for those who have a decision. The line of a request
 // that has something to finish waits until it has finished.
-func (l *DecisionLog) Record(r Request, d Decision) {
-	if d.pending != nil {
-		d.pending.whenFinished(NewRecord(r, d), d.whenFinal(l.Add))
-	} else {
-		d.whenFinal(l.Add)(NewRecord(r, d))
-	}
-}
+func (l *DecisionLog) Record(r Request, d Decision) { d.deliver(NewRecord(r, d), l.Add) }
 
 // Add queues a request's line, and fits Options.OnFinish. It never blocks: when the
 // writer is 32 MiB behind, the line is dropped and counted.

@@ -74,13 +74,8 @@ func (p *Pending) AwaitsEnd() bool { return p != nil && (p.hold.AwaitsEnd() || p
 // Reserves yields each settled budget in which the request has a cost, and its reserve.
 func (p *Pending) Reserves() iter.Seq2[string, int] {
 	return func(yield func(string, int) bool) {
-		if p == nil {
-			return
-		}
-		for b, reserve := range p.hold.Reserves() {
-			if !yield(b.Name, reserve) {
-				return
-			}
+		if p != nil {
+			p.hold.Reserves(yield)
 		}
 	}
 }
@@ -158,7 +153,7 @@ func (l *Limiter) AddCost(ctx context.Context, r Request) (Decision, error) {
 	h.OnEnd = func(end hold.End) {
 		d.at, d.seq, d.Budget = end.Began+end.Duration, end.Seq, end.Costs[len(end.Costs)-1].Budget.Name
 		if l.onFinish != nil {
-			record := newRecord(&r, &d, findings{})
+			record := NewRecord(r, d)
 			record.Kind = AddedCost
 			record.settle(end.Costs)
 			for i, entry := range record.Ledger {

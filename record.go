@@ -79,44 +79,48 @@ func newLedgerEntry(b *plan.Budget, key []byte) LedgerEntry {
 	return LedgerEntry{Budget: b.Name, Key: readable, Hourly: slices.Contains(b.QuotaPeriods, time.Hour)}
 }
 
-// findings are what a Record needs of the budgets.
-type findings struct {
-	budgets []BudgetRecord
-	ledger  []LedgerEntry
-}
-
 // NewRecord returns the Record of a decision that has nothing to finish. Of the budgets it has only the edge.
-func NewRecord(r Request, d Decision) *Record { return newRecord(&r, &d, findings{}) }
+func NewRecord(r Request, d Decision) *Record { return new(Record).describe(&r, &d) }
 
-func newRecord(r *Request, d *Decision, found findings) *Record {
-	record := &Record{Time: d.Time(), Request: *r, Decision: *d, Budgets: found.budgets, Ledger: found.ledger}
+// describe adds the request and its decision to what the budgets have put in r, and returns r.
+func (r *Record) describe(request *Request, d *Decision) *Record {
+	r.Time, r.Request, r.Decision = d.Time(), *request, *d
 	if d.plan != nil {
-		record.Time = record.Time.In(d.plan.Zone)
+		r.Time = r.Time.In(d.plan.Zone)
 	}
-	record.Request.Identify, record.Request.BeforeWait, record.Request.EdgeDecision = nil, nil, nil
-	record.Decision.pending, record.Decision.modelled = nil, nil
+	r.Request.Identify, r.Request.BeforeWait, r.Request.EdgeDecision = nil, nil, nil
+	r.Decision.pending, r.Decision.modelled = nil, nil
 	if d.Checks.Edge != 0 || d.Checks.EdgeTrial != 0 {
-		record.Budgets = slices.Insert(found.budgets, 0, BudgetRecord{
+		r.Budgets = slices.Insert(r.Budgets, 0, BudgetRecord{
 			BudgetCheck: BudgetCheck{Budget: "edge", Limit: d.Checks.Edge, Trial: d.Checks.EdgeTrial},
-			Kind:        EdgeBudget, Key: Key{Address: d.plan.Principal("", "", r.Address).Address},
+			Kind:        EdgeBudget, Key: Key{Address: d.plan.Principal("", "", request.Address).Address},
 		})
 	}
-	return record
+	return r
 }
 
-// budgetRecords describes the budgets of an answered query, if anything reads records.
-func (l *Limiter) budgetRecords(d *Decision, q *store.Query) []BudgetRecord {
-	if l.onFinish == nil {
+// budget returns what r has of one, or nil.
+func (r *Record) budget(b *plan.Budget) *BudgetRecord {
+	i := slices.IndexFunc(r.Budgets, func(known BudgetRecord) bool { return known.Budget == b.Name && known.Kind == b.Kind })
+	if i < 0 {
 		return nil
 	}
-	all := make([]BudgetRecord, len(d.target.Budgets), len(d.target.Budgets)+1) // with room for the edge
+	return &r.Budgets[i]
+}
+
+// addBudgets describes those of an answered query. r may be nil.
+func (r *Record) addBudgets(d *Decision, q *store.Query) {
+	if r == nil {
+		return
+	}
+	r.Budgets = make([]BudgetRecord, len(d.target.Budgets), len(d.target.Budgets)+1) // with room for the edge
 	for i, b := range d.target.Budgets {
-		all[i] = BudgetRecord{BudgetCheck: d.checkOf(i), Kind: b.Kind}
+		r.Budgets[i] = BudgetRecord{BudgetCheck: d.checkOf(i), Kind: b.Kind}
 	}
 	failed := q.Failed()
 	for i := range q.Items {
 		it := &q.Items[i]
-		g, record := plan.GroupOf(it), &all[it.Group%plan.MaxBudgets]
+		g, record := plan.GroupOf(it), &r.Budgets[it.Group%plan.MaxBudgets]
 		if record.Key == (Key{}) {
 			record.Key, _ = g.Budget.ReadKey(q.Key(it)) // the plan wrote it
 		}
@@ -124,14 +128,13 @@ func (l *Limiter) budgetRecords(d *Decision, q *store.Query) []BudgetRecord {
 			record.Cost = int(it.Cost)
 		}
 	}
-	return all
 }
 
-// ledgerEntries returns those of an allowed request, if anything reads records. If its end
+// addToLedger gives the record of an allowed request its entries, unless it is nil. If its end
 // will be seen, it gets a Pending, since that can change a cost or leave it unserved.
-func (l *Limiter) ledgerEntries(c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose) (all []LedgerEntry) {
-	if l.onFinish == nil || why == toPeek {
-		return nil
+func (l *Limiter) addToLedger(record *Record, c *plan.Caller, to *plan.Target, overrides []*plan.Override, d *Decision, why purpose) {
+	if record == nil {
+		return
 	}
 	for _, b := range to.Metered {
 		key, ok := c.Key(b)
@@ -142,7 +145,7 @@ func (l *Limiter) ledgerEntries(c *plan.Caller, to *plan.Target, overrides []*pl
 		entry.Cost = b.Reserve(d.Cost)
 		heldInShadow := b.Mode == Shadow && (d.Outcome == WouldRefuse && d.By != ByTrial || d.modelled != nil)
 		entry.Counted = b.QuotasFor(c.Tier, overrides) != nil && !heldInShadow
-		all = append(all, entry)
+		record.Ledger = append(record.Ledger, entry)
 		if why != toBegin {
 			continue
 		}
@@ -154,7 +157,6 @@ func (l *Limiter) ledgerEntries(c *plan.Caller, to *plan.Target, overrides []*pl
 			d.begun = true
 		}
 	}
-	return all
 }
 
 // complete adds how the request has finished.
@@ -197,17 +199,16 @@ func lineEnd(end *hold.End) decisionlog.End {
 func (r *Record) settle(costs []hold.Cost) {
 	for _, c := range costs {
 		b, difference := c.Budget, int(c.Final-c.Reserve)
-		i := slices.IndexFunc(r.Budgets, func(known BudgetRecord) bool { return known.Budget == b.Name && known.Kind == NamedBudget })
-		if i < 0 {
+		if known := r.budget(b); known == nil {
 			key, _ := b.ReadKey(c.Key) // the hold has checked it
 			r.Budgets = append(r.Budgets, BudgetRecord{BudgetCheck: BudgetCheck{Budget: b.Name}, Kind: NamedBudget, Key: key, Cost: difference})
-		} else if r.Budgets[i].Cost == int(c.Reserve) { // and so was charged
-			r.Budgets[i].Cost = int(c.Final)
+		} else if known.Cost == int(c.Reserve) { // and so was charged
+			known.Cost = int(c.Final)
 		}
 		if !b.Metered {
 			continue
 		}
-		i = slices.IndexFunc(r.Ledger, func(known LedgerEntry) bool { return known.Budget == b.Name })
+		i := slices.IndexFunc(r.Ledger, func(known LedgerEntry) bool { return known.Budget == b.Name })
 		if i < 0 {
 			i = len(r.Ledger)
 			r.Ledger = append(r.Ledger, newLedgerEntry(b, c.Key))

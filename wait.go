@@ -21,14 +21,6 @@ func (l *Limiter) Wait(ctx context.Context, r Request) (Decision, error) {
 	return l.Decide(ctx, r)
 }
 
-// termsOf says how a request may wait.
-func (l *Limiter) termsOf(ctx context.Context, r *Request, to *plan.Target, why purpose) wait.Terms {
-	if !to.Waits || why == toPeek || !l.stores.CanWait() {
-		return wait.Terms{}
-	}
-	return wait.Terms{ForLimits: r.Wait, ForReserves: why == toBegin, Begun: why == toBegin, Gone: ctx.Done(), Before: r.BeforeWait}
-}
-
 // A modelled request has gone ahead, while a model of it waits under what is in shadow.
 type modelled struct {
 	*wait.Model
@@ -66,11 +58,20 @@ func (d *Decision) WhenFinal(read func(Decision)) {
 	})
 }
 
-// whenFinal returns read, for a record that may have yet to get its final Decision.
-func (d *Decision) whenFinal(read func(*Record)) func(*Record) {
-	if d.modelled == nil {
-		return read
+// deliver has read called with the request's record, once it has finished and its Decision is final.
+func (d *Decision) deliver(record *Record, read func(*Record)) {
+	if d.modelled != nil {
+		read = d.withFinalDecision(read)
 	}
+	if d.pending != nil {
+		d.pending.whenFinished(record, read)
+	} else {
+		read(record)
+	}
+}
+
+// withFinalDecision returns read, for a record that has yet to get that.
+func (d *Decision) withFinalDecision(read func(*Record)) func(*Record) {
 	provisional := *d
 	return func(r *Record) {
 		provisional.WhenFinal(func(final Decision) {
@@ -78,8 +79,8 @@ func (d *Decision) whenFinal(read func(*Record)) func(*Record) {
 			final.begun, final.at = r.Decision.begun, r.Decision.at
 			copied.Decision, copied.Budgets = final, slices.Clone(r.Budgets)
 			for i, b := range final.target.Budgets {
-				if n := slices.IndexFunc(copied.Budgets, func(known BudgetRecord) bool { return known.Budget == b.Name && known.Kind == b.Kind }); n >= 0 {
-					copied.Budgets[n].BudgetCheck = final.checkOf(i)
+				if known := copied.budget(b); known != nil {
+					known.BudgetCheck = final.checkOf(i)
 				}
 			}
 			read(&copied)

@@ -12,7 +12,11 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/line"
+	"github.com/weir/weir/internal/engine/memstore"
+	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/internal/engine/stores"
 )
 
 func waiting(limit string, wait time.Duration) weir.Policy {
@@ -115,6 +119,48 @@ func TestABatchWaits(t *testing.T) {
 			})
 		}
 	}
+}
+
+// A distantStore is a shared one whose answer to a charge takes a while to come back.
+type distantStore struct {
+	store.Shared
+	memory *memstore.Store
+	back   time.Duration
+}
+
+func (s distantStore) Decide(ctx context.Context, q *store.Query) error {
+	there := &store.Query{Keys: q.Keys, Peek: q.Peek, Event: q.Event}
+	for _, it := range q.Items {
+		it.Budget = it.Budget.With(it.Budget.Rules...) // a Budget is given to only one memory store
+		there.Items = append(there.Items, it)
+	}
+	err := s.memory.Decide(ctx, there)
+	q.States = nil
+	for i, it := range there.Items {
+		q.Items[i].Verdict = it.Verdict
+		q.States = append(q.States, make([]algorithm.State, len(it.Budget.Rules))...)
+	}
+	if q.Items[0].Verdict.Charged {
+		time.Sleep(s.back)
+	}
+	return err
+}
+
+func TestOneWhoIsPassingIsNotCountedTwice(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := distantStore{memory: memstore.New(memstore.Options{Clock: memstore.NewClock(nil)}), back: 20 * time.Millisecond}
+		c := new(crowd)
+		var err error
+		c.Limiter, err = weir.New(weir.Options{Policy: waiting("1/second", 1500*time.Millisecond), Store: stores.NewRemote(shared)})
+		if err != nil {
+			t.Fatal(err)
+		}
+		c.send(t.Context(), 2, 0, 200)
+		time.Sleep(time.Second + shared.back/2) // the second has been charged, and has yet to hear of it
+		d, _ := c.Wait(t.Context(), weir.Request{Person: "u1"})
+		expect(t, "the third", fmt.Sprint(d.Outcome, " ", d.Waited), "allowed 990ms")
+		c.sending.Wait()
+	})
 }
 
 func TestThoseWhoLeaveCostNothing(t *testing.T) {

@@ -5,7 +5,6 @@ package hold
 
 import (
 	"context"
-	"iter"
 	"net/http"
 	"slices"
 	"sync"
@@ -230,12 +229,10 @@ func (h *Hold) stopLocked() {
 }
 
 // Reserves yields each settled budget in which the request has a cost, and its reserve.
-func (h *Hold) Reserves() iter.Seq2[*plan.Budget, int] {
-	return func(yield func(*plan.Budget, int) bool) {
-		for i := range h.costs {
-			if !yield(h.costs[i].Budget, int(h.costs[i].Reserve)) {
-				return
-			}
+func (h *Hold) Reserves(yield func(budget string, reserve int) bool) {
+	for i := range h.costs {
+		if !yield(h.costs[i].Budget.Name, int(h.costs[i].Reserve)) {
+			return
 		}
 	}
 }

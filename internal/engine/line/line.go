@@ -54,6 +54,8 @@ type Spot struct {
 	lines   []Name
 	woken   chan struct{}
 	sleeper *task // in a simulation
+	// Passing is set while the store may have charged a request that has yet to leave its lines.
+	Passing atomic.Bool
 }
 
 // NewSpot returns a Spot that is in no line yet.
@@ -74,17 +76,18 @@ func (s *Spot) Age() time.Duration { return s.room.now().Sub(s.since) }
 // Standing returns how many requests are in lines.
 func (r *Room) Standing() int64 { return r.standing.Load() }
 
-// Ahead returns the cost of those in a line who came before s.
-func (s *Spot) Ahead(name Name) (cost int64) {
+// Ahead returns the cost of those in a line who came before s, and the part of that which is not Passing.
+func (s *Spot) Ahead(name Name) (cost, uncharged int64) {
 	s.room.mu.Lock()
 	defer s.room.mu.Unlock()
-	for _, m := range s.room.lines[name] {
-		if m.spot.arrival >= s.arrival {
-			break
-		}
+	line := s.room.lines[name]
+	for _, m := range line[:s.indexIn(line)] {
 		cost += m.cost
+		if !m.spot.Passing.Load() {
+			uncharged += m.cost
+		}
 	}
-	return cost
+	return cost, uncharged
 }
 
 // Stand puts s in just these lines, with its cost in each. It is false if there is no room,

@@ -17,15 +17,15 @@ func isForecast(it *store.Item) bool {
 	return g.CountsRequests && g.Kind == policy.PerPeriod
 }
 
-// putBehind fails an item that has others of some cost ahead in its line.
-func (r *request) putBehind(ctx context.Context, item int, ahead int64) {
+// putBehind fails an item that has others ahead in its line.
+func (r *request) putBehind(ctx context.Context, item int) {
 	it := &r.all.Items[item]
 	v := &it.Verdict
 	switch {
 	case v.Result > algorithm.Wait:
 		return
 	case isForecast(it):
-		v.Rule, v.Reset = r.forecast(ctx, it, ahead+it.Cost)
+		v.Rule, v.Reset = r.forecastBehind(ctx, it)
 	case v.Result == algorithm.Wait && r.awaits[item] == byTime:
 		return // it has at least that long to wait
 	case v.Result != algorithm.Wait && r.sharesLineWithRate(it):
@@ -43,6 +43,25 @@ func (r *request) sharesLineWithRate(it *store.Item) bool {
 		}
 	}
 	return false
+}
+
+// maxForecasts bounds the round trips of a request that comes as its line is moving.
+const maxForecasts = 3
+
+// forecastBehind is forecast for an item and those ahead of it. One of them who passes meanwhile
+// could be counted both in the line and in the store, so it then starts again. It may be
+// too early, but is never too late, which would refuse a request that has time to pass.
+func (r *request) forecastBehind(ctx context.Context, it *store.Item) (rule uint8, wait int64) {
+	name := plan.LineOf(&r.all, it)
+	for range maxForecasts {
+		_, before := r.spot.Ahead(name)
+		rule, wait = r.forecast(ctx, it, before+it.Cost)
+		_, after := r.spot.Ahead(name)
+		if after >= before {
+			return rule, wait
+		}
+	}
+	return rule, 1
 }
 
 // forecast returns the milliseconds until requests of a total cost have all passed, one after

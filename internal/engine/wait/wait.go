@@ -28,9 +28,9 @@ const (
 
 // Terms say how a request may wait.
 type Terms struct {
-	// ForLimits lets it wait as long as its budgets say, and ForReserves under keep_on.
-	ForLimits, ForReserves bool
-	// Begun is set if it will be finished.
+	// ForLimits lets it wait as long as its budgets say.
+	ForLimits bool
+	// Begun is set if it will be finished, which lets it wait for others' reserves under keep_on.
 	Begun bool
 	// Gone is closed when its caller leaves.
 	Gone <-chan struct{}
@@ -69,7 +69,7 @@ const (
 
 // Decide is [stores.Stores.Decide] for a request that may wait. It does not keep q.
 func Decide(ctx context.Context, s *stores.Stores, to *plan.Target, q *store.Query, terms Terms) (Result, error) {
-	mayWait := terms.ForLimits || terms.ForReserves
+	mayWait := terms.ForLimits || terms.Begun
 	asked := !mayWait || s.Lines.Standing() == 0
 	if asked {
 		if err := s.Decide(ctx, q); err != nil || q.Failed() == 0 {
@@ -113,6 +113,7 @@ func (r *request) wait(ctx context.Context, groups store.Groups) error {
 		if !stands {
 			return nil
 		}
+		r.spot.Passing.Store(false)
 		if before := r.Before; before != nil {
 			r.Before = nil
 			before()
@@ -156,10 +157,7 @@ func (r *request) stand(groups store.Groups) (sleep time.Duration, stands bool) 
 		patience += lateness
 	}
 	left := patience - age
-	// Once it has waited, a forecast does not turn it away: those ahead may be passing at this
-	// moment, and so be counted both in the store and in the line.
-	tooLate := due > left && (r.waited == 0 || !isBehind)
-	if len(costs) == 0 || left <= 0 || tooLate || !r.spot.Stand(costs) {
+	if len(costs) == 0 || left <= 0 || due > left || !r.spot.Stand(costs) {
 		return 0, false
 	}
 	switch {
@@ -184,7 +182,7 @@ func (r *request) patience(item int) (most time.Duration) {
 	if r.ForLimits {
 		most = g.Budget.Wait
 	}
-	if r.ForReserves && g.Budget.WaitsForReserves() && g.Kind != policy.InFlight && r.awaits[item] != byTime {
+	if r.Begun && g.Budget.WaitsForReserves() && g.Kind != policy.InFlight && r.awaits[item] != byTime {
 		most = max(most, forReserves)
 	}
 	return most
@@ -205,7 +203,7 @@ func (r *request) costIn(group uint8) (cost int64) {
 func (r *request) ask(ctx context.Context, groups store.Groups) error {
 	var (
 		indexes []int
-		ahead   = map[int]int64{}
+		behind  []int // those of indexes with others ahead
 		stopped = r.all.Failed() &^ groups
 		asked   store.Groups
 	)
@@ -215,15 +213,13 @@ func (r *request) ask(ctx context.Context, groups store.Groups) error {
 			continue
 		}
 		indexes, asked = append(indexes, i), asked|1<<it.Group
-		if r.queuesIn(plan.GroupOf(it)) {
-			ahead[i] = r.spot.Ahead(plan.LineOf(&r.all, it))
+		if r.isBehindIn(it) {
+			behind = append(behind, i)
 		}
 	}
 	stopped &^= asked
-	for i, cost := range ahead {
-		if cost > 0 {
-			stopped |= 1 << r.all.Items[i].Group
-		}
+	for _, i := range behind {
+		stopped |= 1 << r.all.Items[i].Group
 	}
 	r.latest = store.Query{Keys: r.all.Keys, Event: r.all.Event}
 	r.latest.Now = r.stores.Clock.Now()
@@ -232,6 +228,7 @@ func (r *request) ask(ctx context.Context, groups store.Groups) error {
 		it.Peek, it.Verdict = it.Peek || it.Needs&stopped != 0, algorithm.Verdict{}
 		r.latest.Items = append(r.latest.Items, it)
 	}
+	r.spot.Passing.Store(behind == nil)
 	if err := r.stores.Decide(ctx, &r.latest); err != nil {
 		return err
 	}
@@ -240,17 +237,21 @@ func (r *request) ask(ctx context.Context, groups store.Groups) error {
 		r.all.Items[i].Verdict, r.all.Items[i].Overflowed = r.latest.Items[n].Verdict, r.latest.Items[n].Overflowed
 	}
 	r.findCauses(asked)
-	for i, cost := range ahead {
-		if cost > 0 {
-			r.putBehind(ctx, i, cost)
-		}
+	for _, i := range behind {
+		r.putBehind(ctx, i)
 	}
 	return nil
 }
 
-// queuesIn reports whether the request keeps to its line under a group of limits.
-func (r *request) queuesIn(g *plan.Group) bool {
-	return !g.CountsUnsettled && (r.ForLimits && g.Budget.Wait > 0 || r.ForReserves && g.Budget.WaitsForReserves())
+// isBehindIn reports whether the request keeps to an item's line, and has others ahead there.
+func (r *request) isBehindIn(it *store.Item) bool {
+	g := plan.GroupOf(it)
+	queues := r.ForLimits && g.Budget.Wait > 0 || r.Begun && g.Budget.WaitsForReserves()
+	if !queues || g.CountsUnsettled {
+		return false
+	}
+	ahead, _ := r.spot.Ahead(plan.LineOf(&r.all, it))
+	return ahead > 0
 }
 
 // findCauses looks at the items of some groups that have just failed. One that would pass if the
