@@ -149,13 +149,19 @@ func (p printer[T]) list(s *session, path string, query url.Values) error {
 
 // one sends a request, and shows its answer.
 func (p printer[T]) one(s *session, method, path string, body any) error {
-	return p.print(s, func(item func(T)) error {
-		var result T
-		err := s.do(method, path, body, &result)
-		if err == nil {
-			item(result)
-		}
+	var result T
+	if err := s.do(method, path, body, &result); err != nil {
 		return err
+	}
+	return p.some(s, result)
+}
+
+func (p printer[T]) some(s *session, items ...T) error {
+	return p.print(s, func(show func(T)) error {
+		for _, item := range items {
+			show(item)
+		}
+		return nil
 	})
 }
 

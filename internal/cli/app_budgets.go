@@ -84,12 +84,7 @@ func (c *appBudgetsCmd) Run(s *session) error {
 			b.Mode = "trial"
 		}
 		return []any{b.Name(), b.Mode, b.Limit, b.Remaining, fmt.Sprint(b.Reset, "s"), b.Key}
-	}}.print(s, func(item func(admin.Budget)) error {
-		for _, b := range found.Budgets {
-			item(b)
-		}
-		return nil
-	})
+	}}.some(s, found.Budgets...)
 }
 
 type appResetCmd struct {

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/term"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/registry"
 )
@@ -52,18 +54,15 @@ func (c *appDeleteCmd) describe(s *session) (string, error) {
 			keys++
 		}
 	})
-	text, noun := a.ID, "keys"
+	text := a.ID
 	if a.Name != "" {
 		text += " (" + a.Name + ")"
 	}
 	if a.Tier != "" {
 		text += ", its tier " + a.Tier
 	}
-	if keys == 1 {
-		noun = "key"
-	}
 	if keys > 0 {
-		text += fmt.Sprintf(" and its %d working %s", keys, noun)
+		text += " and its " + english.Plural(keys, "working key", "")
 	}
 	return text, err
 }

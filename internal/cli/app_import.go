@@ -49,7 +49,7 @@ func (c *appImportCmd) Run(s *session) error {
 	}
 	return printer[registry.Tally]{"CREATED\tUPDATED\tUNCHANGED", func(t registry.Tally) []any {
 		return []any{t.Created, t.Updated, t.Unchanged}
-	}}.print(s, func(item func(registry.Tally)) error { item(total); return nil })
+	}}.some(s, total)
 }
 
 // put sends edits in batches, and warns of tiers that the policy does not name.

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -40,7 +39,7 @@ func (c *overrideAddCmd) Run(s *session) error {
 		return err
 	}
 	if s.json {
-		return json.NewEncoder(s.env.Stdout).Encode(o)
+		return printJSON(s.env.Stdout, o)
 	}
 	s.tell("Added", registry.Describe(o.Override))
 	_, err := fmt.Fprintln(s.env.Stdout, o.ID)

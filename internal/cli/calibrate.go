@@ -3,7 +3,6 @@ package cli
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -85,9 +84,7 @@ func (c *calibrateCmd) present(ctx context.Context, env *Env) (*calibrate.Result
 	// fails does not lose the result.
 	failed := c.writeOutputs(policy, result)
 	if c.JSON {
-		encoder := json.NewEncoder(env.Stdout)
-		encoder.SetIndent("", "  ")
-		err = encoder.Encode(result)
+		err = printIndented(env.Stdout, result)
 	} else {
 		err = report.Summary(env.Stdout, result)
 	}
@@ -119,14 +116,11 @@ func (c *calibrateCmd) fromLogs(ctx context.Context, env *Env) (result *calibrat
 	opts := calibrate.Options{Headroom: c.Headroom, Sampled: c.Sampled, Discover: c.Discover}
 	policy, byIdentity := calibrate.DefaultPolicy(nil), false
 	if c.Policy != "" {
-		if source, err = config.Read(c.Policy); err != nil {
-			return nil, nil, err
-		}
-		file, err := config.Parse(c.Policy, source)
+		file, err := config.Load(c.Policy)
 		if err != nil {
 			return nil, nil, err
 		}
-		policy, opts.Policy = file.Policy, &file.Policy
+		source, policy, opts.Policy = file.Source(), file.Policy, &file.Policy
 		opts.BehindGateway, byIdentity = file.BehindGateway(), len(file.Identity) > 0
 	}
 	limiter, err := weir.New(weir.Options{Policy: policy})
@@ -196,7 +190,7 @@ func (c *calibrateCmd) checkOutputs(env *Env) error {
 			continue
 		case f.path == "-":
 			return usageError(fmt.Errorf("%s needs the name of a file: standard output has the result", f.flag))
-		case f.isAmong(c.Logs, env.Stdin):
+		case isInput(f.path, c.Logs, env.Stdin):
 			return usageError(fmt.Errorf("%s %s is one of the logs: give it another name", f.flag, f.path))
 		}
 		if err := f.check(); err != nil {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/envoyconf"
 	"github.com/weir/weir/internal/config/lint"
@@ -49,13 +51,10 @@ func (c *checkCmd) checkEnvoy(env *Env) error {
 	if err != nil {
 		return err
 	}
-	for _, w := range rules.Warnings {
-		fmt.Fprintln(env.Stderr, "warning:", w)
-	}
-	if err := c.failOn(len(rules.Warnings), c.EnvoyConfig); err != nil {
+	if err := warn(env, c.EnvoyConfig, rules.Warnings, c.Strict); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintf(env.Stdout, "%s: ok (%s, %s)\n", c.EnvoyConfig, count(len(rules.Domains), "domain", "domains"), count(len(rules.Rules), "rule", "rules"))
+	_, err = fmt.Fprintf(env.Stdout, "%s: ok (%s, %s)\n", c.EnvoyConfig, english.Plural(len(rules.Domains), "domain", ""), english.Plural(len(rules.Rules), "rule", ""))
 	return err
 }
 
@@ -65,40 +64,32 @@ func (c *checkCmd) checkPolicy(env *Env) error {
 		return err
 	}
 	warnings := lint.Warnings(file)
-	for _, w := range warnings {
-		fmt.Fprintln(env.Stderr, "warning:", w)
-	}
-	if err := c.failOn(len(warnings), c.Policy); err != nil {
+	if err := warn(env, c.Policy, warnings, c.Strict); err != nil {
 		return err
 	}
-	summary := count(len(file.Policy.Categories), "category", "categories") + ", " +
-		count(len(file.Policy.Routes), "route", "routes")
-	if n := len(file.Policy.Budgets); n > 0 {
-		summary += ", " + count(n, "budget", "budgets")
-	}
-	if n := len(file.Policy.Overrides); n > 0 {
-		summary += ", " + count(n, "override", "overrides")
+	summary := english.Plural(len(file.Policy.Categories), "category", "") + ", " + english.Plural(len(file.Policy.Routes), "route", "")
+	for _, some := range []struct {
+		n    int
+		noun string
+	}{{len(file.Policy.Budgets), "budget"}, {len(file.Policy.Overrides), "override"}, {len(warnings), "warning"}} {
+		if some.n > 0 {
+			summary += ", " + english.Plural(some.n, some.noun, "")
+		}
 	}
 	if names := lint.OneMaster(file); len(names) > 0 {
 		fmt.Fprintf(env.Stdout, "note: on a Redis Cluster one master would count all of these, since their keys have no part in common: %s\n", strings.Join(names, ", "))
-	}
-	if len(warnings) > 0 {
-		summary += ", " + count(len(warnings), "warning", "warnings")
 	}
 	_, err = fmt.Fprintf(env.Stdout, "%s: ok (%s)\n", c.Policy, summary)
 	return err
 }
 
-func (c *checkCmd) failOn(warnings int, path string) error {
-	if !c.Strict || warnings == 0 {
+// warn prints a file's warnings, which are an error under --strict.
+func warn[W error](env *Env, path string, warnings []W, strict bool) error {
+	for _, w := range warnings {
+		fmt.Fprintln(env.Stderr, "warning:", w)
+	}
+	if !strict || len(warnings) == 0 {
 		return nil
 	}
-	return fmt.Errorf("%s: %s, and --strict allows none", path, count(warnings, "warning", "warnings"))
-}
-
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprintf("%d %s", n, many)
+	return fmt.Errorf("%s: %s, and --strict allows none", path, english.Plural(len(warnings), "warning", ""))
 }

@@ -35,6 +35,13 @@ func printJSON(w io.Writer, v any) error {
 	return err
 }
 
+// printIndented writes v as JSON, for people to read too.
+func printIndented(w io.Writer, v any) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(v)
+}
+
 // tell prints a line for a person, on standard error.
 func (s *session) tell(words ...any) {
 	fmt.Fprint(s.env.Stderr, escapeControls(fmt.Sprintln(words...)))

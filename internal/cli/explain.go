@@ -9,6 +9,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/owner"
@@ -169,7 +171,7 @@ func (c *explainCmd) Run(_ context.Context, env *Env) error {
 		row("timeout", guards.Timeout.String())
 	}
 	if b := guards.Breaker; b != nil {
-		text := fmt.Sprintf("opens for %v after %s in a row", b.Cooldown, count(b.Failures, "failure", "failures"))
+		text := fmt.Sprintf("opens for %v after %s in a row", b.Cooldown, english.Plural(b.Failures, "failure", ""))
 		if b.MinPrincipals > 1 {
 			text += fmt.Sprintf(": for their principal, or for everybody if they are from %d or more", b.MinPrincipals)
 		}

@@ -9,6 +9,7 @@ import (
 	"time"
 	_ "time/tzdata" // --timezone works on a machine with no zone files
 
+	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 
 	"github.com/weir/weir/internal/traffic/logs"
@@ -62,7 +63,7 @@ func (f *logFlags) load(ctx context.Context, env *Env, opts trace.Options) (*tra
 		printLayouts(env.Stderr, &t.Summary)
 	}
 	if s := &t.Summary; s.Skipped > 0 {
-		fmt.Fprintf(env.Stderr, "warning: skipped %s\n", count(s.Skipped, "line that is broken or names no caller", "lines that are broken or name no caller"))
+		fmt.Fprintf(env.Stderr, "warning: skipped %s\n", english.Plural(s.Skipped, "line that is broken or names no caller", "lines that are broken or name no caller"))
 		for _, b := range s.Broken {
 			fmt.Fprintln(env.Stderr, " ", b.String())
 		}
@@ -77,14 +78,14 @@ func (f *logFlags) load(ctx context.Context, env *Env, opts trace.Options) (*tra
 func printLayouts(w io.Writer, s *logs.Summary) {
 	const most = 10
 	for _, l := range s.Layouts[:min(most, len(s.Layouts))] {
-		fmt.Fprintf(w, "read: %s: %s\n  %s\n", l.Source(), count(l.Requests, "request", "requests"), l.Fields())
+		fmt.Fprintf(w, "read: %s: %s\n  %s\n", l.Source(), english.Plural(l.Requests, "request", ""), l.Fields())
 	}
 	if more := len(s.Layouts) - most; more > 0 {
-		fmt.Fprintf(w, "read: %s\n", count(more, "more layout", "more layouts"))
+		fmt.Fprintf(w, "read: %s\n", english.Plural(more, "more layout", ""))
 	}
 	fmt.Fprint(w, "  Change a column with --field NAME=COLUMN, or turn it off with --field NAME=-.")
 	if s.Ignored > 0 {
-		fmt.Fprintf(w, " Left out: %s.", count(s.Ignored, "record that is no request", "records that are no requests"))
+		fmt.Fprintf(w, " Left out: %s.", english.Plural(s.Ignored, "record that is no request", "records that are no requests"))
 	}
 	fmt.Fprintln(w)
 }

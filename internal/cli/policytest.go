@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/dustin/go-humanize/english"
+
 	"github.com/weir/weir/internal/config/yamldoc"
 	"github.com/weir/weir/internal/policytest"
 )
@@ -47,7 +49,7 @@ func runTests(ctx context.Context, env *Env, path string) error {
 			fmt.Fprint(env.Stdout, escapeControls(fmt.Sprintf("%s\n  expected %s\n  got      %s\n", heading, failure.Want, failure.Got)))
 		}
 	}
-	tests := count(len(file.Tests), "test", "tests")
+	tests := english.Plural(len(file.Tests), "test", "")
 	if failed > 0 {
 		return fmt.Errorf("%s: %d of %s failed", path, failed, tests)
 	}

@@ -133,7 +133,7 @@ func (c *replayCmd) replay(ctx context.Context, env *Env, t *trace.Trace, opts r
 	switch {
 	case c.Decisions == "-":
 		opts.Decisions = env.Stdout
-	case c.isInput(c.Decisions, env, t):
+	case isInput(c.Decisions, append([]string{c.Policy, c.Against}, c.Logs...), env.Stdin):
 		return nil, usageError(fmt.Errorf("--decisions %s would overwrite an input: name another file", c.Decisions))
 	case !isReplaceable(c.Decisions):
 		return nil, usageError(fmt.Errorf("--decisions %s would overwrite a file that no replay wrote: name another file, or remove it first", c.Decisions))
@@ -147,26 +147,6 @@ func (c *replayCmd) replay(ctx context.Context, env *Env, t *trace.Trace, opts r
 		return result, errors.Join(err, file.Close())
 	}
 	return replay.Run(ctx, t, opts)
-}
-
-// isInput reports whether path is, under any name, a file that was read.
-func (c *replayCmd) isInput(path string, env *Env, t *trace.Trace) bool {
-	target, err := os.Stat(path)
-	if err != nil || !target.Mode().IsRegular() {
-		return false
-	}
-	same := func(info os.FileInfo, err error) bool { return err == nil && os.SameFile(info, target) }
-	inputs := append([]string{c.Policy, c.Against}, c.Logs...)
-	for _, f := range t.Summary.Files {
-		inputs = append(inputs, f.Path)
-	}
-	for _, input := range inputs {
-		if same(os.Stat(input)) {
-			return true
-		}
-	}
-	stdin, ok := env.Stdin.(*os.File)
-	return ok && same(stdin.Stat())
 }
 
 // isReplaceable reports whether writing to path loses nothing but an earlier replay's
@@ -194,9 +174,7 @@ func (c *replayCmd) print(env *Env, r *replay.Result) error {
 	}
 	switch {
 	case c.JSON:
-		enc := json.NewEncoder(env.Stdout)
-		enc.SetIndent("", "  ")
-		return enc.Encode(r)
+		return printIndented(env.Stdout, r)
 	case c.Decisions == "-":
 		return r.WriteSummary(env.Stderr)
 	default:

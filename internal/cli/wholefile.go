@@ -38,26 +38,26 @@ func (f wholeFile) is(path string) bool {
 	return same(f.path, path) || filepath.Base(f.path) == filepath.Base(path) && same(filepath.Dir(f.path), filepath.Dir(path))
 }
 
-// isAmong reports whether the file exists and is one of logs, is in one of
-// those folders, or is standard input.
-func (f wholeFile) isAmong(logs []string, stdin io.Reader) bool {
-	own, err := os.Stat(f.path)
-	if err != nil {
+// isInput reports whether path is a file that is one of inputs, under any name. Those
+// are files, folders whose files all count, or - for standard input.
+func isInput(path string, inputs []string, stdin io.Reader) bool {
+	own, err := os.Stat(path)
+	if err != nil || !own.Mode().IsRegular() {
 		return false
 	}
 	found := false
 	note := func(info fs.FileInfo, err error) { found = found || err == nil && os.SameFile(own, info) }
-	for _, log := range logs {
-		if file, ok := stdin.(*os.File); ok && log == "-" {
+	for _, input := range inputs {
+		if file, ok := stdin.(*os.File); ok && input == "-" {
 			note(file.Stat())
-			continue
+		} else if input != "" {
+			note(os.Stat(input))
+			// What cannot be listed is reported when the logs are read.
+			_ = filepath.WalkDir(input+string(filepath.Separator), func(path string, _ fs.DirEntry, _ error) error {
+				note(os.Stat(path))
+				return nil
+			})
 		}
-		note(os.Stat(log))
-		// What cannot be listed is reported when the logs are read.
-		_ = filepath.WalkDir(log+string(filepath.Separator), func(path string, _ fs.DirEntry, _ error) error {
-			note(os.Stat(path))
-			return nil
-		})
 	}
 	return found
 }

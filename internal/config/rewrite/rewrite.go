@@ -3,6 +3,7 @@ package rewrite
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -17,6 +18,8 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/yamldoc"
+	"github.com/weir/weir/internal/engine/plan"
+	"github.com/weir/weir/policy"
 )
 
 // Policy returns the policy file in source with what change does to its
@@ -31,17 +34,7 @@ func Policy(path string, source []byte, change func(*weir.Policy)) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
-	old := want.Policy
-	old.Categories = maps.Clone(old.Categories)
-	for name, c := range old.Categories {
-		c.Tiers, c.Trial.Tiers = maps.Clone(c.Tiers), maps.Clone(c.Trial.Tiers)
-		old.Categories[name] = c
-	}
-	old.Budgets = maps.Clone(old.Budgets)
-	for name, b := range old.Budgets {
-		b.Tiers, b.Trial.Tiers = maps.Clone(b.Tiers), maps.Clone(b.Trial.Tiers)
-		old.Budgets[name] = b
-	}
+	old := weir.Policy(plan.Clone(policy.Policy(want.Policy)))
 	change(&want.Policy)
 	if err := want.Policy.Validate(); err != nil {
 		return nil, fmt.Errorf("%s: the new limits do not fit this policy: %w", path, err)
@@ -114,16 +107,11 @@ func rewrite(source []byte, change func(root *yamldoc.Value)) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	var top *yaml.Node
-	for parser := yaml.NewDecoder(bytes.NewReader(data)); top == nil || yamldoc.IsNull(top); {
-		var doc yaml.Node
-		if err := parser.Decode(&doc); err != nil {
-			return nil, err
-		}
-		if len(doc.Content) > 0 {
-			top = doc.Content[0]
-		}
+	docs, err := yamldoc.Documents(data)
+	if len(docs) == 0 {
+		return nil, cmp.Or(err, errors.New("the policy is empty"))
 	}
+	top := docs[0].Content[0]
 
 	root := yamldoc.Expand(top)
 	change(root)

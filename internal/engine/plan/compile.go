@@ -57,7 +57,7 @@ const DefaultIPv6Prefix = 64
 
 // Compile returns the Plan of a policy, or every fault in it as a [*policy.Error].
 func Compile(p policy.Policy) (*Plan, error) {
-	c := &compiler{Plan: &Plan{Policy: clone(p), byName: map[string]*Budget{}}}
+	c := &compiler{Plan: &Plan{Policy: Clone(p), byName: map[string]*Budget{}}}
 	c.settings()
 	c.style = answer.NewStyle(&c.Policy)
 	c.compileBudgets()
@@ -73,8 +73,8 @@ func Compile(p policy.Policy) (*Plan, error) {
 	return c.Plan, nil
 }
 
-// clone returns a policy that shares nothing with p.
-func clone(p policy.Policy) policy.Policy {
+// Clone returns a policy that shares nothing with p.
+func Clone(p policy.Policy) policy.Policy {
 	p.IdentityRequired = clonePointer(p.IdentityRequired)
 	p.TrustedProxies = slices.Clone(p.TrustedProxies)
 	p.Routes = slices.Clone(p.Routes)
