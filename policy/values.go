@@ -69,6 +69,24 @@ func (v Values) All() iter.Seq2[string, string] {
 	}
 }
 
+// With returns v and other together, with other's text for a name that both have.
+func (v Values) With(other Values) Values {
+	if v.packed == "" || other.packed == "" {
+		return cmp.Or(v, other)
+	}
+	both := Values{v.packed + other.packed}
+	return both.Map(func(_, text string) string { return text }) // which sorts them, and keeps the last of each name
+}
+
+// Map returns the same names with the texts that change gives, and without those for which that is empty.
+func (v Values) Map(change func(name, text string) string) Values {
+	var namesAndTexts []string
+	for name, text := range v.All() {
+		namesAndTexts = append(namesAndTexts, name, change(name, text))
+	}
+	return NewValues(namesAndTexts...)
+}
+
 func cutPacked(packed string) (first, rest string) {
 	length, i := 0, 0
 	for ; packed[i] != ':'; i++ {

@@ -16,10 +16,7 @@ var resetSource string
 func (s backend) Reset(ctx context.Context, q *store.Query) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout+patience)
 	defer cancel()
-	markArgs := []any{cellID(&algorithm.ResetMark), maxBatch}
-	if clock := s.testClock.Load(); clock != nil {
-		markArgs = append(markArgs, (*clock)())
-	}
+	markArgs := s.withTestClock(cellID(&algorithm.ResetMark), maxBatch)
 	pipe := s.client.Pipeline() // the keys may be in any slots
 	for i, it := range q.Items {
 		d := s.newDecision(&store.Query{Items: q.Items[i : i+1], Keys: q.Keys})

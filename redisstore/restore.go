@@ -68,11 +68,7 @@ func (s *Store) runRestore(ctx context.Context, calls map[uint16]*restoreCall, e
 	defer cancel()
 	pipe := s.client.Pipeline()
 	for _, c := range calls {
-		args := []any{c.input}
-		if clock := s.testClock.Load(); clock != nil {
-			args = append(args, (*clock)())
-		}
-		c.reply = eval(ctx, pipe, c.keys, args...)
+		c.reply = eval(ctx, pipe, c.keys, s.withTestClock(c.input)...)
 	}
 	_, err := pipe.Exec(ctx)
 	for slot, c := range calls {

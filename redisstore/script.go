@@ -81,10 +81,7 @@ func (s *Store) newCall(ctx context.Context, decisions []*decision, whole bool) 
 	}
 	b, _ := ctx.(*batch)
 	args = append(append(args, lists...), &guarded{input, b}, order)
-	if clock := s.testClock.Load(); clock != nil {
-		args = append(args, (*clock)())
-	}
-	c := &call{redis.NewStringSliceCmd(ctx, args...), decisions, items}
+	c := &call{redis.NewStringSliceCmd(ctx, s.withTestClock(args...)...), decisions, items}
 	c.SetFirstKeyPos(3)
 	return c
 }
@@ -104,6 +101,14 @@ func (s *Store) finish(c *call) error {
 		d.micros, d.order, d.found, reply = micros, uint32(i), reply[:len(d.keys)], reply[len(d.keys):]
 	}
 	return nil
+}
+
+// withTestClock adds to a script's arguments the time that a test has set, if it has.
+func (s *Store) withTestClock(args ...any) []any {
+	if clock := s.testClock.Load(); clock != nil {
+		return append(args, (*clock)())
+	}
+	return args
 }
 
 // redisNow estimates Redis's clock, in Unix milliseconds.

@@ -124,11 +124,8 @@ func (i *interceptor) request(ctx context.Context, method string) weir.Request {
 	if p, ok := peer.FromContext(ctx); ok {
 		from = clientaddr.Peer(p.Addr.String())
 	}
-	policy, ignored := i.limiter.Policy(), false
-	r.Address, ignored = clientaddr.Of(&policy, from, r.Header)
-	if ignored {
-		i.reporter.Untrusted(from, policy.ClientAddressHeader, "trusted_proxies")
-	}
+	policy := i.limiter.Policy()
+	r.Address = i.reporter.ClientAddress(&policy, from, r.Header)
 	r.Host = r.Header.Get(":authority")
 	return r
 }

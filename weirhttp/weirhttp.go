@@ -220,12 +220,7 @@ func (m *middleware) endAtEdge(req *weir.Request, d *weir.Decision) {
 
 func (m *middleware) address(r *http.Request) netip.Addr {
 	policy := m.limiter.Policy()
-	peer := clientaddr.Peer(r.RemoteAddr)
-	addr, ignored := clientaddr.Of(&policy, peer, r.Header)
-	if ignored {
-		m.reporter.Untrusted(peer, policy.ClientAddressHeader, "trusted_proxies")
-	}
-	return addr
+	return m.reporter.ClientAddress(&policy, clientaddr.Peer(r.RemoteAddr), r.Header)
 }
 
 func (m *middleware) observe(req *weir.Request, d *weir.Decision) {

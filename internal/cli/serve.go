@@ -28,6 +28,7 @@ import (
 	"github.com/weir/weir/internal/linequeue"
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/envoy"
+	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 	"github.com/weir/weir/internal/traffic/calibrate"
 )
@@ -261,7 +262,7 @@ func (c *serveCmd) serveOptions() (serve.Options, error) {
 		CheckListen:    c.CheckListen,
 		GRPCListen:     c.GRPCListen,
 		TLSCert:        c.TLSCert,
-		UpstreamHost:   c.UpstreamHost,
+		Gateway:        gateway.Options{UpstreamHost: c.UpstreamHost},
 		GRPCCert:       c.GRPCTLSCert,
 		GRPCKey:        c.GRPCTLSKey,
 		GRPCClientCA:   c.GRPCClientCA,
@@ -314,10 +315,10 @@ func (c *serveCmd) serveOptions() (serve.Options, error) {
 	}
 	o.Listen = cmp.Or(o.Listen, ":8080")
 	var err error
-	if o.Upstream, err = config.ParseUpstream(c.Upstream); err != nil {
+	if o.Gateway.Upstream, err = config.ParseUpstream(c.Upstream); err != nil {
 		return o, fmt.Errorf("--upstream: %w", err)
 	}
-	if reaches(o.Upstream, o.Listen) {
+	if reaches(o.Gateway.Upstream, o.Listen) {
 		return o, fmt.Errorf("--upstream %s is where weir itself would listen (%s): give --listen another port", c.Upstream, o.Listen)
 	}
 	return o, nil

@@ -103,24 +103,18 @@ func (f *File) Tiers() (all []string) {
 }
 
 // ValueNames returns those that any identity source, budget or override has, in order.
-func (f *File) ValueNames() (all []string) {
+func (f *File) ValueNames() []string {
+	names := f.ValuesInUse(f.Policy.Overrides)
 	for _, s := range f.Identity {
 		for name := range s.Names().Values.All() {
-			all = append(all, name)
+			names[name] = true
 		}
 	}
-	all = append(all, f.ValuesInKeys()...)
-	for _, o := range f.Policy.Overrides {
-		for name := range o.Values.All() {
-			all = append(all, name)
-		}
-	}
-	slices.Sort(all)
-	return slices.Compact(all)
+	return slices.Sorted(maps.Keys(names))
 }
 
-// ValuesInKeys returns the names of the values that budgets and queues are counted per.
-func (f *File) ValuesInKeys() (names []string) {
+// ValuesInUse returns the names of the values that budgets and queues are counted per, or that some overrides have.
+func (f *File) ValuesInUse(overrides []weir.Override) map[string]bool {
 	var parts []string
 	for _, b := range f.Budgets {
 		parts = append(parts, b.Per...)
@@ -128,9 +122,15 @@ func (f *File) ValuesInKeys() (names []string) {
 	for _, r := range f.Resources {
 		parts = append(parts, r.Queue.Per...)
 	}
+	names := map[string]bool{}
 	for _, part := range parts {
 		if name, isValue := strings.CutPrefix(part, "value."); isValue {
-			names = append(names, name)
+			names[name] = true
+		}
+	}
+	for _, o := range overrides {
+		for name := range o.Values.All() {
+			names[name] = true
 		}
 	}
 	return names

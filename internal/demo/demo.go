@@ -18,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/instance"
 	"github.com/weir/weir/internal/serve"
+	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 )
 
@@ -89,7 +90,7 @@ func listen(in *instance.Instance, upstream string, opts Options) (*serve.Server
 	for _, api := range []string{opts.Listen, freePort} {
 		for _, dashboard := range []string{opts.AdminListen, freePort} {
 			var server *serve.Server
-			server, err = in.Listen(serve.Options{Listen: api, AdminListen: dashboard, Upstream: target, DrainTimeout: time.Second})
+			server, err = in.Listen(serve.Options{Listen: api, AdminListen: dashboard, Gateway: gateway.Options{Upstream: target}, DrainTimeout: time.Second})
 			if err == nil {
 				return server, nil
 			}

@@ -87,14 +87,10 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 		return nil, errors.Join(err, in.closeDatabase())
 	}
 
-	var saver *saved.Saver
-	if in.db != nil && opts.Node.Store == nil {
-		saver = saved.Restore(ctx, in.db, opts.SavedAs, in.node.Stores().Memory(), opts.Logger)
-	}
-
 	// These outlast ctx, since requests are served until the drain has ended.
 	ctx, in.stop = context.WithCancel(context.WithoutCancel(ctx))
-	if saver != nil {
+	if in.db != nil && opts.Node.Store == nil {
+		saver := saved.Restore(ctx, in.db, opts.SavedAs, in.node.Stores().Memory(), opts.Logger)
 		in.saveBudgets = func() { in.background.Go(func() { saver.Run(ctx) }) }
 	}
 	if in.db != nil {
@@ -105,7 +101,7 @@ func New(ctx context.Context, opts Options) (in *Instance, err error) {
 		in.background.Go(func() { in.outbox.Run(ctx) })
 		in.background.Go(func() { in.outbox.WatchVerifications(ctx, in.Registry) })
 		in.background.Go(func() { in.outbox.WatchLimits(ctx, in.calibrate) })
-		in.node.WatchDatabase(in.databaseStats)
+		in.node.Report(in.reportDatabase)
 		in.Ledger.Start(in.node)
 	}
 	if absence != nil {
@@ -123,12 +119,14 @@ func (in *Instance) calibrate(ctx context.Context) (*calibrate.Result, error) {
 	return found.Result, nil
 }
 
-func (in *Instance) databaseStats() node.DatabaseStats {
+func (in *Instance) reportDatabase(report node.ReportFunc) {
 	s := in.Ledger.Stats()
-	return node.DatabaseStats{
-		Available: in.Registry.Available(), HistoryDropped: in.History.Dropped(),
-		LedgerLost: s.Lost, LedgerWaiting: s.Waiting, LedgerUnsaved: s.Unsaved, Restored: s.Restored,
-	}
+	report(node.Gauge, "weir_database_available", node.OneIf(in.Registry.Available()), "0 while the database is failing, and otherwise 1.")
+	report(node.Counter, "weir_history_dropped_total", in.History.Dropped(), "Counts left out of the history because the database was down for too long.")
+	report(node.Counter, "weir_ledger_lost_total", s.Lost, "Requests that were served and will never be in the ledger.")
+	report(node.Gauge, "weir_ledger_waiting_bytes", s.Waiting, "Bytes of the ledger that wait on disk for the database.")
+	report(node.Gauge, "weir_ledger_unsaved", s.Unsaved, "Totals of the ledger that are in memory alone.")
+	report(node.Counter, "weir_quotas_restored_total", s.Restored, "Counts of quotas that a store had lost, and that were raised to the ledger.")
 }
 
 // Listen binds the listeners, or none. After an error it may be called again.
@@ -143,8 +141,8 @@ func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 	}
 	opts.Admin = client.Marked(handler)
 	if in.db != nil {
-		opts.Owners, opts.Ready = owner.Routes{Registry: in.Registry, Log: opts.Logger}, in.ready
-		opts.OnShadow, opts.OnBreakerOpen = in.History.CountGuarded, in.outbox.BreakerOpened
+		opts.Gateway.Owners = owner.Routes{Registry: in.Registry, Log: opts.Logger}
+		opts.Gateway.OnShadow, opts.Gateway.OnBreakerOpen = in.History.CountGuarded, in.outbox.BreakerOpened
 	}
 	// A start that fails here must not take over the budgets of the node that has the port.
 	in.server, err = serve.Listen(in.node, opts)
@@ -152,15 +150,6 @@ func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 		in.saveBudgets()
 	}
 	return in.server, err
-}
-
-// ready keeps traffic away from a node that would give verified applications
-// the ordinary limits.
-func (in *Instance) ready() error {
-	if !in.Registry.Loaded() {
-		return errors.New("the registry has not been loaded: the database is unavailable")
-	}
-	return nil
 }
 
 // Close writes what is left of the ledger, the budgets, the history and the decision log.

@@ -23,6 +23,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/internal/testenv/redistest"
@@ -286,7 +287,7 @@ func (l *life) listen(n *node.Node) (drain func()) {
 	target, err := config.ParseUpstream(upstream.URL)
 	must(l.T, err)
 	l.limiter = n.Snapshot().Limiter
-	l.server, err = Listen(n, Options{Listen: "127.0.0.1:0", CheckListen: "127.0.0.1:0", Upstream: target, DrainTimeout: 10 * time.Millisecond})
+	l.server, err = Listen(n, Options{Listen: "127.0.0.1:0", CheckListen: "127.0.0.1:0", Gateway: gateway.Options{Upstream: target}, DrainTimeout: 10 * time.Millisecond})
 	must(l.T, err)
 	ctx, cancel := context.WithCancel(l.Context())
 	done := make(chan error, 1)

@@ -12,7 +12,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/serve/check"
 	"github.com/weir/weir/internal/serve/envoy"
 	"github.com/weir/weir/internal/serve/gateway"
@@ -24,21 +23,10 @@ type Options struct {
 	// These are host:port addresses, or unix:PATH. Port 0 takes a free one, and an empty
 	// address means no such listener. A socket from systemd takes the place of either.
 	Listen, AdminListen, CheckListen, GRPCListen string
-	// Upstream gets the allowed requests whose resource names no other.
-	Upstream config.Upstream
-	// UpstreamHost gives every upstream its own Host, in place of the caller's.
-	UpstreamHost bool
+	Gateway                                      gateway.Options
 	// Admin, if set, serves the admin listener's paths other than the probes
 	// and the metrics.
 	Admin http.Handler
-	// Owners, if set, serves the verification routes on the API listener.
-	Owners gateway.Owners
-	// OnShadow, if set, is told what the guards in shadow make of each request.
-	OnShadow gateway.ShadowObserver
-	// OnBreakerOpen, if set, is told when one opens for everybody.
-	OnBreakerOpen func(resource string, cooldown time.Duration)
-	// Ready, if set, says why /readyz should fail, or returns nil.
-	Ready func() error
 	// TLSCert and TLSKey are PEM files. With them the API listener speaks TLS.
 	TLSCert, TLSKey string
 	// GRPCCert and GRPCKey are the same for the gRPC listener, whose callers need a
@@ -98,9 +86,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 	}
 	service := envoy.NewService(n, opts.Envoy)
 	if socket := sockets["api"]; socket != nil {
-		s.gateway = gateway.New(n, opts.Upstream, s.log)
-		s.gateway.Owners, s.gateway.UpstreamHost = opts.Owners, opts.UpstreamHost
-		s.gateway.OnShadow, s.gateway.OnBreakerOpen = opts.OnShadow, opts.OnBreakerOpen
+		s.gateway = gateway.New(n, opts.Gateway, s.log)
 		s.api = newListener(s.newConnections("api", socket, tlsConfig), s.gateway, opts)
 		s.gateway.CutOff = s.api.cutOff
 		s.api.server.DisableGeneralOptionsHandler = true // "OPTIONS *" is limited too
@@ -216,17 +202,15 @@ func (s *Server) adminHandler() http.Handler {
 		_, _ = fmt.Fprintln(w, "ok")
 	})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if s.draining.Load() {
+		switch {
+		case s.draining.Load():
 			http.Error(w, "draining", http.StatusServiceUnavailable)
-			return
+		case s.node.AwaitsRegistry():
+			// Traffic is kept from a node that would give verified applications the ordinary limits.
+			http.Error(w, "the registry has not been loaded: the database is unavailable", http.StatusServiceUnavailable)
+		default:
+			_, _ = fmt.Fprintln(w, "ok")
 		}
-		if s.opts.Ready != nil {
-			if err := s.opts.Ready(); err != nil {
-				http.Error(w, err.Error(), http.StatusServiceUnavailable)
-				return
-			}
-		}
-		_, _ = fmt.Fprintln(w, "ok")
 	})
 	return mux
 }

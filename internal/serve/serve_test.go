@@ -40,7 +40,7 @@ func start(t *testing.T, opts Options, h http.HandlerFunc) (s *Server, stop func
 	n, err := node.New(node.Options{Policy: file})
 	must(t, err)
 	opts.Listen, opts.AdminListen = "127.0.0.1:0", "127.0.0.1:0"
-	opts.Upstream, err = config.ParseUpstream(upstream.URL)
+	opts.Gateway.Upstream, err = config.ParseUpstream(upstream.URL)
 	must(t, err)
 	s, err = Listen(n, opts)
 	must(t, err)

@@ -24,6 +24,7 @@ import (
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/instance"
 	"github.com/weir/weir/internal/serve"
+	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 )
 
@@ -88,7 +89,7 @@ func start(t *testing.T, policy string, changes ...func(*instance.Options)) *run
 	w.check(err)
 	w.Instance, err = instance.New(t.Context(), opts)
 	w.check(err)
-	w.server, err = w.Listen(serve.Options{Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0", Upstream: upstream, DrainTimeout: time.Second})
+	w.server, err = w.Listen(serve.Options{Listen: "127.0.0.1:0", AdminListen: "127.0.0.1:0", Gateway: gateway.Options{Upstream: upstream}, DrainTimeout: time.Second})
 	w.check(err)
 	w.url = "http://" + w.server.AdminAddr()
 

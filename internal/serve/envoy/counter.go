@@ -24,7 +24,7 @@ type counter struct {
 	stores *stores.Stores
 	opts   Options
 
-	mu      sync.RWMutex
+	mu      sync.Mutex
 	budgets map[algorithm.Rule]*store.Budget
 }
 
@@ -103,14 +103,12 @@ func (ch *charge) isOver() bool {
 func (n *counter) budgetOf(r *envoyconf.Rule, room int64) (*store.Budget, error) {
 	count := int64(r.Count) + room
 	rule := algorithm.Rule{Kind: algorithm.Quota, Count: count, Capacity: count, Period: r.Unit.Milliseconds()}
-	n.mu.RLock()
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	b := n.budgets[rule]
-	n.mu.RUnlock()
 	if b != nil {
 		return b, nil
 	}
-	n.mu.Lock()
-	defer n.mu.Unlock()
 	if len(n.budgets) >= maxLimits {
 		return nil, errors.New("calls have brought 200,000 different limits, which is the most")
 	}

@@ -37,9 +37,9 @@ const stallTimeout = 60 * time.Second
 
 // A Gateway is an [http.Handler] that limits requests and proxies the rest.
 type Gateway struct {
+	Options
 	node         *node.Node
 	log          *slog.Logger
-	target       config.Upstream
 	roots        *x509.CertPool // nil for the system's
 	transports   sync.Map       // of *transport.Transport, by config.Upstream
 	resources    sync.Map       // of *resource, by name, which a reload keeps
@@ -50,16 +50,22 @@ type Gateway struct {
 	// abandoned counts the requests that go on without their callers, and heldBytes the bodies in memory.
 	abandoned, heldBytes atomic.Int64
 
-	// Owners, if set before the first request, serves the verification routes.
-	Owners Owners
-	// UpstreamHost, likewise, gives every upstream its own Host in place of the caller's.
-	UpstreamHost bool
-	// OnShadow, likewise, is told of each request to a resource in shadow.
-	OnShadow ShadowObserver
-	// OnBreakerOpen, likewise, is told when an enforced one opens for everybody. It must not block.
-	OnBreakerOpen func(resource string, cooldown time.Duration)
-	// CutOff, likewise, ends those that go on without their callers.
+	// CutOff, if set before the first request, ends those that go on without their callers.
 	CutOff context.Context
+}
+
+// Options configure a Gateway. Each may be zero.
+type Options struct {
+	// Upstream gets the allowed requests whose resource names no other.
+	Upstream config.Upstream
+	// UpstreamHost gives every upstream its own Host, in place of the caller's.
+	UpstreamHost bool
+	// Owners serves the verification routes.
+	Owners Owners
+	// OnShadow is told of each request to a resource in shadow.
+	OnShadow ShadowObserver
+	// OnBreakerOpen is told when an enforced one opens for everybody. It must not block.
+	OnBreakerOpen func(resource string, cooldown time.Duration)
 }
 
 // Owners serves the routes at which an application's owner asks for verification.
@@ -70,11 +76,10 @@ type Owners interface {
 	Serve(w http.ResponseWriter, r *http.Request, file *config.File, d *weir.Decision)
 }
 
-// New returns a Gateway to target, which may be zero, and adds its metrics to
-// n's. A node has at most one Gateway.
-func New(n *node.Node, target config.Upstream, log *slog.Logger) *Gateway {
+// New returns a Gateway, and adds its metrics to n's. A node has at most one.
+func New(n *node.Node, opts Options, log *slog.Logger) *Gateway {
 	g := &Gateway{
-		node: n, log: log, target: target, stallTimeout: stallTimeout, CutOff: context.Background(),
+		Options: opts, node: n, log: log, stallTimeout: stallTimeout, CutOff: context.Background(),
 		metrics: newMetrics(n.Metrics()), failureLines: rate.Sometimes{Interval: 5 * time.Second},
 	}
 	n.Report(g.reportResources)

@@ -49,7 +49,7 @@ func inFrontOf(t *testing.T, policy, url string) *fixture {
 	must(t, err)
 	target, err := config.ParseUpstream(url)
 	must(t, err)
-	g := New(n, target, slog.New(slog.DiscardHandler))
+	g := New(n, Options{Upstream: target}, slog.New(slog.DiscardHandler))
 	f := &fixture{Server: httptest.NewServer(g), node: n}
 	t.Cleanup(func() {
 		f.Close()

@@ -67,15 +67,11 @@ func (g *Gateway) reportResources(report node.ReportFunc) {
 			continue
 		}
 		// Alerts take these gauges to mean that callers are getting 503.
-		var open, principals int
-		if !s.Settings.Shadow {
-			principals = s.OpenPrincipals
-			if s.Breaker != guard.Closed {
-				open = 1
-			}
+		if s.Settings.Shadow {
+			s.Breaker, s.OpenPrincipals = guard.Closed, 0
 		}
-		gauge("weir_breaker_open", open, "1 from when an enforced breaker opens for everybody until a probe succeeds.")
-		gauge("weir_breaker_open_principals", principals, "Principals for whom alone an enforced breaker is open.")
+		gauge("weir_breaker_open", int(node.OneIf(s.Breaker != guard.Closed)), "1 from when an enforced breaker opens for everybody until a probe succeeds.")
+		gauge("weir_breaker_open_principals", s.OpenPrincipals, "Principals for whom alone an enforced breaker is open.")
 		counter("weir_breaker_opens_total", s.Opens, "Times that a closed breaker opened for everybody, or in shadow would have.")
 	}
 }

@@ -51,7 +51,7 @@ type passage struct {
 func (g *Gateway) guarded(x *exchange) {
 	name := cmp.Or(x.decision.Resource, "default")
 	settings, listed := x.snapshot.File.Resources[name]
-	x.target = cmp.Or(settings.Upstream, g.target)
+	x.target = cmp.Or(settings.Upstream, g.Upstream)
 	x.ownHost = g.UpstreamHost || settings.UpstreamHost
 	x.upstreamHeaders = x.snapshot.UpstreamHeaders[name]
 	switch {

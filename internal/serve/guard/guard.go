@@ -3,8 +3,11 @@
 package guard
 
 import (
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -41,8 +44,23 @@ const (
 type Guard struct {
 	mu     sync.Mutex
 	shared circuit
-	own    ownCircuits
-	opens  int64 // of the shared circuit
+	// own has a circuit for each principal that has had a failure, and is nil until one has. When
+	// it is full it forgets the one that has been away longest, who then starts afresh.
+	// So a flood of strangers can let a request through, but never refuse one.
+	own   *simplelru.LRU[weir.Principal, *circuit]
+	opens int64 // of the shared circuit
+}
+
+// maxPrincipals is how many have a circuit of their own at one resource. With
+// the longest names, that is at most 16 MB.
+const maxPrincipals = 10_000
+
+// ownLocked returns a principal's circuit, or nil.
+func (g *Guard) ownLocked(who weir.Principal) (own *circuit) {
+	if g.own != nil {
+		own, _ = g.own.Get(who)
+	}
+	return own
 }
 
 // A Pass lets one request through. Call Report once.
@@ -92,7 +110,7 @@ func (g *Guard) Admit(r *config.Resource, who weir.Principal, now time.Time) (Pa
 	}
 	from := callerOf(who)
 	pass := Pass{guard: g, breaker: r.Breaker, who: who, shared: g.shared.enter(from, now), own: visit{who: from}}
-	if own := g.own.find(who); own != nil {
+	if own := g.ownLocked(who); own != nil {
 		pass.own = own.enter(from, now)
 	}
 	return pass, Refusal{}
@@ -107,7 +125,7 @@ func (g *Guard) refusalLocked(b *config.Breaker, who weir.Principal, now time.Ti
 	if wait := g.shared.wait(*b, from, now); wait > 0 {
 		refusal = Refusal{OpenForAll, wait}
 	}
-	if own := g.own.find(who); own != nil {
+	if own := g.ownLocked(who); own != nil {
 		if wait := own.wait(forOne(b), from, now); wait > refusal.RetryAfter {
 			refusal = Refusal{OpenForPrincipal, wait}
 		}
@@ -121,7 +139,7 @@ func (g *Guard) dropUnusedLocked(b *config.Breaker) {
 		g.shared.close()
 	}
 	if b == nil || b.MinPrincipals == 1 {
-		g.own.clear()
+		g.own = nil
 	}
 }
 
@@ -154,12 +172,17 @@ func (p *Pass) Report(result Result, now time.Time) (changed Change) {
 }
 
 func (p *Pass) reportToOwnLocked(result Result, now time.Time) State {
-	own := p.guard.own.find(p.who)
+	g := p.guard
+	own := g.ownLocked(p.who)
 	if own == nil {
 		if result == Healthy || result == Unknown {
 			return ""
 		}
-		own = p.guard.own.add(p.who)
+		if g.own == nil {
+			g.own, _ = simplelru.NewLRU[weir.Principal, *circuit](maxPrincipals, nil) // it fails only for no room at all
+		}
+		own = new(circuit)
+		g.own.Add(p.who, own)
 	}
 	return own.report(forOne(p.breaker), p.own, result, now)
 }
@@ -180,7 +203,9 @@ func (g *Guard) Status(r *config.Resource, now time.Time) Status {
 	s := Status{Opens: g.opens}
 	if r.Breaker != nil {
 		s.Breaker = g.shared.state(*r.Breaker, now)
-		s.OpenPrincipals = g.own.count(func(c *circuit) bool { return c.state(*r.Breaker, now) == Open })
+	}
+	if g.own != nil {
+		s.OpenPrincipals = len(slices.DeleteFunc(g.own.Values(), func(c *circuit) bool { return c.state(*r.Breaker, now) != Open }))
 	}
 	return s
 }

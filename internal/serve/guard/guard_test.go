@@ -105,8 +105,8 @@ func TestAFloodOfPrincipalsIsBounded(t *testing.T) {
 			t.Fatalf("%d strangers pushed out a principal who keeps calling", i)
 		}
 	}
-	if listed := g.Status(r, now).OpenPrincipals; listed != maxPrincipals || len(g.own.byPrincipal) != maxPrincipals {
-		t.Errorf("%d circuits are listed and %d indexed, want %d", listed, len(g.own.byPrincipal), maxPrincipals)
+	if listed := g.Status(r, now).OpenPrincipals; listed != maxPrincipals || g.own.Len() != maxPrincipals {
+		t.Errorf("%d circuits are listed and %d indexed, want %d", listed, g.own.Len(), maxPrincipals)
 	}
 	if refused("away") {
 		t.Error("the principal who was away longest was kept")

@@ -32,14 +32,17 @@ type tokenCache[V any] struct {
 	good, bad *otter.Cache[digest, *verdict[V]]
 }
 
-func newTokenCache[V any]() *tokenCache[V] {
+// newTokenCache returns one that sweeps out expired verdicts for a lifetime, and still answers after it.
+func newTokenCache[V any](life *lifetime) *tokenCache[V] {
 	bounded := func(size int) *otter.Cache[digest, *verdict[V]] {
-		return otter.Must(&otter.Options[digest, *verdict[V]]{
+		cache := otter.Must(&otter.Options[digest, *verdict[V]]{
 			MaximumSize: size,
 			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[digest, *verdict[V]]) time.Duration {
 				return min(max(time.Until(e.Value.expires), time.Nanosecond), maxLifetime)
 			}),
 		})
+		life.atEnd(func() { cache.StopAllGoroutines() })
+		return cache
 	}
 	return &tokenCache[V]{
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
@@ -72,10 +75,4 @@ func (c *tokenCache[V]) accept(d digest, value V, expires time.Time) {
 func (c *tokenCache[V]) reject(d digest, value V, expires time.Time) {
 	c.bad.Set(d, &verdict[V]{value, expires})
 	c.good.Invalidate(d)
-}
-
-// stop ends the sweeping of expired verdicts. The cache still answers.
-func (c *tokenCache[V]) stop() {
-	c.good.StopAllGoroutines()
-	c.bad.StopAllGoroutines()
 }

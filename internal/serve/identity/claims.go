@@ -66,13 +66,12 @@ func newIdentity(names *config.Names, lookUp func(name string) string) (weir.Ide
 	if len(tier) > maxValue {
 		tier = ""
 	}
-	var values []string
-	for name, source := range names.Values.All() {
+	values := names.Values.Map(func(_, source string) string {
 		// One that is too long stays so, and a budget that is counted by it refuses the request.
 		text := lookUp(source)
-		values = append(values, name, text[:min(len(text), keypart.MaxValue+1)])
-	}
-	return weir.Identity{Application: application, Person: person, Tier: tier, Values: weir.NewValues(values...)}, true
+		return text[:min(len(text), keypart.MaxValue+1)]
+	})
+	return weir.Identity{Application: application, Person: person, Tier: tier, Values: values}, true
 }
 
 // A claimReader takes identities from the claims of one source's valid tokens.

@@ -29,11 +29,7 @@ func newHeaderSource(c config.Header) *headerSource {
 		return name
 	}
 	s.parts = config.Names{Application: canonical(c.Application), Person: canonical(c.Person), Tier: canonical(c.Tier)}
-	var values []string
-	for value, name := range c.Values.All() {
-		values = append(values, value, canonical(name))
-	}
-	s.parts.Values = weir.NewValues(values...)
+	s.parts.Values = c.Values.Map(func(_, header string) string { return canonical(header) })
 	return s
 }
 

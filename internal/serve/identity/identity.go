@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/netip"
 	"strings"
-	"sync"
 	"sync/atomic"
 
 	"github.com/weir/weir"
@@ -78,7 +77,6 @@ type Resolver struct {
 	headers   []*headerSource
 	verifiers map[any]verifier // by everything that decides their answers
 	stats     *Stats
-	closeOnce sync.Once
 }
 
 type step struct {
@@ -95,12 +93,11 @@ func isSomeone(id weir.Identity) bool { return id.Application != "" || id.Person
 // so successive Resolvers share it.
 type verifier interface {
 	verify(ctx context.Context, token string) (weir.Identity, bool)
-	retain() bool
-	release()
+	end()
 }
 
 // New returns a Resolver for sources. It reads secrets and key files, and fails
-// if one is missing, but never waits for a provider. Call Close when done.
+// if one is missing, but never waits for a provider. Call CloseExcept when done.
 func New(sources []config.Source, opts Options) (*Resolver, error) {
 	r := &Resolver{verifiers: map[any]verifier{}, stats: new(Stats)}
 	if opts.Previous != nil {
@@ -108,7 +105,7 @@ func New(sources []config.Source, opts Options) (*Resolver, error) {
 	}
 	for i, s := range sources {
 		if err := r.add(s, fmt.Sprintf("identity[%d]", i), opts); err != nil {
-			r.Close()
+			r.CloseExcept(opts.Previous)
 			return nil, err
 		}
 	}
@@ -165,7 +162,7 @@ func (r *Resolver) addVerifier(source Source, settings any, previous *Resolver, 
 	if previous != nil {
 		v = previous.verifiers[settings]
 	}
-	if v == nil || !v.retain() {
+	if v == nil {
 		v = build()
 	}
 	r.verifiers[settings] = v
@@ -209,15 +206,15 @@ func (r *Resolver) Identify(ctx context.Context, peer netip.Addr, h http.Header)
 // Stats returns the counts so far.
 func (r *Resolver) Stats() *Stats { return r.stats }
 
-// Close stops and waits for the background work of the sources that no other
-// Resolver shares. Requests still using r may finish: those sources answer from
-// what they already know.
-func (r *Resolver) Close() {
-	r.closeOnce.Do(func() {
-		for _, v := range r.verifiers {
-			v.release()
+// CloseExcept stops and waits for the background work of r's sources, other than those that
+// it shares with the Resolver that stays in use, which may be nil. Requests still using r may
+// finish: its sources answer from what they already know.
+func (r *Resolver) CloseExcept(inUse *Resolver) {
+	for settings, v := range r.verifiers {
+		if inUse == nil || inUse.verifiers[settings] != v {
+			v.end()
 		}
-	})
+	}
 }
 
 func readSecret(getenv func(string) string, name string) (string, error) {

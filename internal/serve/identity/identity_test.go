@@ -56,7 +56,7 @@ func open(t testing.TB, opts Options, sources ...config.Source) *Resolver {
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(r.Close)
+	t.Cleanup(func() { r.CloseExcept(nil) })
 	return r
 }
 
@@ -152,8 +152,8 @@ func TestReloadKeepsUnchangedSources(t *testing.T) {
 		t.Fatal("an empty source was accepted")
 	}
 	r := open(t, Options{Previous: old}, headerFrom(gateway), sources[0], sources[1])
-	old.Close()
-	old.Close()
+	old.CloseExcept(r)
+	old.CloseExcept(r)
 	expect(t, r, "a new token after the old Resolver closed", "later", ann)
 	p.Stop()
 	expect(t, r, "JWT after reload", key.Sign(t, annClaims), ann)
@@ -164,7 +164,7 @@ func TestReloadKeepsUnchangedSources(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 
-	r.Close()
+	r.CloseExcept(nil)
 	expect(t, r, "known, after Close", "opaque", ann)
 	expect(t, r, "unknown, after Close", "another", unchecked)
 	expect(t, r, "JWT after Close", key.Sign(t, annClaims), ann)

@@ -87,22 +87,19 @@ type lookup struct {
 }
 
 func newIntrospector(settings introspectionSettings, opts Options, stats *Stats) *introspector {
-	s := &introspector{
+	life := newLifetime()
+	return &introspector{
+		lifetime: life,
 		settings: settings,
 		claims:   claimReader{names: settings.Names, logger: opts.Logger},
-		provider: newProvider(opts.transport),
-		cache:    newTokenCache[introspected](),
+		provider: newProvider(life, opts.transport),
+		cache:    newTokenCache[introspected](life),
 		slots:    make(chan struct{}, maxInFlight),
 		logger:   opts.Logger.With("url", loggable(settings.URL)),
 		warning:  rate.Sometimes{Interval: warnEvery},
 		stats:    stats,
 		lookups:  map[digest]*lookup{},
 	}
-	s.lifetime = newLifetime(func() {
-		s.cache.stop()
-		s.provider.client.CloseIdleConnections()
-	})
-	return s
 }
 
 func (s *introspector) verify(ctx context.Context, token string) (weir.Identity, bool) {

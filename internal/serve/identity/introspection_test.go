@@ -216,8 +216,9 @@ func TestFailuresAreLoggedOnceWithoutSecrets(t *testing.T) {
 }
 
 func TestBadTokensCannotEvictGoodOnes(t *testing.T) {
-	c := newTokenCache[int]()
-	defer c.stop()
+	life := newLifetime()
+	defer life.end()
+	c := newTokenCache[int](life)
 	later := time.Now().Add(time.Hour)
 	c.accept(c.digest("good"), 1, later)
 	for i := range maxGoodTokens + maxBadTokens {

@@ -92,25 +92,21 @@ func newJWTSource(c config.JWT, keys *keySet, opts Options, stats *Stats) *jwtSo
 	if c.Audience != "" {
 		checks = append(checks, jwt.WithAudience(c.Audience))
 	}
+	life := newLifetime()
 	s := &jwtSource{
-		claims: claimReader{names: c.Names, logger: opts.Logger},
-		parser: jwt.NewParser(checks...),
-		cache:  newTokenCache[checkedJWT](),
-		logger: opts.Logger,
-		noting: rate.Sometimes{Interval: warnEvery},
-		stats:  stats,
+		lifetime: life,
+		claims:   claimReader{names: c.Names, logger: opts.Logger},
+		parser:   jwt.NewParser(checks...),
+		cache:    newTokenCache[checkedJWT](life),
+		logger:   opts.Logger,
+		noting:   rate.Sometimes{Interval: warnEvery},
+		stats:    stats,
 	}
 	s.keys.Store(keys)
-	s.lifetime = newLifetime(func() {
-		s.cache.stop()
-		if s.jwks != nil {
-			s.jwks.provider.client.CloseIdleConnections()
-		}
-	})
 	if c.JWKSURL != "" {
 		s.jwks = &jwks{
 			url: c.JWKSURL, algorithm: c.Algorithm, keys: &s.keys,
-			provider: newProvider(opts.transport), life: s.lifetime, logger: opts.Logger, stats: stats,
+			provider: newProvider(life, opts.transport), life: life, logger: opts.Logger, stats: stats,
 		}
 		s.start(s.jwks.poll)
 	}

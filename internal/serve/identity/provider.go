@@ -26,7 +26,7 @@ type provider struct {
 
 // newProvider returns one whose redirects are not followed. They could carry
 // a token or the client's secret to a host that the policy does not name.
-func newProvider(transport http.RoundTripper) *provider {
+func newProvider(life *lifetime, transport http.RoundTripper) *provider {
 	if transport == nil {
 		transport = &http.Transport{
 			Proxy:                  http.ProxyFromEnvironment,
@@ -38,10 +38,12 @@ func newProvider(transport http.RoundTripper) *provider {
 			MaxResponseHeaderBytes: 64 << 10,
 		}
 	}
-	return &provider{client: &http.Client{
+	client := &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}}
+	}
+	life.atEnd(client.CloseIdleConnections)
+	return &provider{client: client}
 }
 
 // fetchJSON decodes a 200 answer of at most limit bytes into v.

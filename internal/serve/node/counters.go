@@ -14,76 +14,58 @@ import (
 	"github.com/weir/weir/internal/config/envoyconf"
 )
 
-// decisionCounters finds a decision's series without hashing its labels. It
-// holds only the names in one policy, so callers cannot add series.
+// decisionCounters count the decisions under one policy. Only its own names become
+// labels, so callers cannot add series.
 type decisionCounters struct {
-	metrics    *metrics
-	categories map[string]map[string]*outcomeCounters // and then by tier
-	budgets    map[string]*budgetCounters
+	metrics           *metrics
+	categories, tiers map[string]bool
+	budgets           map[string]*keyWatch
 }
 
-// outcomeCounters has a slot for each outcome and cause. Most
-// pairs never occur, so a slot gets its series when it is first needed.
-type outcomeCounters [weir.WouldRefuse + 1][weir.ByIdentity + 1]atomic.Pointer[prometheus.Counter]
-
-// budgetCounters are those of one named budget.
-type budgetCounters struct {
+// A keyWatch notes, from when the policy was loaded, whether requests have a named budget's key.
+type keyWatch struct {
 	*weir.BudgetInfo
-	limit, trial [weir.WouldRefuse + 1]prometheus.Counter // nil for what cannot happen
-	skipped      prometheus.Counter
-
-	// These count from when the policy was loaded. The last two are the monitor's.
-	hadKey        atomic.Bool
-	lackedKey     atomic.Int64
+	hadKey    atomic.Bool
+	lackedKey atomic.Int64
+	// These are the monitor's.
 	firstSkipSeen time.Time
 	warned        bool
 }
 
+// newDecisionCounters starts the usual series at zero, which shows their first event to rate().
 func newDecisionCounters(m *metrics, file *config.File) *decisionCounters {
-	tiers := slices.AppendSeq(append(file.Tiers(), ""), maps.Keys(file.Policy.Assign))
+	c := &decisionCounters{metrics: m, categories: map[string]bool{}, tiers: map[string]bool{}, budgets: map[string]*keyWatch{}}
+	for _, tier := range slices.AppendSeq(file.Tiers(), maps.Keys(file.Policy.Assign)) {
+		c.tiers[tier] = true
+	}
 	if file.Verification != nil {
-		tiers = append(tiers, file.Verification.Tier)
+		c.tiers[file.Verification.Tier] = true
 	}
-	c := &decisionCounters{metrics: m, categories: map[string]map[string]*outcomeCounters{}, budgets: map[string]*budgetCounters{}}
-	addCategory := func(name string) {
-		c.categories[name] = map[string]*outcomeCounters{}
-		for _, tier := range tiers {
-			c.categories[name][tier] = &outcomeCounters{}
+	for _, b := range file.Shown() {
+		if b.Kind != weir.CategoryBudget {
+			continue
+		}
+		c.categories[b.Name] = true
+		for _, tier := range slices.AppendSeq([]string{""}, maps.Keys(b.Limits)) {
+			c.counter(b.Name, tier, weir.Allowed, 0)
+			c.counter(b.Name, tier, weir.Refused, weir.ByLimit)
+			c.counter(b.Name, tier, weir.WouldRefuse, weir.ByLimit)
 		}
 	}
-	addCategory("")
-	for _, b := range file.Envoy.Budgets() {
-		if b.Kind == weir.CategoryBudget {
-			addCategory(b.Name)
-			c.expect(b.Name, "")
+	for _, b := range file.Budgets {
+		if b.Kind != weir.NamedBudget {
+			continue
 		}
-	}
-	for i, b := range file.Budgets {
-		switch b.Kind {
-		case weir.CategoryBudget:
-			addCategory(b.Name)
-			// A series that starts at zero shows its first event to rate().
-			for tier := range b.Limits {
-				c.expect(b.Name, tier)
+		c.budgets[b.Name] = &keyWatch{BudgetInfo: &b}
+		m.budgetSkips.WithLabelValues(b.Name)
+		for outcome := weir.Allowed; outcome <= weir.WouldRefuse; outcome++ {
+			m.budgetChecks.WithLabelValues(b.Name, outcome.String())
+			if len(b.Trials) > 0 && outcome != weir.Refused {
+				m.budgetTrials.WithLabelValues(b.Name, outcome.String())
 			}
-		case weir.NamedBudget:
-			counters := &budgetCounters{BudgetInfo: &file.Budgets[i], skipped: m.budgetSkips.WithLabelValues(b.Name)}
-			for outcome := weir.Allowed; outcome <= weir.WouldRefuse; outcome++ {
-				counters.limit[outcome] = m.budgetChecks.WithLabelValues(b.Name, outcome.String())
-				if len(b.Trials) > 0 && outcome != weir.Refused {
-					counters.trial[outcome] = m.budgetTrials.WithLabelValues(b.Name, outcome.String())
-				}
-			}
-			c.budgets[b.Name] = counters
 		}
 	}
 	return c
-}
-
-func (c *decisionCounters) expect(category, tier string) {
-	c.counter(category, tier, weir.Allowed, 0)
-	c.counter(category, tier, weir.Refused, weir.ByLimit)
-	c.counter(category, tier, weir.WouldRefuse, weir.ByLimit)
 }
 
 func (c *decisionCounters) count(r *weir.Record) {
@@ -92,9 +74,7 @@ func (c *decisionCounters) count(r *weir.Record) {
 	case weir.Requested:
 		c.counter(d.Category, d.Tier, d.Outcome, d.By).Inc()
 		for i := range r.Budgets {
-			if b := c.budgets[r.Budgets[i].Budget]; b != nil { // a ticket may come from another policy
-				b.count(&r.Budgets[i])
-			}
+			c.countBudget(&r.Budgets[i])
 		}
 	case weir.EnvoyCall:
 		c.counter(d.Category, "", d.Outcome, d.By).Inc()
@@ -105,38 +85,33 @@ func (c *decisionCounters) count(r *weir.Record) {
 	}
 }
 
-func (b *budgetCounters) count(check *weir.BudgetRecord) {
+func (c *decisionCounters) countBudget(check *weir.BudgetRecord) {
+	watch := c.budgets[check.Budget]
+	if watch == nil { // it is no named budget, or a ticket has it from another policy
+		return
+	}
 	if check.LacksKey {
-		b.skipped.Inc()
+		c.metrics.budgetSkips.WithLabelValues(check.Budget).Inc()
+	}
+	if check.Limit != 0 {
+		c.metrics.budgetChecks.WithLabelValues(check.Budget, check.Limit.String()).Inc()
+	}
+	if check.Trial != 0 {
+		c.metrics.budgetTrials.WithLabelValues(check.Budget, check.Trial.String()).Inc()
 	}
 	if check.LacksKey || check.Key.StandIn {
-		b.lackedKey.Add(1)
-	}
-	for _, counter := range [...]prometheus.Counter{b.limit[check.Limit], b.trial[check.Trial]} {
-		if counter == nil {
-			continue
-		}
-		counter.Inc()
-		if !check.Key.StandIn && !b.hadKey.Load() {
-			b.hadKey.Store(true)
-		}
+		watch.lackedKey.Add(1)
+	} else if check.Limit != 0 || check.Trial != 0 {
+		watch.hadKey.Store(true)
 	}
 }
 
 func (c *decisionCounters) counter(category, tier string, outcome weir.Outcome, by weir.Cause) prometheus.Counter {
-	tiers := c.categories[category]
-	if tiers == nil {
-		category, tiers = "", c.categories[""]
+	if !c.categories[category] {
+		category = ""
 	}
-	outcomes := tiers[tier]
-	if outcomes == nil {
-		tier, outcomes = "", tiers[""]
+	if !c.tiers[tier] {
+		tier = ""
 	}
-	slot := &outcomes[outcome][by]
-	if counter := slot.Load(); counter != nil {
-		return *counter
-	}
-	counter := c.metrics.decisions.WithLabelValues(category, tier, outcome.String(), by.String())
-	slot.Store(&counter)
-	return counter
+	return c.metrics.decisions.WithLabelValues(category, tier, outcome.String(), by.String())
 }

@@ -15,10 +15,7 @@ import (
 // ClientAddress returns the address that a request from peer is counted
 // under, and warns when an untrusted peer claims another.
 func (n *Node) ClientAddress(s *Snapshot, peer netip.Addr, h http.Header) netip.Addr {
-	addr, ignored := clientaddr.Of(&s.File.Policy, peer, h)
-	if ignored {
-		n.reporter.Untrusted(peer, s.AddressHeader, "trusted_proxies")
-	}
+	addr := n.Reporter.ClientAddress(&s.File.Policy, peer, h)
 	n.ExamineAddress(s, peer, addr, h)
 	return addr
 }
@@ -35,11 +32,6 @@ func (n *Node) Believes(s *Snapshot, peer netip.Addr) bool {
 	}
 	n.Misconfigured(peer, "a caller is not in check_from", "if "+peer.String()+" is your proxy or application, add it to check_from, or to --check-from")
 	return false
-}
-
-// Misconfigured warns, now and then, of a fault in how peer asks for decisions.
-func (n *Node) Misconfigured(peer netip.Addr, message, fix string) {
-	n.reporter.Misconfigured(peer, message, fix)
 }
 
 // Serve gives req its whole life under s: see [weir.Limiter.Serve]. Unless req says whom
@@ -79,7 +71,7 @@ func (n *Node) AddCost(ctx context.Context, s *Snapshot, req weir.Request, peer 
 
 func (n *Node) decided(req *weir.Request, d *weir.Decision, began time.Time) {
 	n.TimeDecision(began.Add(d.Waited))
-	n.reporter.Decision(req, d)
+	n.Decision(req, d)
 }
 
 // TimeDecision adds a decision that has just been made to weir_decision_duration_seconds.
@@ -106,24 +98,10 @@ func (n *Node) identifying(ctx context.Context, s *Snapshot, req weir.Request, p
 	req.Identify = func(context.Context) weir.Identity {
 		found, source := s.identity.Identify(ctx, peer, h)
 		n.metrics.identities[source].Inc()
-		found.Tier, found.Values = cmp.Or(tier, found.Tier), merge(found.Values, values)
+		found.Tier, found.Values = cmp.Or(tier, found.Tier), found.Values.With(values)
 		return found
 	}
 	return req
-}
-
-// merge returns the values of both, and the second's where they have the same name.
-func merge(first, second weir.Values) weir.Values {
-	if first == (weir.Values{}) || second == (weir.Values{}) {
-		return cmp.Or(first, second)
-	}
-	var all []string
-	for _, values := range []weir.Values{first, second} {
-		for name, text := range values.All() {
-			all = append(all, name, text)
-		}
-	}
-	return weir.NewValues(all...)
 }
 
 // keyPrefix starts every API key that weir issues. Any other credential is the API's to judge.

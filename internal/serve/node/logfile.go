@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -61,29 +62,17 @@ func (n *Node) closeDecisionLog() error {
 type logFile struct {
 	path string
 	log  *slog.Logger
+	file atomic.Pointer[os.File]
 
-	mu      sync.Mutex
-	file    *os.File
-	writing *os.File // what a write in progress uses, and must close if it is replaced
-	failing bool     // the last write failed, and that has been logged
+	writing sync.Mutex
+	failing bool // the last write failed, and that has been logged
 }
 
-// Write is for one goroutine at a time. It holds no lock while it waits, so a
-// blocked pipe does not hold up a reload.
+// Write appends to the file that is open.
 func (l *logFile) Write(p []byte) (int, error) {
-	l.mu.Lock()
-	file := l.file
-	l.writing = file
-	l.mu.Unlock()
-
-	n, err := file.Write(p)
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.writing = nil
-	if file != l.file {
-		err = errors.Join(err, file.Close())
-	}
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	n, err := l.file.Load().Write(p)
 	if err != nil && !l.failing {
 		l.log.Error("decision log not written", "error", err)
 	}
@@ -99,18 +88,14 @@ func (l *logFile) reopen() error {
 	if err != nil {
 		return err
 	}
-	l.mu.Lock()
-	old, inUse := l.file, l.file == l.writing
-	l.file = file
-	l.mu.Unlock()
-	if old == nil || inUse {
-		return nil
+	if old := l.file.Swap(file); old != nil {
+		go func() { // so that a blocked pipe does not hold up a reload
+			l.writing.Lock()
+			defer l.writing.Unlock()
+			_ = old.Close() // its writes have reported their own failures
+		}()
 	}
-	return old.Close()
+	return nil
 }
 
-func (l *logFile) close() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.file.Close()
-}
+func (l *logFile) close() error { return l.file.Load().Close() }

@@ -47,7 +47,8 @@ func TestReopenDoesNotWaitForABlockedWrite(t *testing.T) {
 	r, w, err := os.Pipe()
 	must(t, err)
 	defer r.Close()
-	l := &logFile{path: filepath.Join(t.TempDir(), "log"), log: slog.New(slog.DiscardHandler), file: w}
+	l := &logFile{path: filepath.Join(t.TempDir(), "log"), log: slog.New(slog.DiscardHandler)}
+	l.file.Store(w)
 	const size = 4 << 20 // more than a pipe holds
 	written := make(chan error)
 	go func() {

@@ -24,33 +24,6 @@ func (n *Node) MetricsHandler() http.Handler {
 	return promhttp.HandlerFor(n.metrics.registry, promhttp.HandlerOpts{})
 }
 
-// DatabaseStats are the figures of a node that has a database.
-type DatabaseStats struct {
-	Available                                          bool
-	HistoryDropped                                     int64
-	LedgerLost, LedgerWaiting, LedgerUnsaved, Restored int64
-}
-
-// WatchDatabase adds those to the metrics.
-func (n *Node) WatchDatabase(read func() DatabaseStats) {
-	n.Report(func(report ReportFunc) {
-		s := read()
-		report(gauge, "weir_database_available", oneIf(s.Available), "0 while the database is failing, and otherwise 1.")
-		report(counter, "weir_history_dropped_total", s.HistoryDropped, "Counts left out of the history because the database was down for too long.")
-		report(counter, "weir_ledger_lost_total", s.LedgerLost, "Requests that were served and will never be in the ledger.")
-		report(gauge, "weir_ledger_waiting_bytes", s.LedgerWaiting, "Bytes of the ledger that wait on disk for the database.")
-		report(gauge, "weir_ledger_unsaved", s.LedgerUnsaved, "Totals of the ledger that are in memory alone.")
-		report(counter, "weir_quotas_restored_total", s.Restored, "Counts of quotas that a store had lost, and that were raised to the ledger.")
-	})
-}
-
-func oneIf(b bool) int64 {
-	if b {
-		return 1
-	}
-	return 0
-}
-
 type metrics struct {
 	registry                                *prometheus.Registry
 	decisions                               *prometheus.CounterVec
@@ -118,30 +91,39 @@ func (n *Node) reportStats(report ReportFunc) {
 	if n.opts.LogLinesDropped != nil {
 		droppedLines = n.opts.LogLinesDropped()
 	}
-	report(gauge, "weir_build_info", 1, "Always 1. The labels say which weir is running.", "version", n.opts.Version, "goversion", runtime.Version())
-	report(gauge, "weir_policy_last_reload_successful", oneIf(n.ReloadFault() == nil), "0 while an older policy is in force because the file is bad, and otherwise 1.")
-	report(counter, "weir_tokens_verified_total", identities.TokensVerified.Load(), "JWTs examined, valid or not, without those answered from the cache.")
-	report(counter, "weir_jwks_fetches_total", identities.JWKSFetches.Load(), "Requests for a JWKS.")
-	report(counter, "weir_introspections_total", identities.Introspections.Load(), "Requests to introspection endpoints.")
-	report(counter, "weir_introspections_skipped_total", identities.LookupsSkipped.Load(), "Introspections not sent, because too many waited or the provider hung or asked for a pause.")
-	report(counter, "weir_identity_provider_errors_total", identities.ProviderErrors.Load(), "Introspections and JWKS fetches that failed.")
-	report(gauge, "weir_memory_principals", memory.Principals, "Principals held in memory.")
-	report(counter, "weir_memory_forgotten_total", memory.Forgotten, "Principals dropped before their usage expired, to make room.")
-	report(counter, "weir_memory_quotas_forgotten_total", memory.QuotasForgotten, "Those among them that had spent part of a quota.")
-	report(counter, "weir_memory_overflowed_total", memory.Overflowed, "Decisions made on an overflow budget, for want of room.")
-	report(gauge, "weir_memory_log_entries", memory.LogEntries, "Entries of sliding logs held in memory.")
-	report(counter, "weir_memory_log_entries_merged_total", memory.LogEntriesMerged, "Charges to sliding logs that were made to last longer, for want of room.")
-	report(gauge, "weir_waiting", memory.Waiting, "Requests that are waiting for a limit, or in shadow would be.")
-	report(gauge, "weir_store_available", oneIf(shared.Available), "0 while Redis, or a master of its Cluster, is failing, and otherwise 1.")
-	report(counter, "weir_store_outages_total", shared.Outages, "Times that Redis became unavailable.")
-	report(counter, "weir_store_failures_total", shared.Failures, "Decisions that Redis did not make, and on_store_failure did.")
-	report(gauge, "weir_store_backlog", memory.Backlog, "Keys that have spent something that Redis has yet to be told of.")
-	report(counter, "weir_store_backlog_lost_total", memory.BacklogLost, "Charges that Redis will never be told of, for want of room.")
-	report(counter, "weir_log_dropped_total", droppedLines, "Lines left out of the log because standard error was not being read.")
-	report(counter, "weir_decision_log_dropped_total", dropped, "Decisions left out of the decision log because it was slow or failing.")
+	report(Gauge, "weir_build_info", 1, "Always 1. The labels say which weir is running.", "version", n.opts.Version, "goversion", runtime.Version())
+	report(Gauge, "weir_policy_last_reload_successful", OneIf(n.ReloadFault() == nil), "0 while an older policy is in force because the file is bad, and otherwise 1.")
+	report(Counter, "weir_tokens_verified_total", identities.TokensVerified.Load(), "JWTs examined, valid or not, without those answered from the cache.")
+	report(Counter, "weir_jwks_fetches_total", identities.JWKSFetches.Load(), "Requests for a JWKS.")
+	report(Counter, "weir_introspections_total", identities.Introspections.Load(), "Requests to introspection endpoints.")
+	report(Counter, "weir_introspections_skipped_total", identities.LookupsSkipped.Load(), "Introspections not sent, because too many waited or the provider hung or asked for a pause.")
+	report(Counter, "weir_identity_provider_errors_total", identities.ProviderErrors.Load(), "Introspections and JWKS fetches that failed.")
+	report(Gauge, "weir_memory_principals", memory.Principals, "Principals held in memory.")
+	report(Counter, "weir_memory_forgotten_total", memory.Forgotten, "Principals dropped before their usage expired, to make room.")
+	report(Counter, "weir_memory_quotas_forgotten_total", memory.QuotasForgotten, "Those among them that had spent part of a quota.")
+	report(Counter, "weir_memory_overflowed_total", memory.Overflowed, "Decisions made on an overflow budget, for want of room.")
+	report(Gauge, "weir_memory_log_entries", memory.LogEntries, "Entries of sliding logs held in memory.")
+	report(Counter, "weir_memory_log_entries_merged_total", memory.LogEntriesMerged, "Charges to sliding logs that were made to last longer, for want of room.")
+	report(Gauge, "weir_waiting", memory.Waiting, "Requests that are waiting for a limit, or in shadow would be.")
+	report(Gauge, "weir_store_available", OneIf(shared.Available), "0 while Redis, or a master of its Cluster, is failing, and otherwise 1.")
+	report(Counter, "weir_store_outages_total", shared.Outages, "Times that Redis became unavailable.")
+	report(Counter, "weir_store_failures_total", shared.Failures, "Decisions that Redis did not make, and on_store_failure did.")
+	report(Gauge, "weir_store_backlog", memory.Backlog, "Keys that have spent something that Redis has yet to be told of.")
+	report(Counter, "weir_store_backlog_lost_total", memory.BacklogLost, "Charges that Redis will never be told of, for want of room.")
+	report(Counter, "weir_log_dropped_total", droppedLines, "Lines left out of the log because standard error was not being read.")
+	report(Counter, "weir_decision_log_dropped_total", dropped, "Decisions left out of the decision log because it was slow or failing.")
 }
 
-const counter, gauge = prometheus.CounterValue, prometheus.GaugeValue
+// The kinds of figure.
+const Counter, Gauge = prometheus.CounterValue, prometheus.GaugeValue
+
+// OneIf returns the figure for a condition: 1 or 0.
+func OneIf(b bool) int64 {
+	if b {
+		return 1
+	}
+	return 0
+}
 
 // A ReportFunc takes one figure. Its labels are names and values in turn.
 type ReportFunc func(kind prometheus.ValueType, name string, value int64, help string, labels ...string)

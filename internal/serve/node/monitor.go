@@ -55,7 +55,7 @@ func (g *growth) news(count int64) int64 {
 	return more
 }
 
-func (n *Node) warnIfNeverApplied(b *budgetCounters) {
+func (n *Node) warnIfNeverApplied(b *keyWatch) {
 	skipped := b.lackedKey.Load()
 	if skipped == 0 || b.hadKey.Load() || b.warned {
 		return

@@ -83,12 +83,12 @@ type Registry interface {
 // A Node decides requests under the current policy. It is safe for concurrent
 // use, and must be closed.
 type Node struct {
-	opts     Options
-	log      *slog.Logger
-	reporter *reporter.Reporter
-	metrics  *metrics
-	stores   *stores.Stores
-	current  atomic.Pointer[Snapshot]
+	*reporter.Reporter
+	opts    Options
+	log     *slog.Logger
+	metrics *metrics
+	stores  *stores.Stores
+	current atomic.Pointer[Snapshot]
 
 	decisions *weir.DecisionLog // nil without a decision log
 	logFile   *logFile          // nil unless the decision log is a file
@@ -115,7 +115,7 @@ func New(opts Options) (*Node, error) {
 	if opts.Getenv == nil {
 		opts.Getenv = os.Getenv
 	}
-	n := &Node{opts: opts, log: opts.Logger, reporter: reporter.New(opts.Logger)}
+	n := &Node{opts: opts, log: opts.Logger, Reporter: reporter.New(opts.Logger)}
 	n.metrics = newMetrics(n)
 	n.stores = n.openStores()
 
@@ -128,7 +128,7 @@ func New(opts Options) (*Node, error) {
 		return nil, err
 	}
 	if err := n.openDecisionLog(); err != nil {
-		n.Snapshot().identity.Close()
+		n.Snapshot().identity.CloseExcept(nil)
 		return nil, err
 	}
 
@@ -148,6 +148,9 @@ func (n *Node) Snapshot() *Snapshot { return n.current.Load() }
 // Limiter returns the one that is in force.
 func (n *Node) Limiter() *weir.Limiter { return n.Snapshot().Limiter }
 
+// AwaitsRegistry reports whether the node has a registry that it has yet to read.
+func (n *Node) AwaitsRegistry() bool { return n.opts.Registry != nil && !n.opts.Registry.Loaded() }
+
 // Name tells this node from others.
 func (n *Node) Name() string { return n.opts.Name }
 
@@ -164,7 +167,7 @@ func (n *Node) Close() error {
 	n.awaitBacklog()
 	n.stopWatching()
 	n.watcher.Wait()
-	n.Snapshot().identity.Close()
+	n.Snapshot().identity.CloseExcept(nil)
 	return n.closeDecisionLog()
 }
 
@@ -200,7 +203,7 @@ func (n *Node) addLimiter(s *Snapshot) error {
 		n.log.Warn("some of the registry's overrides do not fit the policy, and are not in force", "overrides", len(unfit), "example", fault)
 		break
 	}
-	s.Values = s.valuesInUse()
+	s.Values = s.File.ValuesInUse(s.Limiter.Policy().Overrides)
 	return nil
 }
 
@@ -222,7 +225,7 @@ func (n *Node) install(file *config.File) error {
 		Logger:    n.log,
 		Getenv:    n.opts.Getenv,
 		Previous:  previous,
-		Untrusted: n.reporter.Untrusted,
+		Untrusted: n.Untrusted,
 		LookupKey: n.lookupKey,
 	})
 	if err != nil {
@@ -231,7 +234,7 @@ func (n *Node) install(file *config.File) error {
 	next := n.newSnapshot(file, resolver)
 	next.UpstreamHeaders = headers
 	if err := n.addLimiter(next); err != nil {
-		resolver.Close()
+		resolver.CloseExcept(previous)
 		return err
 	}
 	if n.opts.Observer != nil {
@@ -249,7 +252,7 @@ func (n *Node) install(file *config.File) error {
 	n.current.Store(next)
 	n.reloadFault.Store(nil)
 	if previous != nil {
-		previous.Close()
+		previous.CloseExcept(resolver)
 	}
 	if n.opts.Registry == nil && (file.Verification != nil || next.KeyHeaders != nil) {
 		n.log.Warn("the policy's verification and api_key have no effect without a database")

@@ -153,6 +153,7 @@ func TestBadFileKeepsThePolicy(t *testing.T) {
 func TestHalfSavedFileIsNotLoaded(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		n, _ := start(t, Options{})
+		synctest.Wait()
 		before := n.Snapshot()
 		must(t, os.WriteFile(n.opts.PolicyFile, policy("9/hour"), 0o600))
 		time.Sleep(watchInterval)

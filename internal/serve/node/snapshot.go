@@ -109,19 +109,6 @@ func (s *Snapshot) ReadsTokens(category string) bool {
 	})
 }
 
-func (s *Snapshot) valuesInUse() map[string]bool {
-	names := map[string]bool{}
-	for _, name := range s.File.ValuesInKeys() {
-		names[name] = true
-	}
-	for _, o := range s.Limiter.Policy().Overrides {
-		for name := range o.Values.All() {
-			names[name] = true
-		}
-	}
-	return names
-}
-
 // Record gives a finished request to all that reads them: the ledger, the decision log, the
 // metrics and the Observer. The Limiter calls it for every request that it decides.
 func (s *Snapshot) Record(r *weir.Record) {

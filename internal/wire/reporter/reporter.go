@@ -4,12 +4,14 @@ package reporter
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"net/netip"
 	"sync"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/decisionlog"
+	"github.com/weir/weir/internal/wire/clientaddr"
 )
 
 const (
@@ -31,7 +33,7 @@ type Reporter struct {
 	logged   [2]map[refusal]bool // apart for shadow, which a flood of real refusals must not hide
 	unlogged int
 
-	warnMu sync.RWMutex
+	warnMu sync.Mutex
 	warned map[warning]bool
 	faults map[string]time.Time // when each was last logged
 }
@@ -107,6 +109,16 @@ func (rep *Reporter) admit(d *weir.Decision) (unlogged int, ok bool) {
 	return unlogged, true
 }
 
+// ClientAddress returns the address that a request from peer is counted under, and
+// warns if a peer that is not trusted claims another.
+func (rep *Reporter) ClientAddress(p *weir.Policy, peer netip.Addr, h http.Header) netip.Addr {
+	addr, ignored := clientaddr.Of(p, peer, h)
+	if ignored {
+		rep.Untrusted(peer, clientaddr.HeaderOf(p), "trusted_proxies")
+	}
+	return addr
+}
+
 // Untrusted warns, once, that peer sends a header which is not believed
 // because the peer is missing from a field of the policy.
 func (rep *Reporter) Untrusted(peer netip.Addr, header, field string) {
@@ -114,20 +126,13 @@ func (rep *Reporter) Untrusted(peer netip.Addr, header, field string) {
 		return
 	}
 	key := warning{peer, header}
-	old := func() bool { return len(rep.warned) >= maxWarnings || rep.warned[key] }
-	rep.warnMu.RLock()
-	skip := old()
-	rep.warnMu.RUnlock()
-	if skip {
-		return
-	}
 	rep.warnMu.Lock()
-	skip = old()
-	if !skip {
+	due := len(rep.warned) < maxWarnings && !rep.warned[key]
+	if due {
 		rep.warned[key] = true
 	}
 	rep.warnMu.Unlock()
-	if !skip {
+	if due {
 		rep.log.Warn("ignoring a header from an untrusted peer", "peer", peer.String(), "header", header,
 			"fix", "if "+peer.String()+" is your proxy, add it to "+field)
 	}
