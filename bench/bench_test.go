@@ -9,7 +9,7 @@ import (
 // A comparison is only fair if every entrant really limits.
 func TestEveryEntrantLimits(t *testing.T) {
 	for _, l := range append([]limiter{weirLimiter("weir", "", false), weirLimiter("weir, two limits", "", true)}, memoryPeers...) {
-		allow, stop := l.open(5)
+		allow := l.open(5)
 		passed := 0
 		for range 20 {
 			if allow("a") {
@@ -20,14 +20,12 @@ func TestEveryEntrantLimits(t *testing.T) {
 		if passed < 5 || passed > 6 || !allow("b") {
 			t.Errorf("%s: %d of 20 passed at 5 an hour, or another key was refused", l.name, passed)
 		}
-		if stop != nil {
-			stop()
-		}
+		stopSince(0)
 	}
 }
 
 func TestEveryMiddlewareLimitsAndSendsHeaders(t *testing.T) {
-	defer stopAll()
+	defer stopSince(0)
 	for _, m := range middlewares {
 		serve, passed := m.open(2), 0
 		for range 10_000 {
@@ -59,7 +57,7 @@ func TestContestComparesWithTheBestPeer(t *testing.T) {
 func BenchmarkDecide(b *testing.B) {
 	for name, two := range map[string]bool{"one": false, "two": true} {
 		b.Run(name, func(b *testing.B) {
-			allow, _ := weirLimiter("weir", "", two).open(neverReached)
+			allow := weirLimiter("weir", "", two).open(neverReached)
 			_, keys := shuffledKeys(100_000)
 			for i := 0; b.Loop(); i++ {
 				allow(keys[i%100_000])
@@ -70,7 +68,7 @@ func BenchmarkDecide(b *testing.B) {
 
 // BenchmarkHotKey is for profiling.
 func BenchmarkHotKey(b *testing.B) {
-	allow, _ := weirLimiter("weir", "", false).open(neverReached)
+	allow := weirLimiter("weir", "", false).open(neverReached)
 	for b.Loop() {
 		allow("user-0")
 	}

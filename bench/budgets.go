@@ -1,62 +1,52 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"crypto/rand"
 	"fmt"
-	"net"
 	"net/netip"
 	"os/exec"
-	"runtime"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/weir/weir"
-	"github.com/weir/weir/redisstore"
 )
 
 func budgetsSuite() []contest {
 	one, three := withBudgets("one budget", ""), withBudgets("three: principal, organization, everyone", "", "value.org", "everyone")
 	var contests []contest
 	for _, cpus := range []int{1, 2} {
-		c := contest{title: fmt.Sprintf("Budgets in memory, 100,000 principals, %d CPU", cpus), unit: "ns"}
-		c.enter(func(l limiter) float64 {
-			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cpus))
-			return timeDecisions(l, 100_000, cpus, 4096)
-		}, []limiter{one}, withBudgets("two: principal, organization", "", "value.org"), withBudgets("two: principal, everyone", "", "everyone"), three)
-		contests = append(contests, c)
+		contests = append(contests, limiterContest(fmt.Sprintf("Budgets in memory, 100,000 principals, %d CPU", cpus), "ns", onCPUs(cpus, 100_000),
+			[]limiter{one}, withBudgets("two: principal, organization", "", "value.org"), withBudgets("two: principal, everyone", "", "everyone"), three))
 	}
 
-	overrides := contest{title: "Overrides for others, 100,000 principals", unit: "ns", versus: []string{"0 overrides", "10 overrides"}}
-	overrides.enter(func(l limiter) float64 { return timeDecisions(l, 100_000, 1, 4096) }, []limiter{withOverrides(0), withOverrides(10)}, withOverrides(100_000))
+	overrides := limiterContest("Overrides for others, 100,000 principals", "ns", func(l limiter) float64 { return timeDecisions(l, 100_000, 1, 4096) },
+		[]limiter{withOverrides(0), withOverrides(10)}, withOverrides(100_000))
+	overrides.versus = []string{"0 overrides", "10 overrides"}
 
 	addr, cluster := startRedis(), startCluster()
 	url := "redis://" + addr
-	shared := contest{title: "Budgets on Redis, 256 goroutines over 10,000 principals", unit: "µs", versus: []string{"ulule/limiter", one.name}}
-	shared.enter(func(l limiter) float64 { return timeDecisions(l, redisKeys, 256, 1) / 1000 }, redisPeers(addr, false)[:1],
+	shared := limiterContest("Budgets on Redis, 256 goroutines over 10,000 principals", "µs", underLoad, redisPeers(addr, false)[:1],
 		withBudgets(one.name, url), withBudgets(three.name, url, "value.org", "everyone"),
 		withBudgets("Cluster of three, one budget", cluster), withBudgets("Cluster, principal and person: spread", cluster, "person"),
 		withBudgets("Cluster, three budgets: one master", cluster, "value.org", "everyone"))
+	shared.versus = []string{"ulule/limiter", one.name}
 	return append(contests, overrides, shared)
 }
-
-var runs int
 
 // withBudgets is a category and a named budget per each part, in memory or on the
 // Redis at url. A hundred principals make an organization, whose Values are made
 // once, as a cached token's are.
 func withBudgets(name, url string, parts ...string) limiter {
-	return limiter{name, func(count int) (allow allowFunc, stop func()) {
+	return limiter{name, func(count int) allowFunc {
 		opts := weir.Options{Limit: fmt.Sprint(count, "/hour"), Policy: weir.Policy{Budgets: map[string]weir.Budget{}}}
 		for _, part := range parts {
 			opts.Policy.Budgets[part] = weir.Budget{Per: []string{part}, Limit: opts.Limit}
 		}
-		runs++
 		if url != "" {
-			store := must(redisstore.Open(url, redisstore.Options{Timeout: 5 * time.Second, Prefix: fmt.Sprint("run", runs, "-", len(parts))}))
-			opts.Store, stop = store, func() { _ = store.Close() }
+			opts.Store = openStore(url, rand.Text()[:6]) // each run starts with no counts
 		}
 		var organizations [1000]weir.Values
 		for i := range organizations {
@@ -70,13 +60,13 @@ func withBudgets(name, url string, parts ...string) limiter {
 			}
 			d, _ := l.Decide(context.Background(), weir.Request{Person: key, Values: organizations[n]})
 			return d.Allowed && !d.Fallback
-		}, stop
+		}
 	}}
 }
 
 // withOverrides has so many, of people and of networks, that match no request.
 func withOverrides(n int) limiter {
-	return limiter{fmt.Sprint(n, " overrides"), func(count int) (allowFunc, func()) {
+	return limiter{fmt.Sprint(n, " overrides"), func(count int) allowFunc {
 		var p weir.Policy
 		for i := range n / 2 {
 			network := netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(11 + i>>16), byte(i >> 8), byte(i), 0}), 25+i%8)
@@ -87,7 +77,7 @@ func withOverrides(n int) limiter {
 			from := netip.AddrFrom4([4]byte{11, key[len(key)-1] * 19, key[len(key)-2] * 23, 200})
 			d, _ := l.Decide(context.Background(), weir.Request{Person: key, Address: from})
 			return d.Allowed
-		}, nil
+		}
 	}}
 }
 
@@ -95,19 +85,14 @@ func withOverrides(n int) limiter {
 func startCluster() string {
 	var addrs []string
 	for range 3 {
-		addr := freeAddr()
-		_, port, _ := net.SplitHostPort(addr)
-		_, bus, _ := net.SplitHostPort(freeAddr())
-		addrs = append(addrs, startServer(exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "",
-			"--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", port+".conf"), addr))
+		bus := portOf(freeAddr())
+		addrs = append(addrs, startRedis("--cluster-enabled", "yes", "--cluster-port", bus, "--cluster-config-file", bus+".conf"))
 	}
 	run(exec.Command("redis-cli", append([]string{"--cluster-yes", "--cluster", "create"}, addrs...)...))
 	for _, addr := range addrs {
-		client := redis.NewClient(&redis.Options{Addr: addr})
-		for !strings.Contains(client.ClusterInfo(context.Background()).Val(), "cluster_state:ok") {
-			time.Sleep(50 * time.Millisecond)
-		}
-		check(client.Close())
+		await("the cluster", time.Minute, func() bool {
+			return bytes.Contains(must(exec.Command("redis-cli", "-p", portOf(addr), "cluster", "info").Output()), []byte("cluster_state:ok"))
+		})
 	}
 	return "redis+cluster://" + strings.Join(addrs, ",")
 }

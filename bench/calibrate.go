@@ -23,17 +23,14 @@ func calibrateSuite() []contest {
 		var peak int64
 		contests = append(contests, contest{
 			title: fmt.Sprintf("Calibrate %d lines", lines), unit: "seconds", rounds: 3,
-			ours: []entrant{{"weir calibrate", func() float64 { return timeWeir(&peak, nil, "calibrate", path) }}},
+			ours: []entrant{{"weir calibrate", func() float64 { return timeCommand(exec.Command(weirBinary(), "calibrate", path), &peak) }}},
 			peers: []entrant{{"awk, sort, uniq, sort", func() float64 {
-				start := time.Now()
 				// The C locale makes sort several times quicker.
-				run(exec.Command("env", "LC_ALL=C", "sh", "-c", pipeline, path))
-				return time.Since(start).Seconds()
+				return timeCommand(exec.Command("env", "LC_ALL=C", "sh", "-c", pipeline, path), new(int64))
 			}}},
-			note: func() string { return fmt.Sprintf("weir's peak resident memory: %d MiB", peak>>10) },
+			notes: []note{func() string { return fmt.Sprintf("weir's peak resident memory: %d MiB", peak>>10) }},
 		})
 	}
-	weirBinary()
 	return contests
 }
 
@@ -49,30 +46,26 @@ func hugeLogsSuite() (contests []contest) {
 		{"3 million principals", func(w io.Writer) { writePeople(w, 3_000_000) }},
 	}
 	for _, command := range []string{"calibrate", "replay --limit 600/minute"} {
-		peaks := make([]int64, len(inputs))
-		c := contest{title: "weir " + command, unit: "seconds", rounds: 1, versus: []string{inputs[0].name}, note: func() (text string) {
-			for i, in := range inputs {
-				text += fmt.Sprintf("Peak resident memory with %s: %d MiB\n", in.name, peaks[i]>>10)
-			}
-			return text
-		}}
-		for i, in := range inputs {
+		c := contest{title: "weir " + command, unit: "seconds", rounds: 1, versus: []string{inputs[0].name}}
+		for _, in := range inputs {
+			var peak int64
+			c.notes = append(c.notes, func() string { return fmt.Sprintf("Peak resident memory with %s: %d MiB", in.name, peak>>10) })
 			c.ours = append(c.ours, entrant{in.name, func() float64 {
 				r, w := io.Pipe()
 				go func() { in.write(w); _ = w.Close() }()
-				return timeWeir(&peaks[i], r, append(strings.Fields(command), "-")...)
+				cmd := exec.Command(weirBinary(), strings.Fields(command+" -")...)
+				cmd.Stdin = r
+				return timeCommand(cmd, &peak)
 			}})
 		}
 		contests = append(contests, c)
 	}
-	weirBinary()
 	return contests
 }
 
-// timeWeir returns the seconds that a command takes, and raises peak to its resident memory in KiB.
-func timeWeir(peak *int64, stdin io.Reader, args ...string) float64 {
-	cmd, start := exec.Command(weirBinary(), args...), time.Now()
-	cmd.Stdin = stdin
+// timeCommand returns the seconds that cmd takes, and raises peak to its resident memory in KiB.
+func timeCommand(cmd *exec.Cmd, peak *int64) float64 {
+	start := time.Now()
 	*peak = max(*peak, run(cmd).SysUsage().(*syscall.Rusage).Maxrss)
 	return time.Since(start).Seconds()
 }

@@ -20,14 +20,13 @@ const (
 // A crowd is callers who send requests to some nodes, at random, until it is stopped.
 type crowd struct {
 	nodes   []string
-	client  *http.Client
 	ctx     context.Context
 	cancel  func()
 	sending sync.WaitGroup
 }
 
 func newCrowd(nodes []string) *crowd {
-	c := &crowd{nodes: nodes, client: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 1024}}}
+	c := &crowd{nodes: nodes}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c
 }
@@ -35,7 +34,6 @@ func newCrowd(nodes []string) *crowd {
 func (c *crowd) stop() {
 	c.cancel()
 	c.sending.Wait()
-	c.client.CloseIdleConnections()
 }
 
 // A work is what a caller's requests ask of a pool.
@@ -78,7 +76,7 @@ func (c *crowd) send(caller string, w work, seen *answers) bool {
 	req := must(http.NewRequestWithContext(c.ctx, http.MethodGet, url, nil))
 	req.Header.Set(callerHeader, caller)
 	sent := time.Now()
-	res, err := c.client.Do(req)
+	res, err := pooledClient.Do(req)
 	if err == nil {
 		_, err = io.Copy(io.Discard, res.Body)
 		_ = res.Body.Close()

@@ -21,9 +21,12 @@ type contest struct {
 	// versus names the entrants to compare with. With none it is the peer that
 	// measures least.
 	versus []string
-	rounds int           // 0 for the -rounds flag
-	note   func() string // printed after the table, if set
+	rounds int // 0 for the -rounds flag
+	notes  []note
 }
+
+// A note is printed after its contest's table.
+type note func() string
 
 // run takes the entrants in turn, round after round, so that a change in the
 // machine's speed falls on all alike. It prints each one's median, and the
@@ -53,8 +56,8 @@ func (c contest) run(w io.Writer) {
 		}
 		fmt.Fprintln(w)
 	}
-	if c.note != nil {
-		fmt.Fprintf(w, "\n%s\n", c.note())
+	for _, note := range c.notes {
+		fmt.Fprintf(w, "\n%s\n", note())
 	}
 }
 

@@ -19,34 +19,39 @@ func decideSuite() []contest {
 	var contests []contest
 	for _, keys := range []int{100_000, 1} {
 		for _, cpus := range []int{1, 2} {
-			c := contest{title: fmt.Sprintf("One decision, %d keys, %d CPU", keys, cpus), unit: "ns"}
-			c.enter(func(l limiter) float64 {
-				defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cpus))
-				return timeDecisions(l, keys, cpus, 4096)
-			}, memoryPeers,
-				throughAllow(), weirLimiter("weir", "", false), weirLimiter("weir, two limits", "", true))
-			contests = append(contests, c)
+			contests = append(contests, limiterContest(fmt.Sprintf("One decision, %d keys, %d CPU", keys, cpus), "ns", onCPUs(cpus, keys),
+				memoryPeers, throughAllow(), weirLimiter("weir", "", false), weirLimiter("weir, two limits", "", true)))
 		}
 	}
 	return contests
 }
 
 func memorySuite() []contest {
-	c := contest{title: "Memory for each of a million principals", unit: "bytes", rounds: 1}
-	c.enter(measureMemory, memoryPeers,
+	c := limiterContest("Memory for each of a million principals", "bytes", measureMemory, memoryPeers,
 		weirLimiter("weir", "", false), weirLimiter("weir, two limits", "", true),
 		weirLimiter("weir, two limits, fixed-window", weir.FixedWindow, true),
 		weirLimiter("weir, two limits, token-bucket", weir.TokenBucket, true))
+	c.rounds = 1
 	return []contest{c}
 }
 
-func (c *contest) enter(measure func(limiter) float64, peers []limiter, ours ...limiter) {
+// onCPUs measures the nanoseconds of a decision, with a worker on each of so many.
+func onCPUs(cpus, keys int) func(limiter) float64 {
+	return func(l limiter) float64 {
+		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(cpus))
+		return timeDecisions(l, keys, cpus, 4096)
+	}
+}
+
+func limiterContest(title, unit string, measure func(limiter) float64, peers []limiter, ours ...limiter) contest {
+	c := contest{title: title, unit: unit}
 	for _, l := range ours {
 		c.ours = append(c.ours, entrant{l.name, func() float64 { return measure(l) }})
 	}
 	for _, l := range peers {
 		c.peers = append(c.peers, entrant{l.name, func() float64 { return measure(l) }})
 	}
+	return c
 }
 
 // shuffledKeys returns n keys, and the same in another order: a store that
@@ -59,37 +64,44 @@ func shuffledKeys(n int) (arrival, use []string) {
 	return arrival, use
 }
 
+// timeBatches has each worker do batches of work for a length of time, and at least one. It
+// returns the wall time per batch, in nanoseconds. done is how many that worker has done.
+func timeBatches(workers int, length time.Duration, batch func(worker, done int)) float64 {
+	runtime.GC()
+	var total atomic.Int64
+	var wg sync.WaitGroup
+	start := time.Now()
+	for worker := range workers {
+		wg.Go(func() {
+			for done := 0; done == 0 || time.Since(start) < length; done++ {
+				batch(worker, done)
+				total.Add(1)
+			}
+		})
+	}
+	wg.Wait()
+	return float64(time.Since(start)) / float64(total.Load())
+}
+
 // timeDecisions returns the wall time per decision, in nanoseconds. Each
 // worker looks at the time after every batch of decisions.
 func timeDecisions(l limiter, keys, workers, batch int) float64 {
-	allow, stop := l.open(neverReached)
-	if stop != nil {
-		defer stop()
-	}
+	defer stopSince(len(stops))
+	allow := l.open(neverReached)
 	arrival, use := shuffledKeys(keys)
 	decide := func(keys []string, length time.Duration, batch int) float64 {
-		runtime.GC()
-		var total atomic.Int64
-		var wg sync.WaitGroup
-		start := time.Now()
-		for worker := range workers {
-			wg.Go(func() {
-				for i, more := worker*len(keys)/workers, true; more; more = time.Since(start) < length {
-					for range batch {
-						if !allow(keys[i]) {
-							panic(l.name + " refused a request")
-						}
-						i++
-						if i == len(keys) {
-							i = 0
-						}
-					}
-					total.Add(int64(batch))
+		return timeBatches(workers, length, func(worker, done int) {
+			i := (worker*len(keys)/workers + done*batch) % len(keys)
+			for range batch {
+				if !allow(keys[i]) {
+					panic(l.name + " refused a request")
 				}
-			})
-		}
-		wg.Wait()
-		return float64(time.Since(start)) / float64(total.Load())
+				i++
+				if i == len(keys) {
+					i = 0
+				}
+			}
+		}) / float64(batch)
 	}
 	decide(arrival, 0, keys/workers+1)
 	return decide(use, *roundTime, batch)
@@ -100,10 +112,8 @@ func timeDecisions(l limiter, keys, workers, batch int) float64 {
 func measureMemory(l limiter) float64 {
 	const principals = 1_000_000
 	before := liveHeap()
-	allow, stop := l.open(100)
-	if stop != nil {
-		defer stop()
-	}
+	defer stopSince(len(stops))
+	allow := l.open(100)
 	for i := range principals {
 		allow("user-" + strconv.Itoa(i))
 	}

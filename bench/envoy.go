@@ -3,9 +3,6 @@ package main
 import (
 	"context"
 	"math/rand/v2"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	descriptor "github.com/envoyproxy/go-control-plane/envoy/extensions/common/ratelimit/v3"
 	rls "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
@@ -19,8 +16,8 @@ func envoySuite() []contest {
 	return []contest{{
 		title: "Envoy's service, 64 callers over 10,000 principals", unit: "calls a second",
 		ours: []entrant{
-			envoyCallers("weir on Redis", startWeir("--grpc-listen", policy, "--redis", "redis://"+startRedis(), "--redis-timeout", "5s")),
-			envoyCallers("weir in memory", startWeir("--grpc-listen", policy)),
+			envoyCallers("weir on Redis", startNode("--grpc-listen", policy, "--redis", "redis://"+startRedis(), "--redis-timeout", "5s").addr),
+			envoyCallers("weir in memory", startNode("--grpc-listen", policy).addr),
 		},
 		peers: []entrant{envoyCallers("grpc-go, doing nothing", startBare("grpc", ""))},
 	}}
@@ -38,19 +35,10 @@ func envoyCallers(name, addr string) entrant {
 		}}}}
 	}
 	return entrant{name, func() float64 {
-		var callers sync.WaitGroup
-		var total atomic.Int64
-		start := time.Now()
-		for range 64 {
-			callers.Go(func() {
-				for ; time.Since(start) < *loadTime; total.Add(1) {
-					if must(client.ShouldRateLimit(context.Background(), calls[rand.IntN(len(calls))])).GetOverallCode() != rls.RateLimitResponse_OK {
-						panic(name + " refused a call")
-					}
-				}
-			})
-		}
-		callers.Wait()
-		return float64(total.Load()) / time.Since(start).Seconds()
+		return 1e9 / timeBatches(64, *loadTime, func(_, _ int) {
+			if must(client.ShouldRateLimit(context.Background(), calls[rand.IntN(len(calls))])).GetOverallCode() != rls.RateLimitResponse_OK {
+				panic(name + " refused a call")
+			}
+		})
 	}}
 }

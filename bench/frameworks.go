@@ -1,12 +1,11 @@
 package main
 
 import (
-	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // frameworksSuite measures the middleware for Flask and Express beside each one's usual limiter.
@@ -22,14 +21,14 @@ func frameworksSuite() []contest {
 	run(exec.Command("npm", "--prefix", client, "run", "build"))
 
 	policy, redis := "categories: {default: {limit: "+twoLimits+"}}\n", "redis://"+startRedis()
-	inMemory := "WEIR_URL=http://" + startWeir("--check-listen", policy)
-	onRedis := "WEIR_URL=http://" + startWeir("--check-listen", policy, "--redis", redis)
+	inMemory := "WEIR_URL=http://" + startNode("--check-listen", policy).addr
+	onRedis := "WEIR_URL=http://" + startNode("--check-listen", policy, "--redis", redis).addr
 
 	start := func(name, addr string, cmd *exec.Cmd, env []string) entrant {
 		cmd.Dir, cmd.Env = apps, append([]string{"PATH=" + os.Getenv("PATH"), "NODE_ENV=production",
 			"PYTHONDONTWRITEBYTECODE=1", "PYTHONPATH=" + filepath.Join(root, "clients/python/src")}, env...)
-		awaitRoute(startServer(cmd, addr) + "/ready")
-		return wrk(name, addr, http.StatusOK)
+		awaitOK(startServer(cmd, addr)+"/ready", 10*time.Second)
+		return wrk(name, addr)
 	}
 	flask := func(name string, env ...string) entrant {
 		addr := freeAddr()
@@ -37,8 +36,7 @@ func frameworksSuite() []contest {
 	}
 	express := func(name string, env ...string) entrant {
 		addr := freeAddr()
-		_, port, _ := net.SplitHostPort(addr)
-		return start(name, addr, exec.Command("node", "express-app.js", port), env)
+		return start(name, addr, exec.Command("node", "express-app.js", portOf(addr)), env)
 	}
 
 	return []contest{{

@@ -21,38 +21,34 @@ const (
 )
 
 func gatewaySuite() []contest {
-	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
-	gateway := func(policy string, args ...string) string {
-		return startWeir("--listen", policy, append(args, "--upstream", "http://"+upstream)...)
-	}
+	upstream := startNginx(answerOK)
 	token := must(jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{
 		"client_id": "acme", "sub": "u1", "exp": time.Now().Add(24 * time.Hour).Unix(),
 	}).SignedString([]byte(jwtSecret)))
 
 	plain := legs{upstream: "http://" + upstream}
-	weir, traefik, fast, nginx := gateway(limits), startTraefik(plain), startTraefik(plain, fastProxy), startNginxProxy(plain)
+	weir, traefik := startGateway(upstream, limits), startTraefik(plain)
 	_, script := configured("post.lua", `wrk.method, wrk.body = "POST", string.rep("x", 300)`)
-	check := startWeir("--check-listen", limits)
 
 	return []contest{{
 		title: "Gateway to nginx, wrk -c64", unit: "requests a second",
 		ours: []entrant{
-			wrk("weir", weir, http.StatusOK),
-			wrk("weir, POSTs", weir, http.StatusOK, "-s", script),
-			wrk("weir, mode: off", gateway("mode: off\n"+limits), http.StatusOK),
-			wrk("weir, cached JWT", gateway(limits+"identity: [jwt: {secret_env: JWT_SECRET, application: client_id, person: sub}]\n"),
-				http.StatusOK, "-H", "Authorization: Bearer "+token),
-			wrk("weir, on Redis", gateway(limits, "--redis", "redis://"+startRedis()), http.StatusOK),
-			wrk("nginx, asking weir", startForwardAuth(upstream, check), http.StatusOK),
+			wrk("weir", weir),
+			wrk("weir, POSTs", weir, "-s", script),
+			wrk("weir, mode: off", startGateway(upstream, "mode: off\n"+limits)),
+			wrk("weir, cached JWT", startGateway(upstream, limits+"identity: [jwt: {secret_env: JWT_SECRET, application: client_id, person: sub}]\n"),
+				"-H", "Authorization: Bearer "+token),
+			wrk("weir, on Redis", startGateway(upstream, limits, "--redis", "redis://"+startRedis())),
+			wrk("nginx, asking weir", startForwardAuth(upstream, startNode("--check-listen", limits).addr)),
 		},
 		peers: []entrant{
-			wrk("Traefik", traefik, http.StatusOK),
-			wrk("Traefik, POSTs", traefik, http.StatusOK, "-s", script),
-			wrk("Traefik, fast proxy", fast, http.StatusOK),
-			wrk("Caddy", startCaddy(upstream), http.StatusOK),
-			wrk("httputil.ReverseProxy", startBare("proxy", upstream), http.StatusOK),
-			wrk("nginx", nginx, http.StatusOK),
-			wrk("HAProxy", startHAProxy(upstream), http.StatusOK),
+			wrk("Traefik", traefik),
+			wrk("Traefik, POSTs", traefik, "-s", script),
+			wrk("Traefik, fast proxy", startTraefik(plain, fastProxy)),
+			wrk("Caddy", startCaddy(upstream)),
+			wrk("httputil.ReverseProxy", startBare("proxy", upstream)),
+			wrk("nginx", startNginxProxy(plain)),
+			wrk("HAProxy", startHAProxy(upstream, haproxyLimit)),
 		},
 		versus: []string{"Traefik", "Traefik, POSTs", "Traefik, fast proxy", "nginx", "weir"},
 	}}
@@ -60,19 +56,15 @@ func gatewaySuite() []contest {
 
 // settleSuite has the gateway read each answer's cost from its JSON, or hold a place while it passes.
 func settleSuite() (contests []contest) {
-	upstream := startNginx(`location / { default_type application/json; return 200 '{"text":"`+strings.Repeat("synthetic ", 30)+`","usage":{"total_tokens":9}}'; }`, "")
+	upstream := startNginx(`location / { default_type application/json; return 200 '{"text":"` + strings.Repeat("synthetic ", 30) + `","usage":{"total_tokens":9}}'; }`)
 	for _, store := range [][]string{{"in memory"}, {"on Redis", "--redis", "redis://" + startRedis()}} {
 		gateway := func(name, budget string) entrant {
-			return wrk(name, startWithBudget(budget, upstream, store[1:]...), http.StatusOK)
+			return wrk(name, startWithBudget(budget, upstream, store[1:]...))
 		}
-		contests = append(contests, contest{
-			title: "Gateway with two budgets " + store[0] + ", wrk -c64", unit: "requests a second",
-			ours: []entrant{
-				gateway("settled from JSON", "limit: 900000000/minute, settle: {reserve: 5, from: json.usage.total_tokens}"),
-				gateway("a place in flight", "limit: 1000 in flight"),
-			},
-			peers: []entrant{gateway("unsettled", "limit: 900000000/minute")},
-		})
+		contests = append(contests, wrkContest("Gateway with two budgets "+store[0],
+			gateway("unsettled", "limit: 900000000/minute"),
+			gateway("settled from JSON", "limit: 900000000/minute, settle: {reserve: 5, from: json.usage.total_tokens}"),
+			gateway("a place in flight", "limit: 1000 in flight")))
 	}
 	return contests
 }
@@ -92,33 +84,31 @@ func chatPrompt(stream bool) string {
 
 func startWithBudget(budget, upstream string, args ...string) string {
 	policy := "categories: {default: {limit: 100000000/minute}}\nbudgets: {b: {per: address, " + budget + "}}\n"
-	return startWeir("--listen", policy, slices.Concat(args, []string{"--upstream", "http://" + upstream})...)
+	return startGateway(upstream, policy, args...)
 }
 
 // llmSuite has the gateway read the requests and the answers of chat completions for their tokens.
 func llmSuite() (contests []contest) {
 	answer := `{"id":"c1","object":"chat.completion","model":"synthetic","choices":[{"index":0,"message":{"role":"assistant","content":"` +
 		strings.Repeat("synthetic ", 30) + `"},"finish_reason":"stop"}],` + chatUsage + `}`
-	whole := startNginx(`location / { default_type application/json; return 200 '`+answer+`'; }`, "")
+	whole := startNginx(`location / { default_type application/json; return 200 '` + answer + `'; }`)
 	streaming := startBare("chat", "")
 	_, script := configured("chat.lua", fmt.Sprintf(`wrk.method, wrk.path, wrk.body = "POST", %q, %q`, chatPath, chatPrompt(false)))
 	for _, store := range [][]string{{"in memory"}, {"on Redis", "--redis", "redis://" + startRedis()}} {
 		args := store[1:]
-		contests = append(contests, contest{
-			title: "Chat completions " + store[0] + ", wrk -c64", unit: "requests a second",
-			ours:  []entrant{wrk("from: llm", startWithBudget(chatLimit+chatSettle, whole, args...), http.StatusOK, "-s", script)},
-			peers: []entrant{wrk("unsettled", startWithBudget(chatLimit, whole, args...), http.StatusOK, "-s", script)},
-		})
+		contests = append(contests, wrkContest("Chat completions "+store[0],
+			wrk("unsettled", startWithBudget(chatLimit, whole, args...), "-s", script),
+			wrk("from: llm", startWithBudget(chatLimit+chatSettle, whole, args...), "-s", script)))
 
 		var settled, unsettled []float64
 		contests = append(contests, contest{
 			title: "A stream's first event " + store[0] + ", one at a time", unit: "µs",
 			ours:  []entrant{firstEvent("from: llm", startWithBudget(chatLimit+chatSettle, streaming, args...), &settled)},
 			peers: []entrant{firstEvent("unsettled", startWithBudget(chatLimit, streaming, args...), &unsettled)},
-			note: func() string {
+			notes: []note{func() string {
 				return fmt.Sprintf("from: llm adds %.0f µs to the median, and %.0f µs to the 99th percentile.",
 					median(settled)-median(unsettled), percentile99(settled)-percentile99(unsettled))
-			},
+			}},
 		})
 	}
 	return contests
@@ -164,13 +154,13 @@ func streamChat(w http.ResponseWriter, r *http.Request) {
 }
 
 func floodSuite() []contest {
-	addr := startWeir("--listen", "edge: {limit: 20/second}\ncategories: {default: {limit: 60/minute}}\n", "--upstream", "http://"+startBare("429", ""))
+	addr := startGateway(startBare("429", ""), "edge: {limit: 20/second}\ncategories: {default: {limit: 60/minute}}\n")
 	return []contest{{
 		title: "Refusing a flood, wrk -c64", unit: "requests a second",
-		ours: []entrant{wrk("weir", addr, http.StatusTooManyRequests)},
+		ours: []entrant{wrkExpecting(http.StatusTooManyRequests, "weir", addr)},
 		peers: []entrant{
-			wrk("net/http, the status alone", startBare("429", ""), http.StatusTooManyRequests),
-			wrk("net/http, a copy of weir's answer", startBare("copy", addr), http.StatusTooManyRequests),
+			wrkExpecting(http.StatusTooManyRequests, "net/http, the status alone", startBare("429", "")),
+			wrkExpecting(http.StatusTooManyRequests, "net/http, a copy of weir's answer", startBare("copy", addr)),
 		},
 		versus: []string{"net/http, the status alone", "net/http, a copy of weir's answer"},
 	}}

@@ -3,20 +3,19 @@ package main
 import (
 	"fmt"
 	"net/http"
-	"strings"
 )
 
 // latencySuite loads each proxy to half of its own top rate. What it adds is its 99th
 // percentile, less that of the same load sent straight to the upstream.
 func latencySuite() []contest {
-	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
+	upstream := startNginx(answerOK)
 	plain := legs{upstream: "http://" + upstream}
-	var notes []func() string
+	c := contest{title: "Added to the 99th percentile, at half the top rate", unit: "µs"}
 	atHalf := func(name, addr string) entrant {
-		top := median([]float64{wrk(name, addr, http.StatusOK).measure(), wrk(name, addr, http.StatusOK).measure(), wrk(name, addr, http.StatusOK).measure()})
+		top := median([]float64{wrk(name, addr).measure(), wrk(name, addr).measure(), wrk(name, addr).measure()})
 		script := pausing(top / 2)
 		var rates []float64
-		notes = append(notes, func() string { return fmt.Sprintf("%s: %.0f a second, of %.0f", name, median(rates), top) })
+		c.notes = append(c.notes, func() string { return fmt.Sprintf("%s: %.0f a second, of %.0f", name, median(rates), top) })
 		return entrant{name, func() float64 {
 			rate, through := runWrk(addr, http.StatusOK, "-s", script)
 			_, straight := runWrk(upstream, http.StatusOK, "-s", script)
@@ -24,18 +23,9 @@ func latencySuite() []contest {
 			return float64((through - straight).Microseconds())
 		}}
 	}
-	return []contest{{
-		title: "Added to the 99th percentile, at half the top rate", unit: "µs",
-		ours:  []entrant{atHalf("weir", startGateway(plain))},
-		peers: []entrant{atHalf("Traefik", startTraefik(plain)), atHalf("Traefik, fast proxy", startTraefik(plain, fastProxy)), atHalf("nginx", startNginxProxy(plain))},
-		note: func() string {
-			var lines []string
-			for _, note := range notes {
-				lines = append(lines, note())
-			}
-			return strings.Join(lines, "\n")
-		},
-	}}
+	c.ours = []entrant{atHalf("weir", startWeirProxy(plain))}
+	c.peers = []entrant{atHalf("Traefik", startTraefik(plain)), atHalf("Traefik, fast proxy", startTraefik(plain, fastProxy)), atHalf("nginx", startNginxProxy(plain))}
+	return []contest{c}
 }
 
 // pausing returns a file that has each of wrk's connections pause at random between

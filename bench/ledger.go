@@ -5,8 +5,6 @@ import (
 	"bytes"
 	"flag"
 	"fmt"
-	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -20,34 +18,18 @@ var ledgerKeys = flag.Int("ledger-keys", 1_000_000, "keys that the suite ledger 
 
 const byApplication = "identity: [header: {application: X-App, from: [127.0.0.1]}]\n"
 
-// applicationsScript returns a file that has wrk send as so many applications in turn.
-func applicationsScript(keys int) string {
-	_, script := configured("wrk.lua", fmt.Sprintf(`local n = os.time() * 7919
-function request()
-	n = (n + 1) %% %d
-	return "GET / HTTP/1.1\r\nHost: api\r\nX-App: app-" .. n .. "\r\n\r\n"
-end`, keys))
-	return script
-}
-
 // meteredSuite compares policies that have two limits each, so that the ledger is all that differs.
 func meteredSuite() (contests []contest) {
 	const rates = "limit: 1000000/second;100000000/minute"
-	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
+	upstream := startNginx(answerOK)
 	for _, keys := range []int{1, 1000} {
-		script := applicationsScript(keys)
+		script := applicationsScript(keys, 1, "GET / HTTP/1.1\r\n")
 		gateway := func(name, category string) entrant {
-			addr := startWeir("--listen", byApplication+"categories: {default: {"+category+"}}\n", "--upstream", "http://"+upstream)
-			return settling(wrk(name, addr, http.StatusOK, "-s", script))
+			addr := startGateway(upstream, byApplication+"categories: {default: {"+category+"}}\n")
+			return settling(wrk(name, addr, "-s", script))
 		}
-		contests = append(contests, contest{
-			title: fmt.Sprintf("Gateway on SQLite, keys: %d, wrk -c64", keys), unit: "requests a second",
-			ours: []entrant{
-				gateway("metered: true", rates+", metered: true"),
-				gateway("a quota", "limit: 1000000/second;900000000/month"),
-			},
-			peers: []entrant{gateway("unmetered", rates)},
-		})
+		contests = append(contests, wrkContest(fmt.Sprint("Gateway on SQLite, keys: ", keys), gateway("unmetered", rates),
+			gateway("metered: true", rates+", metered: true"), gateway("a quota", "limit: 1000000/second;900000000/month")))
 	}
 	return contests
 }
@@ -62,17 +44,13 @@ func settling(e entrant) entrant {
 
 // ledgerSuite restores and exports ledgers that synthetic requests have just filled.
 func ledgerSuite() []contest {
-	few := *ledgerKeys / 10
 	restore := contest{title: fmt.Sprintf("Restoring %d quotas", *ledgerKeys), unit: "seconds", versus: []string{"from SQLite into memory"}, rounds: min(*rounds, 3)}
 	var exports []contest
-	for _, database := range []struct {
-		name  string
-		start func() string
-	}{
-		{"SQLite", func() string { return filepath.Join(must(os.MkdirTemp(scratch(), "")), "weir.db") }},
-		{"PostgreSQL", startPostgres},
+	for _, database := range []struct{ name, small, large string }{
+		{"SQLite", filepath.Join(scratch(), "small.db"), filepath.Join(scratch(), "large.db")},
+		{"PostgreSQL", startPostgres(), startPostgres()},
 	} {
-		small, large := fillLedger(database.start(), few), fillLedger(database.start(), *ledgerKeys)
+		small, large := fillLedger(database.small, *ledgerKeys/10), fillLedger(database.large, *ledgerKeys)
 		restore.ours = append(restore.ours,
 			entrant{"from " + database.name + " into memory", large.restoreIntoMemory},
 			entrant{"from " + database.name + " into Redis", large.restoreIntoRedis})
@@ -80,7 +58,7 @@ func ledgerSuite() []contest {
 			title: "Exporting CSV from " + database.name, unit: "seconds", rounds: restore.rounds,
 			ours:  []entrant{{fmt.Sprint(large.keys, " keys"), large.export}},
 			peers: []entrant{{fmt.Sprint(small.keys, " keys"), small.export}},
-			note:  func() string { return large.describe() + "\n" + small.describe() },
+			notes: []note{large.describe, small.describe},
 		})
 	}
 	return append([]contest{restore}, exports...)
@@ -102,7 +80,13 @@ func fillLedger(database string, keys int) *filledLedger {
 	began := time.Now()
 	var sending sync.WaitGroup
 	for i := range connections {
-		sending.Go(func() { askAbout(n.check, i*keys/connections, (i+1)*keys/connections) })
+		sending.Go(func() {
+			for key := i; key < keys; key += connections {
+				if status := n.statusFor(fmt.Sprint("app-", key)); status/100 != 2 {
+					panic(fmt.Sprint("a new key got ", status))
+				}
+			}
+		})
 	}
 	sending.Wait()
 	l.filling = time.Since(began)
@@ -113,49 +97,26 @@ func fillLedger(database string, keys int) *filledLedger {
 	// A stop may leave some of it on disk, for the next node with that folder.
 	n = l.startNode("--redis", "redis://"+l.redis)
 	defer n.kill()
-	n.await("its ledger to be added", func() bool { return n.metric("weir_ledger_waiting_bytes") == 0 })
+	await("the ledger to be added", longWait, func() bool { return n.metric("weir_ledger_waiting_bytes") == 0 })
 	return l
 }
 
-// askAbout asks forward auth about a range of applications. It pipelines, to leave the CPU to weir.
-func askAbout(addr string, from, to int) {
-	const batch = 32
-	conn := must(net.Dial("tcp", addr))
-	defer conn.Close()
-	in, out := bufio.NewReader(conn), bufio.NewWriterSize(conn, 16<<10)
-	for ; from < to; from += batch {
-		asked := min(batch, to-from)
-		for i := range asked {
-			fmt.Fprintf(out, "GET /check HTTP/1.1\r\nHost: weir\r\nX-Forwarded-Method: GET\r\nX-Forwarded-Uri: /\r\nX-Forwarded-For: 203.0.113.7\r\nX-App: app-%d\r\n\r\n", from+i)
-		}
-		check(out.Flush())
-		for range asked {
-			res, err := http.ReadResponse(in, nil)
-			check(err)
-			check(res.Body.Close())
-			if res.StatusCode/100 != 2 {
-				panic("a new key got " + res.Status)
-			}
-		}
-	}
-}
-
-// restoreIntoMemory times a new node from its start. Its memory has room to spare, since a full one is not filled.
+// restoreIntoMemory has room to spare, since a full memory is not filled.
 func (l *filledLedger) restoreIntoMemory() float64 {
-	began := time.Now()
-	n := l.startNode("--max-principals", strconv.Itoa(max(2*l.keys, 1_000_000)))
-	defer n.kill()
-	n.await("every quota", func() bool { return n.metric("weir_quotas_restored_total") >= l.keys })
-	return time.Since(began).Seconds()
+	return l.restore("--max-principals", strconv.Itoa(max(2*l.keys, 1_000_000)))
 }
 
-// restoreIntoRedis times a new node from its start, on a Redis that has been flushed.
 func (l *filledLedger) restoreIntoRedis() float64 {
 	check(emptyRedis(l.redis).Close())
+	return l.restore("--redis", "redis://"+l.redis)
+}
+
+// restore times a new node from its start.
+func (l *filledLedger) restore(args ...string) float64 {
 	began := time.Now()
-	n := l.startNode("--redis", "redis://"+l.redis)
+	n := l.startNode(args...)
 	defer n.kill()
-	n.await("every quota", func() bool { return n.metric("weir_quotas_restored_total") >= l.keys })
+	await("every quota", longWait, func() bool { return n.metric("weir_quotas_restored_total") >= l.keys })
 	return time.Since(began).Seconds()
 }
 
@@ -163,8 +124,7 @@ func (l *filledLedger) restoreIntoRedis() float64 {
 func (l *filledLedger) export() float64 {
 	n := l.startNode("--redis", "redis://"+l.redis)
 	defer n.kill()
-	cmd := exec.Command(weirBinary(), "app", "usage", "--admin", "http://"+n.admin, "--budget", "default", "--csv")
-	cmd.Env = []string{"WEIR_ADMIN_TOKEN=" + adminToken}
+	cmd := n.app("usage", "--budget", "default", "--csv")
 	cmd.Stderr = os.Stderr
 	lines := bufio.NewScanner(must(cmd.StdoutPipe()))
 	began := time.Now()
@@ -193,9 +153,8 @@ func (l *filledLedger) describe() string {
 }
 
 func (l *filledLedger) startNode(args ...string) *node {
-	_, policy := configured("policy.yaml", "version: 1\n"+byApplication+"categories: {default: {limit: 1000/month}}\n")
-	_, redisPort, _ := net.SplitHostPort(l.redis)
-	return startNode(policy, append([]string{"--database", l.database, "--ledger-dir", "ledger-" + redisPort}, args...)...)
+	const policy = byApplication + "categories: {default: {limit: 1000/month}}\n"
+	return startNode("--check-listen", policy, append(args, "--database", l.database, "--ledger-dir", "ledger-"+portOf(l.redis))...)
 }
 
 // startPostgres returns the URL of a new server's database. Its settings are the defaults.
@@ -216,26 +175,20 @@ func startPostgres() string {
 	}
 	run(command("initdb", "--no-sync", "--auth=trust", "--username=weir", "--encoding=UTF8", "--no-locale", "data"))
 	addr := freeAddr()
-	host, port, _ := net.SplitHostPort(addr)
-	startServer(command("postgres", "-D", "data", "-h", host, "-p", port, "-k", ""), addr)
+	startServer(command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", portOf(addr), "-k", ""), addr)
 	stops = append(stops, func() { _ = os.RemoveAll(dir) })
 	return "postgres://weir@" + addr + "/postgres?sslmode=disable"
 }
 
 // demandSuite has no way to turn off demand alone, so its ratio also has the cost of the history.
 func demandSuite() (contests []contest) {
-	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
+	upstream := startNginx(answerOK)
 	for _, keys := range []int{1000, 1_000_000} {
-		script := applicationsScript(keys)
+		script := applicationsScript(keys, 1, "GET / HTTP/1.1\r\n")
 		gateway := func(name string, args ...string) entrant {
-			addr := startWeir("--listen", byApplication+"categories: {default: {limit: 100000000/minute}}\n", append(args, "--upstream", "http://"+upstream)...)
-			return wrk(name, addr, http.StatusOK, "-s", script)
+			return wrk(name, startGateway(upstream, byApplication+"categories: {default: {limit: 100000000/minute}}\n", args...), "-s", script)
 		}
-		contests = append(contests, contest{
-			title: fmt.Sprintf("Gateway, keys: %d, wrk -c64", keys), unit: "requests a second",
-			ours:  []entrant{gateway("on SQLite")},
-			peers: []entrant{gateway("--database off", "--database", "off")},
-		})
+		contests = append(contests, wrkContest(fmt.Sprint("Gateway, keys: ", keys), gateway("--database off", "--database", "off"), gateway("on SQLite")))
 	}
 	return contests
 }

@@ -22,16 +22,16 @@ import (
 // An allowFunc charges one request to a key, and reports whether it passed.
 type allowFunc func(key string) bool
 
-// A limiter makes an allowFunc for a count per hour. stop may be nil.
+// A limiter makes an allowFunc for a count per hour. It adds to stops if it has anything to close.
 type limiter struct {
 	name string
-	open func(count int) (allow allowFunc, stop func())
+	open func(count int) allowFunc
 }
 
 // weirLimiter is weir with one limit, or with a daily one beside it.
 func weirLimiter(name string, algorithm weir.Algorithm, two bool) limiter {
-	return limiter{name, func(count int) (allowFunc, func()) {
-		return openWeir(context.Background(), algorithm, two, count, nil), nil
+	return limiter{name, func(count int) allowFunc {
+		return openWeir(context.Background(), algorithm, two, count, nil)
 	}}
 }
 
@@ -50,7 +50,7 @@ func openWeir(ctx context.Context, algorithm weir.Algorithm, two bool, count int
 // memoryPeers each have their quickest in-memory store, with no cap on keys,
 // called as directly as their API allows.
 var memoryPeers = []limiter{
-	{"x/time/rate in a sync.Map", func(count int) (allowFunc, func()) {
+	{"x/time/rate in a sync.Map", func(count int) allowFunc {
 		var limiters sync.Map
 		return func(key string) bool {
 			l, ok := limiters.Load(key)
@@ -58,14 +58,14 @@ var memoryPeers = []limiter{
 				l, _ = limiters.LoadOrStore(key, rate.NewLimiter(rate.Limit(float64(count)/3600), count))
 			}
 			return l.(*rate.Limiter).Allow()
-		}, nil
+		}
 	}},
-	{"httprate", func(count int) (allowFunc, func()) {
+	{"httprate", func(count int) allowFunc {
 		l := httprate.NewRateLimiter(count, time.Hour, httprate.WithResponseHeaders(httprate.ResponseHeaders{}))
 		r := new(http.Request)
-		return func(key string) bool { return !l.OnLimit(nil, r, key) }, nil
+		return func(key string) bool { return !l.OnLimit(nil, r, key) }
 	}},
-	{"httprate's counter, called by hand", func(count int) (allowFunc, func()) {
+	{"httprate's counter, called by hand", func(count int) allowFunc {
 		// This is not httprate's own decision but the least that one could do
 		// with its store, so it is quicker than httprate can be.
 		counter := httprate.NewLocalLimitCounter(time.Hour)
@@ -80,39 +80,40 @@ var memoryPeers = []limiter{
 				return false
 			}
 			return counter.IncrementBy(key, window, 1) == nil
-		}, nil
+		}
 	}},
-	{"ulule/limiter", func(count int) (allowFunc, func()) {
+	{"ulule/limiter", func(count int) allowFunc {
 		l := ulule.New(ululemem.NewStore(), ulule.Rate{Period: time.Hour, Limit: int64(count)})
 		return func(key string) bool {
 			c, err := l.Get(context.Background(), key)
 			return err == nil && !c.Reached
-		}, nil
+		}
 	}},
-	{"sethvargo/go-limiter", func(count int) (allowFunc, func()) {
+	{"sethvargo/go-limiter", func(count int) allowFunc {
 		s := must(memorystore.New(&memorystore.Config{Tokens: uint64(count), Interval: time.Hour}))
+		stops = append(stops, func() { _ = s.Close(context.Background()) })
 		return func(key string) bool {
 			_, _, _, ok, _ := s.Take(context.Background(), key)
 			return ok
-		}, func() { _ = s.Close(context.Background()) }
+		}
 	}},
-	{"throttled", func(count int) (allowFunc, func()) {
+	{"throttled", func(count int) allowFunc {
 		quota := throttled.RateQuota{MaxRate: throttled.PerHour(count), MaxBurst: count - 1}
 		l := must(throttled.NewGCRARateLimiterCtx(must(throttledmem.NewCtx(0)), quota))
 		l.SetMaxCASAttemptsLimit(math.MaxInt)
 		return func(key string) bool {
 			limited, _, err := l.RateLimitCtx(context.Background(), key, 1)
 			return err == nil && !limited
-		}, nil
+		}
 	}},
 }
 
 func throughAllow() limiter {
-	return limiter{"weir, Allow", func(count int) (allowFunc, func()) {
+	return limiter{"weir, Allow", func(count int) allowFunc {
 		l := must(weir.New(weir.Options{Limit: fmt.Sprint(count, "/hour")}))
 		return func(key string) bool {
 			allowed, _, _ := l.Allow(context.Background(), key)
 			return allowed
-		}, nil
+		}
 	}}
 }

@@ -63,12 +63,12 @@ func main() {
 		}
 	}
 	defer os.RemoveAll(scratch())
-	defer stopAll()
+	defer stopSince(0)
 	fmt.Printf("%s, %s/%s, %d CPUs\n", runtime.Version(), runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
 	for _, name := range names {
 		for _, c := range suites[name]() {
 			c.run(os.Stdout)
 		}
-		stopAll()
+		stopSince(0)
 	}
 }

@@ -34,6 +34,7 @@ type middleware struct {
 	wrap func(count int, next http.Handler) http.Handler
 }
 
+// middlewares has weir's two first.
 var middlewares = []middleware{
 	{"weir", func(count int, next http.Handler) http.Handler {
 		return weirhttp.Limit(fmt.Sprint(count, "/minute"))(next)
@@ -113,39 +114,34 @@ func (m middleware) open(count int) func() *sink {
 }
 
 func middlewareSuite() []contest {
-	c := contest{title: "Middleware, 1,000 addresses, 1 CPU", unit: "ns"}
-	var allocations []string
+	var (
+		all         []entrant
+		allocations []string
+	)
 	for _, m := range middlewares {
 		serve := m.open(1_000_000)
 		for range 1000 {
 			serve()
 		}
 		allocations = append(allocations, fmt.Sprint(m.name, " ", testing.AllocsPerRun(1000, func() { serve() })))
-		e := entrant{m.name, func() float64 {
+		all = append(all, entrant{m.name, func() float64 {
 			return timeEach(func() bool { return serve().status == http.StatusOK })
-		}}
-		if strings.HasPrefix(m.name, "weir") {
-			c.ours = append(c.ours, e)
-		} else {
-			c.peers = append(c.peers, e)
-		}
+		}})
 	}
-	c.note = func() string { return "Allocations: " + strings.Join(allocations, "; ") }
-	return []contest{c}
+	listAllocations := func() string { return "Allocations: " + strings.Join(allocations, "; ") }
+	return []contest{{title: "Middleware, 1,000 addresses, 1 CPU", unit: "ns", ours: all[:2], peers: all[2:], notes: []note{listAllocations}}}
 }
 
 // timeEach returns the nanoseconds that work takes on one CPU, garbage
 // collection included. work reports whether its result was right.
 func timeEach(work func() bool) float64 {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
-	runtime.GC()
-	start, n := time.Now(), 0
-	for ; time.Since(start) < *roundTime; n += 1000 {
-		for range 1000 {
+	const batch = 1000
+	return timeBatches(1, *roundTime, func(_, _ int) {
+		for range batch {
 			if !work() {
 				panic("a wrong result")
 			}
 		}
-	}
-	return float64(time.Since(start)) / float64(n)
+	}) / batch
 }

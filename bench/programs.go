@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -33,7 +35,7 @@ func run(cmd *exec.Cmd) *os.ProcessState {
 	return cmd.ProcessState
 }
 
-// stops end what the suites have started. main calls them.
+// stops end what the suites have started.
 var stops []func()
 
 // freeAddr returns a loopback host:port on which nothing listens just now.
@@ -46,21 +48,27 @@ func freeAddr() string {
 // startServer starts cmd, and returns addr once it listens there.
 func startServer(cmd *exec.Cmd, addr string) string {
 	cmd.Dir = cmp.Or(cmd.Dir, scratch())
-	if err := cmd.Start(); err != nil {
-		panic(err)
-	}
+	check(cmd.Start())
 	stops = append(stops, func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 	})
-	for deadline := time.Now().Add(30 * time.Second); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-		if conn, err := net.Dial("tcp", addr); err == nil {
-			_ = conn.Close()
-			return addr
+	await(fmt.Sprint(cmd, " to listen on ", addr), 30*time.Second, func() bool {
+		conn, err := net.Dial("tcp", addr)
+		return err == nil && conn.Close() == nil
+	})
+	return addr
+}
+
+func await(what string, patience time.Duration, done func() bool) {
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			panic("gave up waiting for " + what)
 		}
 	}
-	panic(fmt.Sprint(cmd, " does not listen on ", addr))
 }
+
+func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
 
 func get(addr string) (status int, header http.Header, body []byte) {
 	res, err := http.Get("http://" + addr)
@@ -69,20 +77,18 @@ func get(addr string) (status int, header http.Header, body []byte) {
 	return res.StatusCode, res.Header, must(io.ReadAll(res.Body))
 }
 
-// awaitRoute waits for a proxy that listens before it has read its routes.
-func awaitRoute(addr string) {
-	for range 500 {
-		if status, _, _ := get(addr); status == http.StatusOK {
-			return
-		}
-		time.Sleep(20 * time.Millisecond)
-	}
-	panic(addr + " has no route")
+// awaitOK waits for a server that listens before it is ready.
+func awaitOK(addr string, patience time.Duration) {
+	await(addr+" to answer 200", patience, func() bool {
+		status, _, _ := get(addr)
+		return status == http.StatusOK
+	})
 }
 
-func stopAll() {
-	for _, stop := range stops {
+// stopSince ends what has been started since stops had n.
+func stopSince(n int) {
+	for _, stop := range stops[n:] {
 		stop()
 	}
-	stops = nil
+	stops = slices.Delete(stops, n, len(stops))
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"strings"
+	"time"
 )
 
 // Each proxy has pooled upstream connections and no access log. Its limiter, if
@@ -34,27 +35,20 @@ func (l legs) url(addr string) string {
 	return "http://" + addr
 }
 
-func startGateway(l legs) string {
+func startWeirProxy(l legs) string {
 	args := []string{"--upstream", l.upstream}
 	if l.callersOnTLS {
 		args = append(args, "--tls-cert", certificate(), "--tls-key", certificate())
 	}
-	return l.url(startWeir("--listen", limits, args...))
+	return l.url(startNode("--listen", limits, args...).addr)
 }
 
-// startWeir returns the address of one listener. Metrics and history are on.
-func startWeir(listener, policy string, args ...string) string {
-	addr := freeAddr()
-	dir, file := configured("policy.yaml", "version: 1\n"+policy)
-	cmd := exec.Command(weirBinary(), append([]string{"serve", "--policy", file, listener, addr,
-		"--admin-listen", "127.0.0.1:0", "--database", filepath.Join(dir, "weir.db")}, args...)...)
-	cmd.Env = []string{"JWT_SECRET=" + jwtSecret, "WEIR_ADMIN_TOKEN=" + adminToken, "SSL_CERT_FILE=" + certificate()}
-	return startServer(cmd, addr)
-}
+// answerOK is the server of an upstream that does nothing.
+const answerOK = `location / { return 200 "ok\n"; }`
 
-func startNginx(server, http string) string { return startNginxWith("", server, http) }
+func startNginx(server string) string { return startNginxWith("", server, "") }
 
-// startNginxWith has parameters for the listen directive.
+// startNginxWith also takes parameters for the listen directive, and directives for the http block.
 func startNginxWith(parameters, server, http string) string {
 	addr := freeAddr()
 	dir, file := configured("nginx.conf", fmt.Sprintf(`daemon off; worker_processes %d; pid nginx.pid; events {}
@@ -90,7 +84,13 @@ func startForwardAuth(upstream, check string) string {
 	return startServer(exec.Command("nginx", "-p", dir, "-c", file, "-e", "stderr", "-g", fmt.Sprintf("daemon off; pid nginx.pid; worker_processes %d;", runtime.NumCPU())), addr)
 }
 
-func startHAProxy(upstream string) string {
+const haproxyLimit = `stick-table type ip size 1m expire 10s store http_req_rate(1s)
+	http-request track-sc0 src
+	http-request deny deny_status 429 if { sc_http_req_rate(0) gt 1000000 }
+	http-reuse always`
+
+// startHAProxy takes the upstream's address with its parameters, and other directives.
+func startHAProxy(upstream, directives string) string {
 	addr := freeAddr()
 	_, file := configured("haproxy.cfg", fmt.Sprintf(`global
 	maxconn 1000
@@ -100,12 +100,9 @@ listen api
 	timeout connect 5s
 	timeout client 30s
 	timeout server 30s
-	stick-table type ip size 1m expire 10s store http_req_rate(1s)
-	http-request track-sc0 src
-	http-request deny deny_status 429 if { sc_http_req_rate(0) gt 1000000 }
-	http-reuse always
+	%s
 	server api %s
-`, addr, upstream))
+`, addr, directives, upstream))
 	return startServer(exec.Command("haproxy", "-db", "-f", file), addr)
 }
 
@@ -123,7 +120,7 @@ tls: {stores: {default: {defaultCertificate: {certFile: %q, keyFile: %[2]q}}}}
 	cmd := exec.Command("traefik", append(args, "--entrypoints.plain.address="+plain, "--entrypoints.secure.address="+secure, "--providers.file.filename="+file,
 		"--global.checknewversion=false", "--global.sendanonymoususage=false", "--serverstransport.maxidleconnsperhost=1024")...)
 	cmd.Env = []string{"SSL_CERT_FILE=" + certificate()}
-	awaitRoute(startServer(cmd, plain))
+	awaitOK(startServer(cmd, plain), 10*time.Second)
 	if l.callersOnTLS {
 		return l.url(secure)
 	}

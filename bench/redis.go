@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"math/rand/v2"
-	"net"
 	"os/exec"
 	"slices"
 	"strconv"
@@ -27,24 +26,28 @@ func redisSuite() []contest {
 		weirOnRedis(ctx, addr, "weir, two limits, token-bucket", weir.TokenBucket, true),
 		weirOnRedis(ctx, addr, "weir, two limits, sliding-log", weir.SlidingLog, true),
 	}
-	crowd := func(l limiter) float64 { return timeDecisions(l, redisKeys, 256, 1) / 1000 }
-
-	plain := contest{title: "Redis, 256 goroutines over 10,000 keys", unit: "µs"}
-	plain.enter(crowd, redisPeers(addr, false), weirOnRedis(ctx, addr, "weir, one limit", "", false), ours[0])
-	piped := contest{title: "The same, with peers auto-pipelined", unit: "µs"}
-	piped.enter(crowd, redisPeers(addr, true), ours...)
+	plain := limiterContest("Redis, 256 goroutines over 10,000 keys", "µs", underLoad, redisPeers(addr, false), weirOnRedis(ctx, addr, "weir, one limit", "", false), ours[0])
+	piped := limiterContest("The same, with peers auto-pipelined", "µs", underLoad, redisPeers(addr, true), ours...)
 	cancellable, cancel := context.WithCancel(ctx)
 	stops = append(stops, cancel)
 	alone := latencyContest([]limiter{ours[0], weirOnRedis(cancellable, addr, "weir, with a context that can end", "", true)}, redisPeers(addr, false))
-	memory := contest{title: "Redis's memory for each of 100,000 principals", unit: "bytes", rounds: 1}
-	memory.enter(func(l limiter) float64 { return redisMemory(addr, l) }, redisPeers(addr, false)[:1], ours...)
+	memory := limiterContest("Redis's memory for each of 100,000 principals", "bytes", func(l limiter) float64 { return redisMemory(addr, l) }, redisPeers(addr, false)[:1], ours...)
+	memory.rounds = 1
 	return []contest{plain, piped, alone, memory}
 }
 
-func startRedis() string {
+// underLoad measures the microseconds of a decision, with 256 callers.
+func underLoad(l limiter) float64 { return timeDecisions(l, redisKeys, 256, 1) / 1000 }
+
+func startRedis(args ...string) string {
 	addr := freeAddr()
-	_, port, _ := net.SplitHostPort(addr)
-	return startServer(exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", ""), addr)
+	return startServer(exec.Command("redis-server", append([]string{"--bind", "127.0.0.1", "--port", portOf(addr), "--save", ""}, args...)...), addr)
+}
+
+func openStore(url, prefix string) weir.Store {
+	store := must(redisstore.Open(url, redisstore.Options{Timeout: 5 * time.Second, Prefix: prefix}))
+	stops = append(stops, func() { _ = store.Close() })
+	return store
 }
 
 // emptyRedis returns a client with a connection for every goroutine that
@@ -56,22 +59,21 @@ func emptyRedis(addr string) *redis.Client {
 }
 
 func weirOnRedis(ctx context.Context, addr, name string, algorithm weir.Algorithm, two bool) limiter {
-	return limiter{name, func(count int) (allowFunc, func()) {
+	return limiter{name, func(count int) allowFunc {
 		_ = emptyRedis(addr).Close()
-		store := must(redisstore.Open("redis://"+addr, redisstore.Options{Timeout: 5 * time.Second}))
-		return openWeir(ctx, algorithm, two, count, store), func() { _ = store.Close() }
+		return openWeir(ctx, algorithm, two, count, openStore("redis://"+addr, ""))
 	}}
 }
 
 func redisPeers(addr string, pipelined bool) []limiter {
 	peer := func(name string, open func(client redis.UniversalClient, count int) allowFunc) limiter {
-		return limiter{name, func(count int) (allowFunc, func()) {
+		return limiter{name, func(count int) allowFunc {
 			client := emptyRedis(addr)
-			stop := func() { _ = client.Close() }
+			stops = append(stops, func() { _ = client.Close() })
 			if pipelined {
-				return open(must(client.AutoPipelineWithOptions(&redis.AutoPipelineOptions{MaxBatchSize: 128, MaxConcurrentBatches: 2, Unordered: true})), count), stop
+				return open(must(client.AutoPipelineWithOptions(&redis.AutoPipelineOptions{MaxBatchSize: 128, MaxConcurrentBatches: 2, Unordered: true})), count)
 			}
-			return open(client, count), stop
+			return open(client, count)
 		}}
 	}
 	ctx := context.Background()
@@ -100,11 +102,10 @@ func latencyContest(ours, peers []limiter) contest {
 	all := slices.Concat(ours, peers)
 	times := map[string][]float64{}
 	round := func() {
-		allows := make([]allowFunc, len(all))
-		for i, l := range all {
-			var stop func()
-			allows[i], stop = l.open(neverReached)
-			defer stop()
+		defer stopSince(len(stops))
+		var allows []allowFunc
+		for _, l := range all {
+			allows = append(allows, l.open(neverReached))
 		}
 		clear(times)
 		_, keys := shuffledKeys(100)
@@ -117,14 +118,12 @@ func latencyContest(ours, peers []limiter) contest {
 			times[all[i].name] = append(times[all[i].name], float64(time.Since(before))/1000)
 		}
 	}
-	c := contest{title: "Redis, a lone caller's median", unit: "µs"}
-	c.enter(func(l limiter) float64 {
+	return limiterContest("Redis, a lone caller's median", "µs", func(l limiter) float64 {
 		if l.name == all[0].name {
 			round()
 		}
 		return median(times[l.name])
 	}, peers, ours...)
-	return c
 }
 
 func redisMemory(addr string, l limiter) float64 {
@@ -134,8 +133,8 @@ func redisMemory(addr string, l limiter) float64 {
 	used := func() float64 {
 		return must(strconv.ParseFloat(client.InfoMap(context.Background(), "memory").Item("Memory", "used_memory"), 64))
 	}
-	allow, stop := l.open(1) // a bucket is then not full again for an hour
-	defer stop()
+	defer stopSince(len(stops))
+	allow := l.open(1) // a bucket is then not full again for an hour
 	before := used()
 	for i := range principals {
 		allow("user-" + strconv.Itoa(i))

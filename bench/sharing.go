@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net/http"
-	"os/exec"
 	"sync"
 	"time"
 )
@@ -185,7 +183,7 @@ func weirFront(nodes int, resource string) front {
 	}
 	return func(p *pool) (addrs []string) {
 		for range nodes {
-			addrs = append(addrs, startWeir("--listen", policy, "--upstream", "http://"+p.addr))
+			addrs = append(addrs, startGateway(p.addr, policy))
 		}
 		return addrs
 	}
@@ -193,39 +191,19 @@ func weirFront(nodes int, resource string) front {
 
 func nginxFront(limit, zone string) front {
 	return func(p *pool) []string {
-		return []string{startNginx(`location / { `+limit+` proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; }`,
+		return []string{startNginxWith("", `location / { `+limit+` proxy_pass http://api; proxy_http_version 1.1; proxy_set_header Connection ""; }`,
 			zone+` error_log stderr crit; upstream api { server `+p.addr+`; keepalive 128; }`)}
 	}
 }
 
-func haproxyFront(p *pool) []string {
-	addr := freeAddr()
-	_, file := configured("haproxy.cfg", fmt.Sprintf(`global
-	maxconn 1000
-listen api
-	mode http
-	bind %s
-	timeout connect 5s
-	timeout client 30s
-	timeout server 30s
-	server api %s maxconn 8
-`, addr, p.addr))
-	return []string{startServer(exec.Command("haproxy", "-db", "-f", file), addr)}
-}
+func haproxyFront(p *pool) []string { return []string{startHAProxy(p.addr+" maxconn 8", "")} }
 
 // queueSuite measures what a resource costs the gateway while it has room to spare.
 func queueSuite() []contest {
-	upstream := startNginx(`location / { return 200 "ok\n"; }`, "")
-	gateway := func(name, resources string) entrant {
-		policy := "categories: {default: {limit: 100000000/minute}}\n" + resources
-		return wrk(name, startWeir("--listen", policy, "--upstream", "http://"+upstream), http.StatusOK)
+	const policy = "categories: {default: {limit: 100000000/minute}}\n"
+	upstream := startNginx(answerOK)
+	with := func(guard string) entrant {
+		return wrk(guard, startGateway(upstream, policy+"resources: {default: {"+guard+"}}\n"))
 	}
-	return []contest{{
-		title: "Gateway to nginx, wrk -c64", unit: "requests a second",
-		ours: []entrant{
-			gateway("max_in_flight: 10000", "resources: {default: {max_in_flight: 10000}}\n"),
-			gateway("max_in_flight: auto", "resources: {default: {max_in_flight: auto}}\n"),
-		},
-		peers: []entrant{gateway("no resource", "")},
-	}}
+	return []contest{wrkContest("Gateway to nginx", wrk("no resource", startGateway(upstream, policy)), with("max_in_flight: 10000"), with("max_in_flight: auto"))}
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"crypto/x509"
 	"encoding/pem"
-	"net/http"
 	"net/http/httptest"
 	"sync"
 )
@@ -20,24 +19,20 @@ var certificate = sync.OnceValue(func() string {
 })
 
 func tlsSuite() []contest {
-	const ok = `location / { return 200 "ok\n"; }`
-	proxies := func(title string, l legs, peers ...entrant) contest {
-		return contest{
-			title: title + ", wrk -c64", unit: "requests a second", versus: []string{"Traefik"},
-			ours:  []entrant{wrk("weir", startGateway(l), http.StatusOK)},
-			peers: append([]entrant{wrk("Traefik", startTraefik(l), http.StatusOK)}, peers...),
-		}
+	proxies := func(title string, l legs) contest {
+		return wrkContest(title, wrk("Traefik", startTraefik(l)), wrk("weir", startWeirProxy(l)))
 	}
 	withEveryPeer := func(title string, l legs) contest {
-		c := proxies(title, l, wrk("Traefik, fast proxy", startTraefik(l, fastProxy), http.StatusOK), wrk("nginx", startNginxProxy(l), http.StatusOK))
-		c.versus = append(c.versus, "Traefik, fast proxy", "nginx")
+		c := proxies(title, l)
+		c.peers = append(c.peers, wrk("Traefik, fast proxy", startTraefik(l, fastProxy)), wrk("nginx", startNginxProxy(l)))
+		c.versus = []string{"Traefik", "Traefik, fast proxy", "nginx"}
 		return c
 	}
 	// This upstream refuses whoever does not choose HTTP/2, which nginx and the fast proxy cannot.
-	http2 := startNginxWith("ssl http2", `if ($http2 = "") { return 505; } `+ok, "")
+	http2 := startNginxWith("ssl http2", `if ($http2 = "") { return 505; } `+answerOK, "")
 	return []contest{
-		withEveryPeer("Callers on TLS", legs{callersOnTLS: true, upstream: "http://" + startNginx(ok, "")}),
-		withEveryPeer("The upstream on TLS", legs{upstream: "https://" + startNginxWith("ssl", ok, "")}),
+		withEveryPeer("Callers on TLS", legs{callersOnTLS: true, upstream: "http://" + startNginx(answerOK)}),
+		withEveryPeer("The upstream on TLS", legs{upstream: "https://" + startNginxWith("ssl", answerOK, "")}),
 		proxies("The upstream on HTTP/2 and TLS", legs{upstream: "https://" + http2}),
 	}
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"net/http"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -16,12 +17,32 @@ var (
 	wrk99th    = regexp.MustCompile(`\n +99% +(\S+)`)
 )
 
-// wrk measures requests a second, all of which must get the status.
-func wrk(name, addr string, status int, args ...string) entrant {
+// wrk measures requests a second, all of which must succeed.
+func wrk(name, addr string, args ...string) entrant {
+	return wrkExpecting(http.StatusOK, name, addr, args...)
+}
+
+func wrkExpecting(status int, name, addr string, args ...string) entrant {
 	return entrant{name, func() float64 {
 		rate, _ := runWrk(addr, status, args...)
 		return rate
 	}}
+}
+
+// wrkContest compares the requests a second of some of weir's settings with those of a plainer one.
+func wrkContest(title string, plain entrant, others ...entrant) contest {
+	return contest{title: title + ", wrk -c64", unit: "requests a second", ours: others, peers: []entrant{plain}}
+}
+
+// applicationsScript returns a file that has wrk send as so many applications in turn, a step
+// apart. head is the request's line, and any other headers.
+func applicationsScript(applications, step int, head string) string {
+	_, script := configured("wrk.lua", fmt.Sprintf(`local n = os.time() * 7919
+function request()
+	n = (n + %d) %% %d
+	return %q .. "Host: api\r\nX-App: app-" .. n .. "\r\n\r\n"
+end`, step, applications, head))
+	return script
 }
 
 // runWrk returns requests a second, and the 99th percentile of their times.
