@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/wire/jsonbody"
@@ -60,7 +61,7 @@ var apiRoutes = []apiRoute{
 			return nil, c.Registry.RevokeModerator(c.ctx, why, c.r.PathValue("name"))
 		})
 	}},
-	{"GET /v1/audit", needsDatabase, func(c *call) (any, error) { return c.Registry.Audit(c.ctx, c.query("application"), c.paging()) }},
+	{"GET /v1/audit", needsDatabase, func(c *call) (any, error) { return c.Registry.Audit(c.ctx, c.query("application"), "", c.paging()) }},
 
 	{"GET /v1/overrides", needsDatabase, func(c *call) (any, error) { return c.Registry.Overrides(c.ctx, c.query("search"), c.paging()) }},
 	{"POST /v1/overrides", operatorAndDatabase, (*call).postOverride},
@@ -77,7 +78,7 @@ var apiRoutes = []apiRoute{
 	{"GET /v1/history", needsDatabase, (*call).traffic},
 	{"GET /v1/shadow", needsDatabase, func(c *call) (any, error) {
 		all, err := c.reviews()
-		return registry.Page[review]{Items: all}, err
+		return database.Page[review]{Items: all}, err
 	}},
 	{"GET /v1/calibration", needsDatabase, func(c *call) (any, error) { return c.calibration() }},
 	{"GET /v1/status", 0, func(c *call) (any, error) { return c.Node.Status(busiestKeys), nil }},

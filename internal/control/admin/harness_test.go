@@ -252,7 +252,7 @@ func (w *running) traffic(n int, path string, headers ...string) {
 // changes returns the length of the audit trail.
 func (w *running) changes() int64 {
 	w.t.Helper()
-	page, err := w.Registry.Audit(w.t.Context(), "", registry.Paging{Limit: 1})
+	page, err := w.Registry.Audit(w.t.Context(), "", "", registry.Paging{Limit: 1})
 	if w.check(err); len(page.Items) == 0 {
 		return 0
 	}

@@ -283,12 +283,11 @@ func (c *call) findRelated(ctx context.Context, l *lookup, asked weir.Request) {
 	if !c.hasHistory() || strings.TrimSpace(text) == "" {
 		return
 	}
-	found, place, err := c.History.Callers(ctx, text, nil, 1, most)
+	found, err := c.History.Callers(ctx, text, nil, 1, most)
 	if err != nil {
 		c.logFailure(err)
 		return
 	}
-	n := len(found)
-	l.Related = slices.DeleteFunc(found, func(other history.Caller) bool { return other.Principal == l.Principal })
-	l.RelatedTotal, l.RelatedSearch = place.Total-int64(n-len(l.Related)), text
+	l.Related = slices.DeleteFunc(found.Items, func(other history.Caller) bool { return other.Principal == l.Principal })
+	l.RelatedTotal, l.RelatedSearch = found.Place.Total-int64(len(found.Items)-len(l.Related)), text
 }

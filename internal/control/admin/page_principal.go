@@ -87,12 +87,12 @@ func (c *call) searchCallers(data *principalData) error {
 			ids = append(ids, a.ID)
 		}
 	}
-	recent, place, err := c.History.Callers(ctx, text, ids, c.pageNumber("page"), pageSize)
+	recent, err := c.History.Callers(ctx, text, ids, c.pageNumber("page"), pageSize)
 	if err != nil {
 		c.logFailure(err)
 		data.Searchable = false
 		return nil
 	}
-	data.Recent, data.Pager = recent, c.pager("page", "principal", place)
+	data.Recent, data.Pager = recent.Items, c.pager("page", "principal", recent.Place)
 	return nil
 }

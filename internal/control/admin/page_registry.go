@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/registry"
 )
 
@@ -63,7 +64,7 @@ func (c *call) applicationPage() (view, error) {
 		UnknownTier bool
 		Save        *form
 		Keys        listing[keyRow]
-		Audit       registry.Page[registry.Entry]
+		Audit       database.Page[registry.Entry]
 	}{verification: decide, UnknownTier: c.isUnknownTier(a.Tier)}
 	save := form{Do: "save", Subject: a.ID, Seen: a.Version, Summary: "Change its name, owner or tier", Button: "Save", Fields: c.detailFields(a)}
 	switch a.Verification.State {
@@ -85,7 +86,7 @@ func (c *call) applicationPage() (view, error) {
 	data.Keys.Add = c.offer(form{
 		Do: "issue-key", Subject: a.ID, Seen: a.Version, Summary: "Issue a key", Button: "Issue", Fields: []field{{Name: "name", Label: "What the key is for"}},
 	})
-	data.Audit, err = c.Registry.Audit(c.ctx, a.ID, registry.Paging{Limit: 10, Number: 1})
+	data.Audit, err = c.Registry.Audit(c.ctx, a.ID, "", registry.Paging{Limit: 10, Number: 1})
 	return view{Page: "application", Title: cmp.Or(a.Name, a.ID), Data: data}, err
 }
 
@@ -108,18 +109,10 @@ func (c *call) moderatorsPage() (view, error) {
 	return view{Page: "moderators", Title: "Moderators", Data: l}, err
 }
 
-// auditPage has the trail of exactly one application, or else searches all of it.
+// auditPage searches the trail of exactly one application, or else all of it.
 func (c *call) auditPage() (view, error) {
-	var (
-		entries registry.Page[registry.Entry]
-		err     error
-	)
 	application := strings.TrimSpace(c.query("application"))
-	if application != "" {
-		entries, err = c.Registry.Audit(c.ctx, application, c.pagePaging())
-	} else {
-		entries, err = c.Registry.SearchAudit(c.ctx, c.search(), c.pagePaging())
-	}
+	entries, err := c.Registry.Audit(c.ctx, application, c.search(), c.pagePaging())
 	return view{Page: "audit", Title: "Audit trail", Data: struct {
 		listing[registry.Entry]
 		Application string

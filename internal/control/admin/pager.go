@@ -76,7 +76,7 @@ type listing[T any] struct {
 	Add *form
 }
 
-func listOf[T, Row any](c *call, noun string, page registry.Page[T], row func(T) Row) listing[Row] {
+func listOf[T, Row any](c *call, noun string, page database.Page[T], row func(T) Row) listing[Row] {
 	l := listing[Row]{Pager: c.pager("page", noun, page.Place), Search: c.search()}
 	for _, item := range page.Items {
 		l.Rows = append(l.Rows, row(item))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/engine/algorithm"
@@ -20,7 +21,7 @@ const catchUpPatience = 45 * time.Second
 
 // A Usage is a page of GET /v1/usage.
 type Usage struct {
-	registry.Page[ledger.Total]
+	database.Page[ledger.Total]
 	// Parts names those that the budget's keys can be expected to have, whatever has been served.
 	Parts []string `json:"parts"`
 	// Tokens is set if the budget counts a language model's.

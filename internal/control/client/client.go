@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/control/registry"
+	"github.com/weir/weir/internal/control/database"
 )
 
 // maxAnswer is several times a page of 1,000 of the largest applications.
@@ -94,7 +94,7 @@ func (c Client) Do(ctx context.Context, method, path string, body, result any) e
 // List calls item for everything in a paged list.
 func List[T any](ctx context.Context, c Client, path string, query url.Values, item func(T)) error {
 	for query.Set("limit", "1000"); ; {
-		var page registry.Page[T]
+		var page database.Page[T]
 		if err := c.Do(ctx, http.MethodGet, path+"?"+query.Encode(), nil, &page); err != nil {
 			return err
 		}

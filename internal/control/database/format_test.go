@@ -50,7 +50,7 @@ func version1(t *testing.T, name string) {
 	shows([]string{m.Name, m.Salt, string(m.Role)}, err)(`["m1","synthetic","moderator"]`)
 
 	shows(r.Revoke(ctx, registry.Cause{Actor: "admin"}, "acme", "verified"))(`"tier":"partner"`)
-	shows(r.Audit(ctx, "", all))(`[{"id":10,`, `{"id":1,`,
+	shows(r.Audit(ctx, "", "", all))(`[{"id":10,`, `{"id":1,`,
 		`"actor":"moderator m1","action":"verification.approve","application":"acme","detail":"tier \"partner\" to \"verified\"","reason":"checked"`)
 
 	l, err := weir.New(weir.Options{Policy: weir.Policy{Mode: weir.Shadow, Algorithm: weir.SlidingWindowCounter, Categories: map[string]weir.Category{

@@ -31,24 +31,22 @@ func (db *DB) migrate(ctx context.Context) error {
 	if db.migrated.Load() {
 		return nil
 	}
-	if err := db.transact(ctx, db.applyMigrations); err != nil {
-		return withDiskCause(err)
+	err := db.transact(ctx, applyMigrations)
+	if err == nil && !db.postgres {
+		err = db.useWAL(ctx)
 	}
-	if !db.postgres {
-		if err := db.useWAL(ctx); err != nil {
-			return withDiskCause(err)
-		}
+	if err == nil {
+		db.migrated.Store(true)
 	}
-	db.migrated.Store(true)
-	return nil
+	return withDiskCause(err)
 }
 
-func (db *DB) applyMigrations(ctx context.Context, tx *Tx) error {
+func applyMigrations(ctx context.Context, tx *Tx) error {
 	// Nodes start together.
 	if err := tx.Lock(ctx, migrationLock); err != nil {
 		return err
 	}
-	if err := tx.Exec(ctx, `CREATE TABLE IF NOT EXISTS weir_schema (version BIGINT PRIMARY KEY)`); err != nil {
+	if err := tx.Exec(ctx, `CREATE TABLE IF NOT EXISTS weir_schema (version BIGINT PRIMARY KEY); CREATE TABLE IF NOT EXISTS weir_migrations (number BIGINT PRIMARY KEY)`); err != nil {
 		return err
 	}
 	var needed, applied int
@@ -59,15 +57,12 @@ func (db *DB) applyMigrations(ctx context.Context, tx *Tx) error {
 	if needed > len(names) {
 		return fmt.Errorf("%w (its schema is version %d, and this weir knows %d)", ErrNewer, needed, len(names))
 	}
-	if err := tx.Exec(ctx, `CREATE TABLE IF NOT EXISTS weir_migrations (number BIGINT PRIMARY KEY)`); err != nil {
-		return err
-	}
 	if err := tx.Each(ctx, Into(&applied), `SELECT COALESCE(MAX(number), 0) FROM weir_migrations`); err != nil {
 		return err
 	}
 	for n := max(needed, applied); n < len(names); n++ {
 		text, _ := migrations.ReadFile(names[n]) // it was just listed
-		if !db.postgres {
+		if !tx.postgres {
 			text = bytes.ReplaceAll(text, []byte("-- SQLite:"), nil)
 		}
 		if err := tx.Exec(ctx, string(text)); err != nil {

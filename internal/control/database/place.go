@@ -1,6 +1,9 @@
 package database
 
-import "fmt"
+import (
+	"context"
+	"fmt"
+)
 
 // A Place is where one numbered page lies in a list of Total items.
 type Place struct {
@@ -26,8 +29,22 @@ func (p Place) Bounds() (from, to int) {
 	return from, int(min(int64(from+p.Size), p.Total))
 }
 
-// SQL returns the clause that cuts the page out of a query's rows.
-func (p Place) SQL() string {
-	from, _ := p.Bounds()
-	return fmt.Sprint(` LIMIT `, p.Size, ` OFFSET `, from)
+// A Page is part of a list. Next is empty on the last.
+type Page[T any] struct {
+	Items []T    `json:"items"`
+	Next  string `json:"next,omitempty"`
+	// Place is set, in place of Next, for a page that was asked for by its number.
+	Place Place `json:"-"`
+}
+
+// Numbered returns one page of what read makes of a query's rows, in an order.
+func Numbered[T any](ctx context.Context, q Querier, read func(Scan, *T) error, number, size int, query, order string, args ...any) (page Page[T], err error) {
+	var total int64
+	if err := q.Each(ctx, Into(&total), `SELECT COUNT(*) FROM (`+query+`) AS listed`, args...); err != nil {
+		return page, err
+	}
+	page.Place = PlaceOf(number, size, total)
+	from, _ := page.Place.Bounds()
+	page.Items, err = All(ctx, q, read, fmt.Sprint(query, ` ORDER BY `, order, ` LIMIT `, size, ` OFFSET `, from), args...)
+	return page, err
 }

@@ -61,7 +61,6 @@ type LastRefusal struct {
 	Tier    string
 }
 
-// writeCallers takes rows in one order, so that nodes do not deadlock on them.
 func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []Caller) error {
 	var rows [][]any
 	for _, c := range callers {
@@ -157,7 +156,7 @@ var partName = regexp.MustCompile(`^(?:application=|person=|address=|value\.)`)
 // Callers returns a page of those that have every word of text in their names,
 // address or values, or that are of one of applications.
 // The latest to be refused come first. With no text, it finds all.
-func (h *History) Callers(ctx context.Context, text string, applications []string, page, size int) ([]Caller, database.Place, error) {
+func (h *History) Callers(ctx context.Context, text string, applications []string, page, size int) (database.Page[Caller], error) {
 	var args []any
 	like := func(text string) string {
 		args = append(args, database.LikePattern(text))
@@ -172,11 +171,5 @@ func (h *History) Callers(ctx context.Context, text string, applications []strin
 	for _, id := range applications {
 		where += ` OR ` + like(searchText(id))
 	}
-	var total int64
-	if err := h.db.Each(ctx, database.Into(&total), `SELECT COUNT(*) FROM weir_callers WHERE `+where, args...); err != nil {
-		return nil, database.Place{}, err
-	}
-	place := database.PlaceOf(page, size, total)
-	found, err := database.All(ctx, h.db, scanCaller, selectCallers+where+` ORDER BY refused_at DESC, seen_at DESC, principal`+place.SQL(), args...)
-	return found, place, err
+	return database.Numbered(ctx, h.db, scanCaller, page, size, selectCallers+where, `refused_at DESC, seen_at DESC, principal`, args...)
 }

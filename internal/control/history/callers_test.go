@@ -19,9 +19,9 @@ func (n *node) call(id weir.Identity) {
 }
 
 func (n *node) find(text string) string {
-	found, _, err := n.Callers(n.Context(), text, nil, 1, 10)
+	found, err := n.Callers(n.Context(), text, nil, 1, 10)
 	var people []string
-	for _, c := range must(found, err) {
+	for _, c := range must(found, err).Items {
 		people = append(people, c.Principal.Person)
 	}
 	return strings.Join(people, " ")

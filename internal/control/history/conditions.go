@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"hash"
 	"slices"
 	"strings"
 
@@ -27,41 +26,32 @@ type surroundings struct {
 	file *config.File
 	// These are digests. The overrides can be very many, so they are read once for all watches.
 	addresses, identity string
-	lifted              hash.Hash // who is blocked or exempt
-	tiers               hash.Hash // who has which tier
-	overridden          map[string]hash.Hash
+	lifted              string            // who is blocked or exempt
+	tiers               string            // who has which tier
+	overridden          map[string]string // who has other limits, by budget
 }
 
 func newSurroundings(file *config.File) *surroundings {
 	p := &file.Policy
-	s := &surroundings{file: file, lifted: sha256.New(), tiers: sha256.New(), overridden: map[string]hash.Hash{}}
+	s := &surroundings{file: file, tiers: digest(fmt.Sprintf("%q", p.Assign)), overridden: map[string]string{}}
 	s.addresses = digest(fmt.Sprint(p.TrustedProxies, p.IPv6Prefix), p.ClientAddressHeader)
 	for _, source := range file.Identity {
 		names := source.Names()
 		s.identity = digest(s.identity, fmt.Sprint(source.APIKey != nil), names.Application, names.Person, names.Tier, names.Values.String())
 	}
-	fmt.Fprintf(s.tiers, "%q", p.Assign)
 	for _, o := range p.Overrides {
 		whom := fmt.Sprintf("%q %q %v %v %d", o.Application, o.Person, o.Address, o.Values, o.Until.Unix())
 		if o.Block || o.Exempt {
-			fmt.Fprintln(s.lifted, whom, o.Block)
+			s.lifted = digest(s.lifted, whom, fmt.Sprint(o.Block))
 		}
 		if o.Tier != "" || o.MonthStarts != 0 {
-			fmt.Fprintln(s.tiers, whom, o.Tier, o.MonthStarts)
+			s.tiers = digest(s.tiers, whom, o.Tier, fmt.Sprint(o.MonthStarts))
 		}
 		for name, limit := range o.Limits {
-			fmt.Fprintln(s.overridesOf(name), whom, limit)
+			s.overridden[name] = digest(s.overridden[name], whom, limit)
 		}
 	}
 	return s
-}
-
-// overridesOf returns the digest of who has other limits in a budget.
-func (s *surroundings) overridesOf(budget string) hash.Hash {
-	if s.overridden[budget] == nil {
-		s.overridden[budget] = sha256.New()
-	}
-	return s.overridden[budget]
 }
 
 // conditionsOf returns a digest of w's. Each of Envoy's rules counts alone, and has none.
@@ -69,7 +59,7 @@ func (s *surroundings) conditionsOf(w Watch) string {
 	if strings.HasPrefix(w.Budget, envoyconf.Prefix) {
 		return ""
 	}
-	parts := []string{s.addresses, string(s.lifted.Sum(nil))}
+	parts := []string{s.addresses, s.lifted}
 	if !w.IsResource() {
 		parts = append(parts, s.counting(w.Of))
 	}
@@ -87,13 +77,13 @@ func (s *surroundings) conditionsOf(w Watch) string {
 
 // counting describes what besides its limits decides whom a budget refuses.
 func (s *surroundings) counting(b *weir.BudgetInfo) string {
-	parts := []string{b.Name, b.Wait.String(), string(b.WhenMissing), string(s.overridesOf(b.Name).Sum(nil))}
+	parts := []string{b.Name, b.Wait.String(), string(b.WhenMissing), s.overridden[b.Name]}
 	hasQuota := len(b.QuotaPeriods) > 0
 	if hasQuota {
 		parts = append(parts, s.file.Policy.Timezone)
 	}
 	if hasQuota || len(b.Tiers)+len(b.Trial.Tiers) > 0 {
-		parts = append(parts, string(s.tiers.Sum(nil)))
+		parts = append(parts, s.tiers)
 	}
 	if b.Kind == weir.CategoryBudget {
 		required, _ := s.file.IdentityRequired(b.Name)

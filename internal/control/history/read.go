@@ -109,34 +109,26 @@ type Refusal struct {
 }
 
 // Refusals are one page of a list of them, the most refused first.
-type Refusals struct {
-	Items []Refusal
-	Place database.Place
-}
+type Refusals = database.Page[Refusal]
 
 // shownPrincipals is how many the API lists.
 const shownPrincipals = 20
 
-func (h *History) refusals(ctx context.Context, page, size int, where string, args ...any) (list Refusals, err error) {
-	var total int64
-	rows := `SELECT principal, category, CAST(SUM(requests) AS BIGINT), MAX(last_at) FROM weir_refusals WHERE ` + where + ` GROUP BY 1, 2`
-	err = h.db.Each(ctx, database.Into(&total), `SELECT COUNT(*) FROM (`+rows+`) AS listed`, args...)
-	if err != nil {
-		return list, err
+func (h *History) refusals(ctx context.Context, page, size int, where string, args ...any) (Refusals, error) {
+	return database.Numbered(ctx, h.db, scanRefusal, page, size,
+		`SELECT principal, category, CAST(SUM(requests) AS BIGINT), MAX(last_at) FROM weir_refusals WHERE `+where+` GROUP BY 1, 2`, `3 DESC, 1, 2`, args...)
+}
+
+func scanRefusal(scan database.Scan, r *Refusal) error {
+	var principal string
+	err := scan(&principal, &r.Category, &r.Requests, database.Time(&r.Last))
+	key := database.ParseKey(principal)
+	r.Principal = weir.Principal{Application: key.Application, Person: key.Person, Address: key.Address}
+	r.Category, r.Budget = SplitSeries(r.Category)
+	if r.Budget != "" {
+		r.Key, r.Parts = key.String(), key
 	}
-	list.Place = database.PlaceOf(page, size, total)
-	list.Items, err = database.All(ctx, h.db, func(scan database.Scan, r *Refusal) error {
-		var principal string
-		err := scan(&principal, &r.Category, &r.Requests, database.Time(&r.Last))
-		key := database.ParseKey(principal)
-		r.Principal = weir.Principal{Application: key.Application, Person: key.Person, Address: key.Address}
-		r.Category, r.Budget = SplitSeries(r.Category)
-		if r.Budget != "" {
-			r.Key, r.Parts = key.String(), key
-		}
-		return err
-	}, rows+` ORDER BY 3 DESC, 1, 2`+list.Place.SQL(), args...)
-	return list, err
+	return err
 }
 
 // MostRefusedByDay returns who was refused most in the days, in UTC, that the last span touches.

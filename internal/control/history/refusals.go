@@ -2,11 +2,11 @@ package history
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/weir/weir"
-	"github.com/weir/weir/internal/control/database"
 )
 
 const (
@@ -38,9 +38,7 @@ func (r refusals) add(who weir.Key, t tally) {
 	}
 	had, known := r[who]
 	if !known && len(r) >= maxTracked {
-		for _, least := range r.ranked()[maxTracked/2:] {
-			delete(r, least.who)
-		}
+		r.keepMost(maxTracked / 2)
 	}
 	r[who] = tally{had.n + t.n, max(had.last, t.last)}
 }
@@ -53,27 +51,14 @@ func sizeOf(who weir.Key) int {
 	return size
 }
 
-type entry struct {
-	who weir.Key
-	tally
-}
-
-func (r refusals) ranked() []entry {
-	all := make([]entry, 0, len(r))
-	for who, t := range r {
-		all = append(all, entry{who, t})
+// keepMost forgets all but the n that were refused most.
+func (r refusals) keepMost(n int) {
+	if len(r) <= n {
+		return
 	}
-	slices.SortFunc(all, func(a, b entry) int { return cmp.Compare(b.n, a.n) })
-	return all
-}
-
-// most returns the n most refused, by their [database.KeyQuery].
-func (r refusals) most(n int) map[string]tally {
-	most := map[string]tally{}
-	for _, e := range r.ranked()[:min(n, len(r))] {
-		most[database.KeyQuery(e.who)] = e.tally
-	}
-	return most
+	least := slices.SortedFunc(maps.Values(r), func(a, b tally) int { return cmp.Compare(b.n, a.n) })[n-1].n
+	maps.DeleteFunc(r, func(_ weir.Key, t tally) bool { return t.n < least })
+	maps.DeleteFunc(r, func(_ weir.Key, t tally) bool { return t.n == least && len(r) > n })
 }
 
 // KeyOf returns the key that a principal has in a category.

@@ -19,8 +19,8 @@ const (
 	principalsPerWrite = 100
 	principalsPerList  = 500
 	maxPendingLists    = 256 // of maxTracked principals each
-	// Catching up after an outage takes many transactions of about 1,000
-	// statements, since one of any length could time out for ever.
+	// Catching up after an outage takes many transactions of a few thousand
+	// rows, since one of any length could time out for ever.
 	minutesPerWrite = 500
 	listsPerWrite   = 20
 )
@@ -126,34 +126,41 @@ func (h *History) addOnce(ctx context.Context, tx *database.Tx) error {
 	if err != nil || !isNew {
 		return err
 	}
-	if err := h.unconfirmed.write(ctx, tx); err != nil {
+	// Each of these takes its rows in one order, so that nodes do not deadlock on them.
+	if err := writeCounts(ctx, tx, h.unconfirmed.minutes); err != nil {
+		return err
+	}
+	if err := writeLists(ctx, tx, h.unconfirmed.lists); err != nil {
 		return err
 	}
 	return h.writeCallers(ctx, tx, h.unconfirmed.callers)
 }
 
-// write takes rows in one order, so that nodes do not deadlock on them.
-func (b batch) write(ctx context.Context, tx *database.Tx) error {
+func writeCounts(ctx context.Context, tx *database.Tx, minutes map[slot]Counts) error {
+	var rows [][]any
 	for _, step := range []int64{time.Minute.Milliseconds(), time.Hour.Milliseconds()} {
 		sums := map[slot]Counts{}
-		for s, c := range b.minutes {
+		for s, c := range minutes {
 			s.at -= s.at % step
 			sums[s] = sums[s].Plus(c)
 		}
 		for _, s := range slices.SortedFunc(maps.Keys(sums), compareSlots) {
-			c := sums[s]
-			err := tx.Exec(ctx, `INSERT INTO weir_counts (step, category, watch, at, allowed, refused, would_refuse) VALUES ($1, $2, $3, $4, $5, $6, $7)
-				ON CONFLICT (step, category, watch, at) DO UPDATE
-				SET allowed = weir_counts.allowed + $5, refused = weir_counts.refused + $6, would_refuse = weir_counts.would_refuse + $7`,
-				step, s.category, s.watch, s.at, c.Allowed, c.Refused, c.WouldRefuse)
-			if err != nil {
-				return err
-			}
+			rows = append(rows, []any{step, s.category, s.watch, s.at, sums[s].Allowed, sums[s].Refused, sums[s].WouldRefuse})
 		}
 	}
+	return tx.Insert(ctx, `weir_counts (step, category, watch, at, allowed, refused, would_refuse)`, rows,
+		`ON CONFLICT (step, category, watch, at) DO UPDATE SET allowed = weir_counts.allowed + excluded.allowed,
+			refused = weir_counts.refused + excluded.refused, would_refuse = weir_counts.would_refuse + excluded.would_refuse`)
+}
+
+func writeLists(ctx context.Context, tx *database.Tx, lists map[slot]refusals) error {
 	var rows [][]any
-	for _, s := range slices.SortedFunc(maps.Keys(b.lists), compareSlots) {
-		most := b.lists[s].most(principalsPerWrite)
+	for _, s := range slices.SortedFunc(maps.Keys(lists), compareSlots) {
+		lists[s].keepMost(principalsPerWrite)
+		most := map[string]tally{}
+		for who, t := range lists[s] {
+			most[database.KeyQuery(who)] = t
+		}
 		for _, principal := range slices.Sorted(maps.Keys(most)) {
 			rows = append(rows, []any{s.category, s.watch, s.at, principal, most[principal].n, most[principal].last})
 		}

@@ -184,9 +184,9 @@ func (r *Registry) Delete(ctx context.Context, why Cause, id string) error {
 }
 
 // Applications lists by id those whose id, name or owner contains search.
-func (r *Registry) Applications(ctx context.Context, search string, p Paging) (Page[Application], error) {
+func (r *Registry) Applications(ctx context.Context, search string, p Paging) (database.Page[Application], error) {
 	return list[Application]{
-		columns: applicationColumns, table: `weir_applications`, order: `id`, after: where(`id > ?`, p.After),
+		columns: applicationColumns, table: `weir_applications`, where: `id > $1`, args: []any{p.After}, order: `id`,
 		search: search, searchIn: `search`, scan: scanApplication, position: func(a Application) string { return a.ID },
 	}.page(ctx, r.db, p)
 }

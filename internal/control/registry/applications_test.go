@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/testenv/dbtest"
 )
 
@@ -49,7 +50,7 @@ func deleteTakesKeys(f fixture) {
 }
 
 // walk checks that pages of every size join up to want.
-func walk[T any](f fixture, want []string, name func(T) string, list func(Paging) (Page[T], error)) {
+func walk[T any](f fixture, want []string, name func(T) string, list func(Paging) (database.Page[T], error)) {
 	f.Helper()
 	for _, limit := range []int{1, 2, len(want), 1000} {
 		var got []string
@@ -86,13 +87,13 @@ func paging(f fixture) {
 	}
 	dbtest.Exec(f, f.db, `UPDATE weir_applications SET asked_at = CASE id WHEN 'c' THEN 9 ELSE 10 END`)
 
-	walk(f, ids, idOf, func(p Paging) (Page[Application], error) { return f.Applications(ctx, "", p) })
-	walk(f, []string{"c", "a", "a.1", "b", "d"}, idOf, func(p Paging) (Page[Application], error) { return f.Queue(ctx, p) })
-	walk(f, keys, func(k Key) string { return k.ID }, func(p Paging) (Page[Key], error) { return f.Keys(ctx, "a", p) })
-	walk(f, ids, func(m Moderator) string { return m.Name }, func(p Paging) (Page[Moderator], error) { return f.Moderators(ctx, p) })
-	walk(f, entries, func(e Entry) string { return fmt.Sprint(e.ID) }, func(p Paging) (Page[Entry], error) { return f.Audit(ctx, "", p) })
+	walk(f, ids, idOf, func(p Paging) (database.Page[Application], error) { return f.Applications(ctx, "", p) })
+	walk(f, []string{"c", "a", "a.1", "b", "d"}, idOf, func(p Paging) (database.Page[Application], error) { return f.Queue(ctx, p) })
+	walk(f, keys, func(k Key) string { return k.ID }, func(p Paging) (database.Page[Key], error) { return f.Keys(ctx, "a", p) })
+	walk(f, ids, func(m Moderator) string { return m.Name }, func(p Paging) (database.Page[Moderator], error) { return f.Moderators(ctx, p) })
+	walk(f, entries, func(e Entry) string { return fmt.Sprint(e.ID) }, func(p Paging) (database.Page[Entry], error) { return f.Audit(ctx, "", "", p) })
 	f.is("after", errOf(f.Queue(ctx, Paging{After: "x"})), ErrInvalid)
-	f.is("after", errOf(f.Audit(ctx, "", Paging{After: "x"})), ErrInvalid)
+	f.is("after", errOf(f.Audit(ctx, "", "", Paging{After: "x"})), ErrInvalid)
 }
 
 func searching(f fixture) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/control/database"
@@ -83,35 +82,24 @@ func (r *Registry) Audited(ctx context.Context, why Cause, action, application, 
 	})
 }
 
+// auditText is what a search looks in: an entry, and the names of its application and its key.
+// Older entries have "key ID" for their detail, without the key's name.
+const auditText = `application || ' ' || COALESCE((SELECT name FROM weir_applications a WHERE a.id = application), '') || ' ' || actor || ' ' || action || ' ' ||
+	detail || ' ' || COALESCE((SELECT name FROM weir_keys k WHERE action LIKE 'key.%' AND k.id = SUBSTR(detail, 5)), '') || ' ' || reason`
+
 // Audit lists the trail of one application, or with "" of everything, newest first.
-func (r *Registry) Audit(ctx context.Context, application string, p Paging) (Page[Entry], error) {
-	if err := checkWord("application", application); err != nil {
-		return Page[Entry]{}, err
+// With a search, it has only the entries that contain that.
+func (r *Registry) Audit(ctx context.Context, application, search string, p Paging) (database.Page[Entry], error) {
+	below, err := p.below()
+	if err = cmp.Or(checkWord("application", application), err); err != nil {
+		return database.Page[Entry]{}, err
 	}
-	var l list[Entry]
+	l := list[Entry]{
+		columns: entryColumns, table: `weir_audit`, where: `id < $1`, args: []any{below}, order: `id DESC`,
+		search: search, searchIn: auditText, scan: scanEntry, position: func(e Entry) string { return strconv.FormatInt(e.ID, 10) },
+	}
 	if application != "" {
-		l.filter = where(`application = ?`, application)
-	}
-	return r.entries(ctx, l, p)
-}
-
-// SearchAudit lists, newest first, the entries that contain search, or whose
-// application's or key's name does.
-func (r *Registry) SearchAudit(ctx context.Context, search string, p Paging) (Page[Entry], error) {
-	const (
-		name = `COALESCE((SELECT name FROM weir_applications a WHERE a.id = application), '')`
-		// Older entries have "key ID" for their detail, without the key's name.
-		keyName = `COALESCE((SELECT name FROM weir_keys k WHERE action LIKE 'key.%' AND k.id = SUBSTR(detail, 5)), '')`
-	)
-	fields := []string{`application`, name, `actor`, `action`, `detail`, keyName, `reason`}
-	return r.entries(ctx, list[Entry]{search: search, searchIn: strings.Join(fields, ` || ' ' || `)}, p)
-}
-
-func (r *Registry) entries(ctx context.Context, l list[Entry], p Paging) (_ Page[Entry], err error) {
-	l.columns, l.table, l.order = entryColumns, `weir_audit`, `id DESC`
-	l.scan, l.position = scanEntry, func(e Entry) string { return strconv.FormatInt(e.ID, 10) }
-	if l.after, err = numberBelow(`id`, p); err != nil {
-		return Page[Entry]{}, err
+		l.where, l.args = `id < $1 AND application = $2`, []any{below, application}
 	}
 	return l.page(ctx, r.db, p)
 }

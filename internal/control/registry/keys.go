@@ -84,13 +84,13 @@ func scanKey(scan database.Scan, k *Key) error {
 }
 
 // Keys lists an application's keys by id, the revoked ones too.
-func (r *Registry) Keys(ctx context.Context, application string, p Paging) (Page[Key], error) {
+func (r *Registry) Keys(ctx context.Context, application string, p Paging) (database.Page[Key], error) {
 	if _, err := find(ctx, r.db, application); err != nil {
-		return Page[Key]{}, err
+		return database.Page[Key]{}, err
 	}
 	return list[Key]{
-		columns: `id, name, created_at, revoked_at`, table: `weir_keys`, order: `id`,
-		filter: where(`application = ?`, application), after: where(`id > ?`, p.After), scan: scanKey, position: func(k Key) string { return k.ID },
+		columns: `id, name, created_at, revoked_at`, table: `weir_keys`, where: `application = $1 AND id > $2`, args: []any{application, p.After}, order: `id`,
+		scan: scanKey, position: func(k Key) string { return k.ID },
 	}.page(ctx, r.db, p)
 }
 

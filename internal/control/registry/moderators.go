@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"strconv"
 	"strings"
 	"time"
@@ -76,16 +75,14 @@ func (r *Registry) AddModerator(ctx context.Context, why Cause, name string, rol
 		return m, Faultf(ErrInvalid, "the role is moderator or operator, and not %.40q", role)
 	}
 	err = r.change(ctx, why, func(ctx context.Context, c *change) error {
-		if _, err := findModerator(ctx, c, "name", name); err == nil {
+		var all, namesakes int
+		err := c.Each(ctx, database.Into(&all, &namesakes), `SELECT COUNT(*), COUNT(*) FILTER (WHERE name = $1) FROM weir_moderators`, name)
+		switch {
+		case err != nil:
+			return err
+		case namesakes > 0:
 			return Faultf(ErrConflict, "%q is a moderator already: revoke their token first", name)
-		} else if !errors.Is(err, ErrNotFound) {
-			return err
-		}
-		var n int
-		if err := c.Each(ctx, database.Into(&n), `SELECT COUNT(*) FROM weir_moderators`); err != nil {
-			return err
-		}
-		if n >= maxModerators {
+		case all >= maxModerators:
 			return Faultf(ErrConflict, "there are %d moderators, which is the most: revoke one", maxModerators)
 		}
 		m = Moderator{Name: name, Role: role, CreatedAt: c.now, Token: why.NewToken(), Salt: rand.Text()}
@@ -120,9 +117,9 @@ func (r *Registry) RevokeModerator(ctx context.Context, why Cause, name string) 
 }
 
 // Moderators lists the moderators by name.
-func (r *Registry) Moderators(ctx context.Context, p Paging) (Page[Moderator], error) {
+func (r *Registry) Moderators(ctx context.Context, p Paging) (database.Page[Moderator], error) {
 	return list[Moderator]{
-		columns: moderatorColumns, table: `weir_moderators`, order: `name`, after: where(`name > ?`, p.After),
+		columns: moderatorColumns, table: `weir_moderators`, where: `name > $1`, args: []any{p.After}, order: `name`,
 		scan: scanModerator, position: func(m Moderator) string { return m.Name },
 	}.page(ctx, r.db, p)
 }

@@ -93,9 +93,9 @@ func (o *Override) UnmarshalJSON(text []byte) error {
 
 // Whom describes whom an override names, such as "person=u1 address=10.0.0.0/8".
 func Whom(o weir.Override) string {
-	words := []string{weir.Key{Application: o.Application, Person: o.Person, Values: o.Values}.String()}
-	if o.Application == "" && o.Person == "" && o.Values == (weir.Values{}) {
-		words = nil
+	var words []string
+	if key := (weir.Key{Application: o.Application, Person: o.Person, Values: o.Values}); key != (weir.Key{}) {
+		words = append(words, key.String())
 	}
 	if o.Address.IsSingleIP() {
 		words = append(words, "address="+o.Address.Addr().String())
@@ -205,13 +205,13 @@ func scanOverride(scan database.Scan, o *Override) error {
 }
 
 // Overrides lists those in force that have some text in whom they name, newest first.
-func (r *Registry) Overrides(ctx context.Context, search string, p Paging) (Page[Override], error) {
-	after, err := numberBelow(`created_in`, p)
+func (r *Registry) Overrides(ctx context.Context, search string, p Paging) (database.Page[Override], error) {
+	below, err := p.below()
 	if err != nil {
-		return Page[Override]{}, err
+		return database.Page[Override]{}, err
 	}
 	return list[Override]{
-		columns: overrideColumns, table: `weir_overrides`, order: `created_in DESC`, filter: where(strings.Replace(inForce, "$1", "?", 1), time.Now().UnixMilli()), after: after,
+		columns: overrideColumns, table: `weir_overrides`, where: inForce + ` AND created_in < $2`, args: []any{time.Now().UnixMilli(), below}, order: `created_in DESC`,
 		search: search, searchIn: `search`, scan: scanOverride, position: func(o Override) string { return strconv.FormatInt(o.createdIn, 10) },
 	}.page(ctx, r.db, p)
 }

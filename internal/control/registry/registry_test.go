@@ -99,7 +99,7 @@ func (f fixture) ask(id, owner, note string) error {
 }
 
 func (f fixture) trail(id string) []Entry {
-	return must(f.Audit(f.Context(), id, Paging{Limit: 1000})).Items
+	return must(f.Audit(f.Context(), id, "", Paging{Limit: 1000})).Items
 }
 
 func (f fixture) count(from string, args ...any) int {
@@ -140,11 +140,11 @@ func badTextIsRefused(f fixture) {
 			"key's name":       errOf(f.IssueKey(ctx, admin, "a", s)),
 			"key's id":         f.RevokeKey(ctx, admin, "a", s),
 			"moderator":        errOf(f.AddModerator(ctx, admin, s, "")),
-			"trail":            errOf(f.Audit(ctx, s, Paging{})),
+			"trail":            errOf(f.Audit(ctx, s, "", Paging{})),
 			"after, list":      errOf(f.Applications(ctx, "", after)),
 			"after, queue":     errOf(f.Queue(ctx, after)),
 			"after, keys":      errOf(f.Keys(ctx, "a", after)),
-			"after, trail":     errOf(f.Audit(ctx, "", after)),
+			"after, trail":     errOf(f.Audit(ctx, "", "", after)),
 			"after, moderator": errOf(f.Moderators(ctx, after)),
 		} {
 			f.is(what, err, ErrInvalid)

@@ -18,8 +18,8 @@ const followInterval = 400 * time.Millisecond
 // A snapshot is what requests need of the registry. It never changes.
 type snapshot struct {
 	revision int64
-	tiers    map[string]string            // by application, of those that have one
-	holders  map[[sha256.Size]byte]string // by the hash of a key in force
+	tiers    map[string]string // by application, of those that have one
+	holders  map[string]string // by the hash of a key in force
 }
 
 // Tier returns an application's tier, or "".
@@ -33,7 +33,8 @@ func (r *Registry) Tier(application string) string {
 // KeyHolder returns the application that holds an API key, or "".
 func (r *Registry) KeyHolder(key string) string {
 	if s := r.snapshot.Load(); s != nil {
-		return s.holders[sha256.Sum256([]byte(key))]
+		sum := sha256.Sum256([]byte(key))
+		return s.holders[string(hex.AppendEncode(make([]byte, 0, 2*len(sum)), sum[:]))] // as hash, but with no allocation
 	}
 	return ""
 }
@@ -83,59 +84,44 @@ func (r *Registry) load(ctx context.Context) error {
 	old := r.snapshot.Load()
 	// After an outage the database may be a restored backup.
 	if old == nil || r.unread || revision < old.revision || deletedIn > old.revision {
-		old = &snapshot{-1, map[string]string{}, map[[sha256.Size]byte]string{}}
+		old = &snapshot{-1, map[string]string{}, map[string]string{}}
 	}
 	if revision == old.revision {
 		return nil
 	}
 
 	// Rows newer than revision may be read too. They are read again next time.
-	tiers, holders := overlay[string]{m: old.tiers}, overlay[[sha256.Size]byte]{m: old.holders}
-	err := r.db.Each(ctx, func(scan database.Scan) error {
-		var id, tier string
-		err := scan(&id, &tier)
-		tiers.set(id, tier)
-		return err
-	}, `SELECT id, tier FROM weir_applications WHERE revision > $1`, old.revision)
+	tiers, err := r.withChanges(ctx, old.tiers, `SELECT id, tier FROM weir_applications WHERE revision > $1`, old.revision)
 	if err != nil {
 		return err
 	}
-	err = r.db.Each(ctx, func(scan database.Scan) error {
-		var text, holder string
-		if err := scan(&text, &holder); err != nil {
-			return err
-		}
-		var sum [sha256.Size]byte
-		decoded, err := hex.DecodeString(text)
-		copy(sum[:], decoded)
-		holders.set(sum, holder)
-		return err
-	}, `SELECT hash, CASE WHEN revoked_at = 0 THEN application ELSE '' END FROM weir_keys WHERE revision > $1`, old.revision)
+	holders, err := r.withChanges(ctx, old.holders, `SELECT hash, CASE WHEN revoked_at = 0 THEN application ELSE '' END FROM weir_keys WHERE revision > $1`, old.revision)
 	if err == nil {
 		err = r.loadOverridesLocked(ctx, old.revision)
 	}
 	if err == nil {
-		r.snapshot.Store(&snapshot{revision, tiers.m, holders.m})
+		r.snapshot.Store(&snapshot{revision, tiers, holders})
 	}
 	return err
 }
 
-// An overlay copies a map that others are reading before it first changes it.
-type overlay[K comparable] struct {
-	m      map[K]string
-	copied bool
-}
-
-// set removes the key if value is empty.
-func (o *overlay[K]) set(key K, value string) {
-	if o.m[key] == value {
-		return
-	}
-	if !o.copied {
-		o.m, o.copied = maps.Clone(o.m), true
-	}
-	o.m[key] = value
-	if value == "" {
-		delete(o.m, key)
-	}
+// withChanges returns m with the keys and values that a query selects. An empty value
+// removes its key. Others are reading m, so it is copied before the first change.
+func (r *Registry) withChanges(ctx context.Context, m map[string]string, query string, since int64) (map[string]string, error) {
+	copied := false
+	err := r.db.Each(ctx, func(scan database.Scan) error {
+		var key, value string
+		if err := scan(&key, &value); err != nil || m[key] == value {
+			return err
+		}
+		if !copied {
+			m, copied = maps.Clone(m), true
+		}
+		m[key] = value
+		if value == "" {
+			delete(m, key)
+		}
+		return nil
+	}, query, since)
+	return m, err
 }

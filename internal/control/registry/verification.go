@@ -164,15 +164,15 @@ func (r *Registry) LatestVerdict(ctx context.Context, a Application) (*Entry, er
 }
 
 // Queue lists the applications with a pending request, longest waiting first.
-func (r *Registry) Queue(ctx context.Context, p Paging) (Page[Application], error) {
+func (r *Registry) Queue(ctx context.Context, p Paging) (database.Page[Application], error) {
 	millis, id, _ := strings.Cut(cmp.Or(p.After, "0"), ".")
 	askedAt, err := strconv.ParseInt(millis, 10, 64)
 	if err != nil {
-		return Page[Application]{}, errAfter
+		return database.Page[Application]{}, errAfter
 	}
 	return list[Application]{
 		columns: applicationColumns, table: `weir_applications`, order: `asked_at, id`,
-		filter: where(`verification = 'pending'`), after: where(`(asked_at, id) > (?, ?)`, askedAt, id), scan: scanApplication,
+		where: `verification = 'pending' AND (asked_at, id) > ($1, $2)`, args: []any{askedAt, id}, scan: scanApplication,
 		position: func(a Application) string {
 			return strconv.FormatInt(a.Verification.AskedAt.UnixMilli(), 10) + "." + a.ID
 		},
