@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"html/template"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -84,6 +85,39 @@ func roundValues(most, steps int) (ticks []int) {
 		ticks = append(ticks, v)
 	}
 	return ticks
+}
+
+// AddBar fills the next column with parts, from the bottom up. Each goes in the Shape of
+// the same index. Call it once the chart has those, its ColumnWidth and its y axis.
+func (c *Chart) AddBar(label string, parts ...int64) {
+	width := float64(c.ColumnWidth)
+	x, y := float64(len(c.Columns))*width, 100.0
+	for i, height := range heights(parts, float64(c.Top)) {
+		y -= height
+		if height > 0 {
+			c.Shapes[i].Path += fmt.Sprintf("M%.2f %.2fh%.2fv%.2fh-%.2[3]fz", x+width*0.1, y, width*0.8, height)
+		}
+	}
+	c.Columns = append(c.Columns, Tick{At: Percent(x), Label: label})
+}
+
+// leastHeight keeps one refusal among a million requests visible.
+const leastHeight = 1.5
+
+// heights returns a bar's parts in percent of top. What the small ones gain by
+// leastHeight the tallest gives up, as far as it can, so that the bar still ends at its total.
+func heights(counts []int64, top float64) []float64 {
+	parts, gained := make([]float64, len(counts)), 0.0
+	for i, n := range counts {
+		if exact := 100 * float64(n) / top; n > 0 {
+			parts[i] = max(exact, leastHeight)
+			gained += parts[i] - exact
+		}
+	}
+	if tallest := slices.Max(parts); tallest > 0 {
+		parts[slices.Index(parts, tallest)] = max(tallest-gained, leastHeight)
+	}
+	return parts
 }
 
 // label writes a tick's value briefly.

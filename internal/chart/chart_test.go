@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"math"
 	"math/rand/v2"
 	"strconv"
 	"strings"
@@ -43,6 +44,25 @@ func TestAxesHaveAFewTicks(t *testing.T) {
 		var c Chart
 		if y := c.ScaleY(most, 5); y(most) <= 0 || y(0) != 100 || len(c.YTicks) < 2 || len(c.YTicks) > 6 {
 			t.Errorf("%d is at %v, among %d ticks", most, y(most), len(c.YTicks))
+		}
+	}
+}
+
+func TestBarsShowEveryOutcomeAndEndAtTheirTotal(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	some := func() int64 { return random.Int64N(int64(math.Pow10(random.IntN(8)))) }
+	for range 2000 {
+		c := []int64{some(), some(), some()}
+		total := c[0] + c[1] + c[2]
+		top := float64(total + 1 + some())
+		parts, exact := heights(c, top), 100*float64(total)/top
+		for i, n := range c {
+			if n == 0 && parts[i] != 0 || n > 0 && parts[i] < leastHeight {
+				t.Fatalf("%+v of %v has the parts %v", c, top, parts)
+			}
+		}
+		if sum := parts[0] + parts[1] + parts[2]; exact > 4*leastHeight && math.Abs(sum-exact) > 1e-9 || sum > 100 {
+			t.Fatalf("%+v of %v ends at %v, want %v", c, top, sum, exact)
 		}
 	}
 }

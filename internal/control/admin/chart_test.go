@@ -1,8 +1,6 @@
 package admin
 
 import (
-	"math"
-	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -29,24 +27,6 @@ func TestChart(t *testing.T) {
 	}
 	if c.XTicks[2] != (chart.Tick{At: 50, Label: "08:00", Class: "major"}) || c.YTicks[0] != (chart.Tick{At: 100, Label: "0"}) || c.YTicks[4] != (chart.Tick{Label: "40"}) {
 		t.Errorf("the ticks are %v and %v", c.XTicks, c.YTicks)
-	}
-}
-
-func TestBarsShowEveryOutcomeAndEndAtTheirTotal(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 2))
-	some := func() int64 { return random.Int64N(int64(math.Pow10(random.IntN(8)))) }
-	for range 2000 {
-		c := history.Counts{Allowed: some(), WouldRefuse: some(), Refused: some()}
-		top := float64(c.Total() + 1 + some())
-		parts, exact := heights(c, top), 100*float64(c.Total())/top
-		for i, n := range []int64{c.Allowed, c.WouldRefuse, c.Refused} {
-			if n == 0 && parts[i] != 0 || n > 0 && parts[i] < leastHeight {
-				t.Fatalf("%+v of %v has the parts %v", c, top, parts)
-			}
-		}
-		if sum := parts[0] + parts[1] + parts[2]; exact > 4*leastHeight && math.Abs(sum-exact) > 1e-9 || sum > 100 {
-			t.Fatalf("%+v of %v ends at %v, want %v", c, top, sum, exact)
-		}
 	}
 }
 

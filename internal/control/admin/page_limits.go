@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -70,15 +69,15 @@ func (c *call) limitsPage() (view, error) {
 	} else if err != nil {
 		return v, err
 	}
-	changes := false
 	for _, f := range page.Findings() {
 		card := limitCard{Titled: f, Chart: demandChart(f.Finding)}
 		card.addRefused("The limit now refuses", f.InForce)
 		if f.Changed {
 			card.addRefused("The recommended one would refuse", &f.Cost)
 		}
-		page.Cards, changes = append(page.Cards, card), changes || f.Changed
+		page.Cards = append(page.Cards, card)
 	}
+	changes := slices.ContainsFunc(page.Cards, func(card limitCard) bool { return card.Changed })
 	if policy := []byte(page.Policy); changes && len(policy) > 0 && page.Policy != string(c.file.AsText()) {
 		page.Edit = newEdit(c.file, policy, "limits", digestOf(policy), "headroom", c.query("headroom"))
 	}
@@ -88,22 +87,16 @@ func (c *call) limitsPage() (view, error) {
 // demandChart draws the limits across the peaks. Those that were set aside may go off its top.
 func demandChart(f *calibrate.Finding) (c chart.Chart) {
 	d, step := f.Demand, time.Duration(f.Timeline.StepSeconds)*time.Second
-	width := 100 / float64(len(d.Peaks))
-	c.XTicks, c.ColumnWidth = chart.TimeTicks(f.Timeline.Start, step*time.Duration(len(d.Peaks)), 5), chart.Percent(width)
+	c.XTicks, c.ColumnWidth = chart.TimeTicks(f.Timeline.Start, step*time.Duration(len(d.Peaks)), 5), 100/chart.Percent(len(d.Peaks))
 	needed := max(slices.Max(d.OrdinaryPeaks), d.Recommended, d.Current)
 	y := c.ScaleY(max(needed, min(slices.Max(d.Peaks), 2*needed)), 4)
-	c.Shapes = []chart.Shape{{Class: "would"}, {Class: "allowed"}}
-	for i := range d.Peaks {
-		for j, peak := range []int{d.Peaks[i], d.OrdinaryPeaks[i]} {
-			if peak > 0 {
-				c.Shapes[j].Path += fmt.Sprintf("M%.2f %.2fh%.2fV100h-%.2[3]fz", width*(float64(i)+0.1), min(float64(y(min(peak, c.Top))), 100-leastHeight), width*0.8)
-			}
-		}
-		label := fmt.Sprintf("%s: the busiest ordinary caller reached %s", f.Timeline.Start.Add(time.Duration(i)*step).Format("2 Jan 15:04:05"), number(int64(d.OrdinaryPeaks[i])))
-		if d.Peaks[i] > d.OrdinaryPeaks[i] {
+	c.Shapes = []chart.Shape{{Class: "allowed"}, {Class: "would"}}
+	for i, ordinary := range d.OrdinaryPeaks {
+		label := f.Timeline.Start.Add(time.Duration(i)*step).Format("2 Jan 15:04:05") + ": the busiest ordinary caller reached " + number(int64(ordinary))
+		if d.Peaks[i] > ordinary {
 			label += ", and one who is set aside " + number(int64(d.Peaks[i]))
 		}
-		c.Columns = append(c.Columns, chart.Tick{At: chart.Percent(width * float64(i)), Label: label})
+		c.AddBar(label, int64(ordinary), int64(min(d.Peaks[i], c.Top)-ordinary))
 	}
 	if d.Current > 0 {
 		c.Limits = append(c.Limits, chart.Tick{At: y(d.Current), Label: "now " + number(int64(d.Current)), Class: "current"})

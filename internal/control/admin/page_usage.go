@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io"
 	"net/url"
 	"slices"
@@ -195,19 +194,15 @@ func daysChart(span ledger.Span, totals []ledger.Total) *chart.Chart {
 		used[t.Day], most = t.Used, max(most, t.Used)
 	}
 	first, _ := span.Dates()
-	width := 100 / float64(span.Days())
-	c := &chart.Chart{XTicks: chart.TimeTicks(first, time.Duration(span.Days())*24*time.Hour, min(5, span.Days())), ColumnWidth: chart.Percent(width), Shapes: []chart.Shape{{Class: "allowed"}}}
+	c := &chart.Chart{XTicks: chart.TimeTicks(first, time.Duration(span.Days())*24*time.Hour, min(5, span.Days())), ColumnWidth: 100 / chart.Percent(span.Days()), Shapes: []chart.Shape{{Class: "allowed"}}}
 	for i := range c.XTicks {
-		c.XTicks[i].At += chart.Percent(width / 2) // under the day's bar
+		c.XTicks[i].At += c.ColumnWidth / 2 // under the day's bar
 	}
-	y := c.ScaleY(int(most), 4)
+	c.ScaleY(int(most), 4)
 	for i := range span.Days() {
 		day := first.AddDate(0, 0, i)
 		n := used[day.Format(time.DateOnly)]
-		if n > 0 {
-			c.Shapes[0].Path += fmt.Sprintf("M%.2f %.2fh%.2fV100h-%.2[3]fz", width*(float64(i)+0.1), min(float64(y(int(n))), 100-leastHeight), width*0.8)
-		}
-		c.Columns = append(c.Columns, chart.Tick{At: chart.Percent(width * float64(i)), Label: day.Format("2 Jan 2006") + ": " + number(n)})
+		c.AddBar(day.Format("2 Jan 2006")+": "+number(n), n)
 	}
 	return c
 }
