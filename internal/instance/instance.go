@@ -12,7 +12,6 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/admin"
-	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/learning"
@@ -139,7 +138,7 @@ func (in *Instance) Listen(opts serve.Options) (*serve.Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.Admin = client.Marked(handler)
+	opts.Admin = handler
 	if in.db != nil {
 		opts.Gateway.Owners = owner.Routes{Registry: in.Registry, Log: opts.Logger}
 		opts.Gateway.OnShadow, opts.Gateway.OnBreakerOpen = in.History.CountGuarded, in.outbox.BreakerOpened

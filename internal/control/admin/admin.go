@@ -9,11 +9,13 @@ import (
 	"net/netip"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/access"
+	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/learning"
 	"github.com/weir/weir/internal/control/ledger"
@@ -55,7 +57,7 @@ type server struct {
 	Options
 	gate           *access.Gate
 	api, dashboard http.Handler
-	shadowed       shadowCache
+	shadowed       atomic.Pointer[inShadow]
 }
 
 // New returns the handler of the API, under /v1/, and of the dashboard.
@@ -75,6 +77,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.Set("X-Content-Type-Options", "nosniff")
 	h.Set("Referrer-Policy", "same-origin")
 	h.Set("Cache-Control", "no-store")
+	h.Set(client.Mark, "1")
 	if r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // fails only once the caller has gone
 		r.Body = http.MaxBytesReader(w, r.Body, maxBody)

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"net/http"
@@ -35,11 +36,9 @@ type (
 var apiRoutes = []apiRoute{
 	{"GET /v1/applications", needsDatabase, func(c *call) (any, error) { return c.Registry.Applications(c.ctx, c.query("search"), c.paging()) }},
 	{"GET /v1/applications/{id}", needsDatabase, func(c *call) (any, error) { return c.Registry.Application(c.ctx, c.id()) }},
-	{"PUT /v1/applications/{id}", adminAndDatabase, (*call).putApplication},
-	{"DELETE /v1/applications/{id}", adminAndDatabase, func(c *call) (any, error) {
-		return c.withReason(func(why registry.Cause) (any, error) { return nil, c.Registry.Delete(c.ctx, why, c.id()) })
-	}},
-	{"POST /v1/import", adminAndDatabase, (*call).importApplications},
+	{"PUT /v1/applications/{id}", adminAndDatabase, withBody((*call).putApplication)},
+	{"DELETE /v1/applications/{id}", adminAndDatabase, removal(func(c *call, why registry.Cause) error { return c.Registry.Delete(c.ctx, why, c.id()) })},
+	{"POST /v1/import", adminAndDatabase, withBody((*call).importApplications)},
 
 	{"GET /v1/verifications", needsDatabase, func(c *call) (any, error) { return c.Registry.Queue(c.ctx, c.paging()) }},
 	{"POST /v1/applications/{id}/verification/approve", needsDatabase, verdict("approve")},
@@ -47,30 +46,24 @@ var apiRoutes = []apiRoute{
 	{"POST /v1/applications/{id}/verification/revoke", needsDatabase, verdict("revoke")},
 
 	{"GET /v1/applications/{id}/keys", needsDatabase, func(c *call) (any, error) { return c.Registry.Keys(c.ctx, c.id(), c.paging()) }},
-	{"POST /v1/applications/{id}/keys", adminAndDatabase, (*call).postKey},
-	{"DELETE /v1/applications/{id}/keys/{key}", adminAndDatabase, func(c *call) (any, error) {
-		return c.withReason(func(why registry.Cause) (any, error) {
-			return nil, c.Registry.RevokeKey(c.ctx, why, c.id(), c.r.PathValue("key"))
-		})
-	}},
+	{"POST /v1/applications/{id}/keys", adminAndDatabase, withBody((*call).postKey)},
+	{"DELETE /v1/applications/{id}/keys/{key}", adminAndDatabase, removal(func(c *call, why registry.Cause) error {
+		return c.Registry.RevokeKey(c.ctx, why, c.id(), c.r.PathValue("key"))
+	})},
 
 	{"GET /v1/moderators", adminAndDatabase, func(c *call) (any, error) { return c.Registry.Moderators(c.ctx, c.paging()) }},
-	{"POST /v1/moderators", adminAndDatabase, (*call).postModerator},
-	{"DELETE /v1/moderators/{name}", adminAndDatabase, func(c *call) (any, error) {
-		return c.withReason(func(why registry.Cause) (any, error) {
-			return nil, c.Registry.RevokeModerator(c.ctx, why, c.r.PathValue("name"))
-		})
-	}},
+	{"POST /v1/moderators", adminAndDatabase, withBody((*call).postModerator)},
+	{"DELETE /v1/moderators/{name}", adminAndDatabase, removal(func(c *call, why registry.Cause) error {
+		return c.Registry.RevokeModerator(c.ctx, why, c.r.PathValue("name"))
+	})},
 	{"GET /v1/audit", needsDatabase, func(c *call) (any, error) { return c.Registry.Audit(c.ctx, c.query("application"), "", c.paging()) }},
 
 	{"GET /v1/overrides", needsDatabase, func(c *call) (any, error) { return c.Registry.Overrides(c.ctx, c.query("search"), c.paging()) }},
 	{"POST /v1/overrides", operatorAndDatabase, (*call).postOverride},
-	{"DELETE /v1/overrides/{id}", operatorAndDatabase, func(c *call) (any, error) {
-		return c.withReason(func(why registry.Cause) (any, error) {
-			_, err := c.Registry.RemoveOverride(c.ctx, why, c.id())
-			return nil, err
-		})
-	}},
+	{"DELETE /v1/overrides/{id}", operatorAndDatabase, removal(func(c *call, why registry.Cause) error {
+		_, err := c.Registry.RemoveOverride(c.ctx, why, c.id())
+		return err
+	})},
 
 	{"GET /v1/budgets", 0, func(c *call) (any, error) { return c.budgets() }},
 	{"POST /v1/budgets/reset", needsOperator, (*call).postReset},
@@ -154,55 +147,48 @@ func (c *call) read(body any) error {
 	return nil
 }
 
-func (c *call) withReason(act func(registry.Cause) (any, error)) (any, error) {
-	var body struct{ Reason string }
-	if err := c.read(&body); err != nil {
-		return nil, err
+// withBody reads a route's JSON, and hands it to serve.
+func withBody[Body any](serve func(*call, Body) (any, error)) func(*call) (any, error) {
+	return func(c *call) (any, error) {
+		var body Body
+		if err := c.read(&body); err != nil {
+			return nil, err
+		}
+		return serve(c, body)
 	}
-	return act(c.cause(body.Reason))
 }
 
-func (c *call) postKey() (any, error) {
-	var body struct{ Name, Reason string }
-	if err := c.read(&body); err != nil {
-		return nil, err
-	}
+func removal(remove func(*call, registry.Cause) error) func(*call) (any, error) {
+	return withBody(func(c *call, body struct{ Reason string }) (any, error) { return nil, remove(c, c.cause(body.Reason)) })
+}
+
+func verdict(name string) func(*call) (any, error) {
+	return withBody(func(c *call, body struct{ Reason string }) (any, error) {
+		why := c.cause(body.Reason)
+		why.ForOwner = body.Reason // the API has one text for both
+		return c.decide(name, c.id(), why)
+	})
+}
+
+func (c *call) postKey(body struct{ Name, Reason string }) (any, error) {
 	key, err := c.Registry.IssueKey(c.ctx, c.cause(body.Reason), c.id(), body.Name)
 	return created{key}, err
 }
 
-func (c *call) postModerator() (any, error) {
-	var body struct {
-		Name, Reason string
-		Role         registry.Role
-	}
-	if err := c.read(&body); err != nil {
-		return nil, err
-	}
-	m, err := c.Registry.AddModerator(c.ctx, c.cause(body.Reason), body.Name, body.Role)
+func (c *call) postModerator(body struct{ Name, Role, Reason string }) (any, error) {
+	m, err := c.Registry.AddModerator(c.ctx, c.cause(body.Reason), body.Name, registry.Role(body.Role))
 	return created{m}, err
 }
 
-func verdict(name string) func(*call) (any, error) {
-	return func(c *call) (any, error) {
-		return c.withReason(func(why registry.Cause) (any, error) {
-			why.ForOwner = why.Reason // the API has one text for both
-			return c.decide(name, c.id(), why)
-		})
-	}
+type applicationBody struct {
+	registry.Edit
+	Reason string
+	// What GET gave may be sent back.
+	CreatedAt    any `json:"created_at"`
+	Verification any
 }
 
-func (c *call) putApplication() (any, error) {
-	var body struct {
-		registry.Edit
-		Reason string
-		// What GET gave may be sent back.
-		CreatedAt    any `json:"created_at"`
-		Verification any
-	}
-	if err := c.read(&body); err != nil {
-		return nil, err
-	}
+func (c *call) putApplication(body applicationBody) (any, error) {
 	if body.ID != "" && body.ID != c.id() {
 		return nil, invalid("the id in the body is not the one in the path")
 	}
@@ -218,23 +204,18 @@ func (c *call) putApplication() (any, error) {
 	return a, err
 }
 
-func (c *call) importApplications() (any, error) {
-	var body struct {
-		Applications []registry.Edit
-		Reason       string
-	}
-	if err := c.read(&body); err != nil {
-		return nil, err
-	}
+type importBody struct {
+	Applications []registry.Edit
+	Reason       string
+}
+
+func (c *call) importApplications(body importBody) (any, error) {
 	return c.put(c.cause(body.Reason), body.Applications...)
 }
 
 // span reads the query's hours.
 func (c *call) span() (time.Duration, error) {
-	if c.query("hours") == "" {
-		return time.Hour, nil
-	}
-	hours, err := strconv.Atoi(c.query("hours"))
+	hours, err := strconv.Atoi(cmp.Or(c.query("hours"), "1"))
 	if err != nil || hours < 1 || hours > 366*24 {
 		return 0, invalid("hours is from 1 to %d", 366*24)
 	}
@@ -242,24 +223,21 @@ func (c *call) span() (time.Duration, error) {
 }
 
 func (c *call) traffic() (any, error) {
-	var result struct {
-		Categories  map[string]*history.Timeline `json:"categories"`
-		Budgets     map[string]*history.Timeline `json:"budgets"`
-		MostRefused []history.Refusal            `json:"most_refused"`
-	}
 	span, err := c.span()
-	if err == nil {
-		result.Categories, err = c.History.Traffic(c.ctx, history.Last(span))
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		result.MostRefused, err = c.History.MostRefusedByDay(c.ctx, span)
+	categories, err := c.History.Traffic(c.ctx, history.Last(span))
+	if err != nil {
+		return nil, err
 	}
-	result.Budgets = map[string]*history.Timeline{}
-	for series, timeline := range result.Categories {
+	budgets := map[string]*history.Timeline{}
+	for series, timeline := range categories {
 		if _, budget := history.SplitSeries(series); budget != "" {
-			result.Budgets[budget] = timeline
-			delete(result.Categories, series)
+			budgets[budget] = timeline
+			delete(categories, series)
 		}
 	}
-	return result, err
+	mostRefused, err := c.History.MostRefusedByDay(c.ctx, span)
+	return map[string]any{"categories": categories, "budgets": budgets, "most_refused": mostRefused}, err
 }

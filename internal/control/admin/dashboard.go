@@ -7,7 +7,6 @@ import (
 	"embed"
 	"errors"
 	"html/template"
-	"io"
 	"io/fs"
 	"mime"
 	"net/http"
@@ -32,18 +31,10 @@ var templates = func() map[string]*template.Template {
 	return all
 }()
 
-// A view is a template and its data.
+// A view is a template and its data. The zero view says that a file has been sent instead.
 type view struct {
 	Page, Title string
 	Data        any
-	// Download, if set, is sent in place of a page.
-	Download *download
-}
-
-// A download is a file. With no name it is shown, and not saved.
-type download struct {
-	name, mediaType string
-	write           func(io.Writer) error
 }
 
 // A pageRoute is one page of the dashboard. Its forms are sent to it too.
@@ -129,21 +120,16 @@ func (c *call) runPage(route pageRoute) {
 		c.showProblem(err, true)
 		return
 	}
-	if f.Download != nil {
-		c.send(f.Download)
-		return
+	if f.Page != "" {
+		c.render(status, f)
 	}
-	c.render(status, f)
 }
 
-func (c *call) send(d *download) {
-	c.w.Header().Set("Content-Type", d.mediaType+"; charset=utf-8")
-	if d.name != "" {
-		c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": d.name}))
-	}
-	if err := d.write(c.w); err != nil {
-		c.logFailure(err)
-		panic(http.ErrAbortHandler) // the connection is cut, so that part of a file cannot pass for all of it
+// startFile sets the headers of one. With no name it is shown, and not saved.
+func (c *call) startFile(name, mediaType string) {
+	c.w.Header().Set("Content-Type", mediaType+"; charset=utf-8")
+	if name != "" {
+		c.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	}
 }
 

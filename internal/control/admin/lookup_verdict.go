@@ -21,7 +21,7 @@ type callerVerdict struct {
 // Verdict is given by the first thing that holds, in the order in which a request meets them.
 func (l *lookup) Verdict() callerVerdict {
 	winner, cause, usedUp := l.lastingWinner(), l.cause(), l.usedUp()
-	wouldRefuse := l.longestWait(limitLeft.Exhausted)
+	wouldRefuse := l.tightest(limitLeft.Exhausted)
 	switch {
 	case winner.Block:
 		return callerVerdict{"bad", "Blocked by the override " + registry.Describe(winner) + "."}
@@ -57,14 +57,14 @@ func (l *lookup) refusedLately() bool { return l.Refusal != nil && lately(l.Refu
 
 // cause returns the limit that refused the caller last, if it would again, or nil.
 func (l *lookup) cause() *limitLeft {
-	return l.longestWait(func(left limitLeft) bool { return left.Refused && left.Refusing() })
+	return l.tightest(func(left limitLeft) bool { return left.Refused && left.Refusing() })
 }
 
 // usedUp returns a limit of each budget that would refuse the next request, the first to have room first.
 // That alone shows no refusal: a caller may have spent a quota exactly, and not asked for more.
 func (l *lookup) usedUp() (all []*limitLeft) {
 	for _, left := range l.Limits {
-		longest := l.longestWait(func(other limitLeft) bool { return other.Of == left.Of && other.Refusing() })
+		longest := l.tightest(func(other limitLeft) bool { return other.Of == left.Of && other.Refusing() })
 		if longest != nil && !slices.Contains(all, longest) {
 			all = append(all, longest)
 		}
@@ -95,33 +95,18 @@ func (l *lookup) focus() *limitLeft {
 	if l == nil {
 		return nil
 	}
-	var usedUp *weir.BudgetInfo
-	if all := l.usedUp(); all != nil {
-		usedUp = all[0].Of
-	}
+	usedUp := l.usedUp()
 	for _, isOf := range []func(limitLeft) bool{
 		func(left limitLeft) bool { return left.Name() == l.askedBudget },
 		func(left limitLeft) bool { return left.Refused && (l.refusedLately() || l.cause() != nil) },
-		func(left limitLeft) bool { return left.Of == usedUp },
+		func(left limitLeft) bool { return usedUp != nil && left.Of == usedUp[0].Of },
 		limitLeft.Exhausted,
 	} {
-		limits := slices.DeleteFunc(slices.Clone(l.Limits), func(left limitLeft) bool { return !isOf(left) || left.Trial })
-		if len(limits) > 0 {
-			return new(slices.MaxFunc(limits, compareTightness))
+		if found := l.tightest(func(left limitLeft) bool { return isOf(left) && !left.Trial }); found != nil {
+			return found
 		}
 	}
 	return nil
-}
-
-// compareTightness orders limits by how long they refuse, and those with room by how full they are.
-func compareTightness(a, b limitLeft) int {
-	tightness := func(l limitLeft) float64 {
-		if l.Exhausted() {
-			return 1 + float64(l.Reset)
-		}
-		return float64(l.Spent()) / float64(max(l.Capacity, 1))
-	}
-	return cmp.Compare(tightness(a), tightness(b))
 }
 
 // lastingWinner returns the override that wins. Of several blocks, or several
@@ -137,14 +122,21 @@ func (l *lookup) lastingWinner() (winner weir.Override) {
 	return winner
 }
 
-// longestWait returns the limit that is the last to have room, of those that match, or nil.
-func (l *lookup) longestWait(match func(limitLeft) bool) (longest *limitLeft) {
+// tightest returns one of the limits that match, or nil: the one that refuses longest, or else the fullest.
+func (l *lookup) tightest(match func(limitLeft) bool) (found *limitLeft) {
 	for i, left := range l.Limits {
-		if match(left) && (longest == nil || left.Reset > longest.Reset) {
-			longest = &l.Limits[i]
+		if match(left) && (found == nil || left.tightness() > found.tightness()) {
+			found = &l.Limits[i]
 		}
 	}
-	return longest
+	return found
+}
+
+func (l limitLeft) tightness() float64 {
+	if l.Exhausted() {
+		return 1 + float64(l.Reset)
+	}
+	return float64(l.Spent()) / float64(max(l.Capacity, 1))
 }
 
 // lately reports whether a refusal is so recent that it is likely the one that is being asked about.

@@ -56,7 +56,7 @@ func (c *call) refusedPage() (view, error) {
 }
 
 func (c *call) affected(id string, earlier bool) (*history.Review, history.Refusals, error) {
-	w := c.shadowed.watch(c.file, id)
+	w := c.watch(id)
 	if w == nil {
 		return nil, history.Refusals{}, registry.Faultf(registry.ErrNotFound, "that review has ended, since the policy has changed: Shadow has those that go on")
 	}
@@ -64,7 +64,7 @@ func (c *call) affected(id string, earlier bool) (*history.Review, history.Refus
 	if earlier {
 		read = c.History.Earlier
 	}
-	r, err := read(c.ctx, w.Watch)
+	r, err := read(c.ctx, *w)
 	if err != nil {
 		return nil, history.Refusals{}, err
 	}

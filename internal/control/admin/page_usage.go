@@ -3,7 +3,8 @@ package admin
 import (
 	"cmp"
 	"errors"
-	"io"
+	"fmt"
+	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -85,7 +86,7 @@ func (c *call) usagePage() (view, error) {
 		return v, err
 	}
 	if data.Keys == 0 && !slices.Contains(names, data.Budget) {
-		return v, notMetered(data.Budget, ledger.Metered(c.limiter))
+		return v, c.notMetered(data.Budget)
 	}
 	if partial, ok := errors.AsType[*ledger.PartialError](c.Ledger.CheckWhole(c.ctx, data.Budget, data.Span)); ok {
 		data.Partial = partial.Error()
@@ -106,9 +107,7 @@ func (c *call) usagePage() (view, error) {
 
 // ledgerNames returns the policy's metered budgets, and then the others that the ledger has.
 func (c *call) ledgerNames() (names []string, err error) {
-	for _, b := range ledger.Metered(c.limiter) {
-		names = append(names, b.Name)
-	}
+	names = c.meteredNames()
 	kept, err := c.Ledger.Budgets(c.ctx)
 	for _, name := range kept {
 		if !slices.Contains(names, name) {
@@ -222,25 +221,28 @@ func csvName(q ledger.Question) string {
 // usageCSV has what weir app usage --csv prints.
 func (c *call) usageCSV() (view, error) {
 	q, err := c.pageQuestion(c.query("budget"))
-	if err == nil {
-		err = c.checkLedgerIsWhole(q)
-	}
 	if err != nil {
 		return view{}, err
 	}
 	q.Size = 1000
 	page, err := c.totals(q)
-	return view{Download: &download{csvName(q), "text/csv", func(w io.Writer) error {
-		// Without a byte order mark, Excel does not read the names as UTF-8.
-		_, err := io.WriteString(w, "\ufeff")
-		out := ledger.NewCSV(w, q.By)
-		for err == nil {
-			if err := out.Write(page.Parts, page.Tokens, page.Items); err != nil || page.Next == "" {
-				return err
-			}
-			q.After = page.Next
-			page.Items, page.Next, err = c.Ledger.Totals(c.ctx, q)
+	if err != nil {
+		return view{}, err
+	}
+	c.startFile(csvName(q), "text/csv")
+	fmt.Fprint(c.w, "\ufeff") // without a byte order mark, Excel does not read the names as UTF-8
+	out := ledger.NewCSV(c.w, q.By)
+	err = out.Write(page.Parts, page.Tokens, page.Items)
+	for err == nil && page.Next != "" {
+		q.After = page.Next
+		page.Items, page.Next, err = c.Ledger.Totals(c.ctx, q)
+		if err == nil {
+			err = out.Write(page.Parts, page.Tokens, page.Items)
 		}
-		return err
-	}}}, err
+	}
+	if err != nil {
+		c.logFailure(err)
+		panic(http.ErrAbortHandler) // the connection is cut, so that part of a file cannot pass for all of it
+	}
+	return view{}, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
-	"io"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -23,13 +22,10 @@ import (
 // A policyEdit is one that a page offers.
 type policyEdit struct {
 	Name  string // of the file
-	Hunks [][]diffLine
+	Hunks []*udiff.Hunk
 	// These are links. Patch is empty if there is no file that a patch could apply to.
 	File, Text, Patch string
 }
-
-// A diffLine has the Kind old or new, or none if both texts have it.
-type diffLine struct{ Kind, Text string }
 
 // newEdit describes the change to edited. The names and texts of a query tell editedPolicy which that is.
 func newEdit(file *config.File, edited []byte, query ...string) *policyEdit {
@@ -44,13 +40,7 @@ func newEdit(file *config.File, edited []byte, query ...string) *policyEdit {
 	}
 	const context = 2                                                                            // lines
 	diff, _ := udiff.ToUnifiedDiff("", "", before, udiff.Lines(before, string(edited)), context) // it fails only for edits that overlap
-	for _, hunk := range diff.Hunks {
-		var lines []diffLine
-		for _, line := range hunk.Lines {
-			lines = append(lines, diffLine{map[udiff.OpKind]string{udiff.Delete: "old", udiff.Insert: "new"}[line.Kind], strings.TrimRight(line.Content, "\r\n")})
-		}
-		e.Hunks = append(e.Hunks, lines)
-	}
+	e.Hunks = diff.Hunks
 	return e
 }
 
@@ -75,29 +65,28 @@ func (c *call) editedPolicy() (view, error) {
 	if err != nil {
 		return view{}, err
 	}
-	d, text := &download{mediaType: "text/plain"}, string(edited)
 	switch name := fileName(c.file); {
 	case c.query("as") == "file":
-		d.name, d.mediaType = name, "application/yaml"
+		c.startFile(name, "application/yaml")
 	case c.query("as") == "patch" && canPatch(c.file):
 		// With the whole file for its context, the patch applies to no other text.
 		before := string(c.file.Source())
-		d.name, d.mediaType = name+".patch", "text/x-diff"
-		text, err = udiff.ToUnified("a/"+name, "b/"+name, before, udiff.Lines(before, text), strings.Count(before, "\n")+1)
+		patch, _ := udiff.ToUnified("a/"+name, "b/"+name, before, udiff.Lines(before, string(edited)), strings.Count(before, "\n")+1) // the edits do not overlap
+		edited = []byte(patch)
+		c.startFile(name+".patch", "text/x-diff")
+	default:
+		c.startFile("", "text/plain")
 	}
-	d.write = func(w io.Writer) error {
-		_, err := io.WriteString(w, text)
-		return err
-	}
-	return view{Download: d}, err
+	_, _ = c.w.Write(edited) // a caller that has gone needs no answer
+	return view{}, nil
 }
 
 func (c *call) editInQuery() ([]byte, error) {
 	var edited []byte
 	switch {
 	case c.query("review") != "":
-		if w := c.shadowed.watch(c.file, c.query("review")); w != nil && w.edit() != nil {
-			return enforced(c.file, w.Watch)
+		if w := c.watch(c.query("review")); w != nil && c.inShadow().edits()[w.ID()] != nil {
+			return enforced(c.file, *w)
 		}
 	case c.query("all") != "":
 		edited, _ = allEnforced(c.file) // no page links to one that fails

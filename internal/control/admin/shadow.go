@@ -69,8 +69,8 @@ func enough(r history.Review, zone *time.Location) time.Time {
 
 func (c *call) reviews() ([]review, error) {
 	all := []review{}
-	for _, w := range c.shadowed.of(c.file).watches {
-		r, err := c.review(w.Watch)
+	for _, w := range c.inShadow().watches {
+		r, err := c.review(w)
 		if err != nil {
 			return nil, err
 		}
@@ -125,86 +125,70 @@ type reviewCard struct {
 func (r reviewCard) IsEdge() bool { return r.Category == history.Edge }
 
 func (c *call) shadowPage() (view, error) {
+	reviews, err := c.reviews()
+	if err != nil {
+		return view{}, err
+	}
+	edits := c.inShadow().edits()
 	data := struct {
 		Reviews []reviewCard
 		Kept    time.Duration
 		// All enforces the policy's own mode, if that is shadow.
 		All *policyEdit
-	}{Kept: c.History.Keep()}
-	shadowed := c.shadowed.of(c.file)
-	for _, w := range shadowed.watches {
-		r, err := c.review(w.Watch)
-		if err != nil {
-			return view{}, err
-		}
-		card := reviewCard{review: r, Edit: w.edit(), Outlasts: r.Enough.Sub(r.First) > data.Kept}
-		card.Affected = newShortList("Would refuse", r.Most, r.Principals, r.WouldRefuse, "/refused?review="+w.ID())
-		if rule := c.file.Envoy.Rule(w.Budget); rule != nil {
+	}{Kept: c.History.Keep(), All: edits["all"]}
+	for _, r := range reviews {
+		card := reviewCard{review: r, Edit: edits[r.ID()], Outlasts: r.Enough.Sub(r.First) > data.Kept}
+		card.Affected = newShortList("Would refuse", r.Most, r.Principals, r.WouldRefuse, "/refused?review="+r.ID())
+		if rule := c.file.Envoy.Rule(r.Budget); rule != nil {
 			card.EnvoyFile = filepath.Base(rule.File)
-		} else if card.Earlier, err = c.History.Earlier(c.ctx, w.Watch); err != nil {
+		} else if card.Earlier, err = c.History.Earlier(c.ctx, r.Watch); err != nil {
 			return view{}, err
 		}
 		data.Reviews = append(data.Reviews, card)
 	}
-	if len(data.Reviews) > 1 {
-		data.All = shadowed.all()
-	}
 	return view{Page: "shadow", Title: "Shadow review", Data: data}, nil
 }
 
-// A shadowCache keeps what the latest policy has in shadow. Making an edit parses
-// the file three times, and the page is asked for every few seconds.
-type shadowCache struct {
-	mu     sync.Mutex
-	file   *config.File
-	latest inShadow
-}
-
-// inShadow is what one policy has in shadow. Each edit is made when it is first asked for, and may be nil.
+// inShadow is what one policy has in shadow. The latest is kept, since making an
+// edit parses the file three times, and the page is asked for every few seconds.
 type inShadow struct {
-	watches []editableWatch
-	all     func() *policyEdit
+	file    *config.File
+	watches []history.Watch
+	edits   func() map[string]*policyEdit
 }
 
-type editableWatch struct {
-	history.Watch
-	edit func() *policyEdit
+func (c *call) inShadow() *inShadow {
+	s := c.shadowed.Load()
+	if s == nil || s.file != c.file {
+		s = &inShadow{file: c.file, watches: history.Watches(c.file)}
+		s.edits = sync.OnceValue(s.makeEdits)
+		c.shadowed.Store(s)
+	}
+	return s
 }
 
-func (c *shadowCache) of(file *config.File) inShadow {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.file == file {
-		return c.latest
-	}
-	c.file, c.latest = file, inShadow{all: sync.OnceValue(func() *policyEdit {
-		if file.Policy.Mode != weir.Shadow {
-			return nil
+// makeEdits returns those that can be made: by the ID of the watch that each enforces, and "all".
+func (s *inShadow) makeEdits() map[string]*policyEdit {
+	edits := map[string]*policyEdit{}
+	for _, w := range s.watches {
+		if s.file.Envoy.Rule(w.Budget) != nil {
+			continue
 		}
-		edited, err := allEnforced(file)
-		if err != nil {
-			return nil
+		if edited, err := enforced(s.file, w); err == nil {
+			edits[w.ID()] = newEdit(s.file, edited, "review", w.ID())
 		}
-		return newEdit(file, edited, "all", digestOf(edited))
-	})}
-	for _, w := range history.Watches(file) {
-		c.latest.watches = append(c.latest.watches, editableWatch{w, sync.OnceValue(func() *policyEdit {
-			if file.Envoy.Rule(w.Budget) != nil {
-				return nil
-			}
-			edited, err := enforced(file, w)
-			if err != nil {
-				return nil
-			}
-			return newEdit(file, edited, "review", w.ID())
-		})})
 	}
-	return c.latest
+	if len(s.watches) > 1 && s.file.Policy.Mode == weir.Shadow {
+		if edited, err := allEnforced(s.file); err == nil {
+			edits["all"] = newEdit(s.file, edited, "all", digestOf(edited))
+		}
+	}
+	return edits
 }
 
 // watch returns the policy's with that ID, or nil.
-func (c *shadowCache) watch(file *config.File, id string) *editableWatch {
-	for _, w := range c.of(file).watches {
+func (c *call) watch(id string) *history.Watch {
+	for _, w := range c.inShadow().watches {
 		if w.ID() == id {
 			return &w
 		}

@@ -31,9 +31,6 @@ type Usage struct {
 // usage lists what each key of a budget was served.
 func (c *call) usage() (any, error) {
 	q, err := c.usageQuestion(c.query("budget"))
-	if err == nil && q.After == "" {
-		err = c.checkLedgerIsWhole(q)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -50,7 +47,17 @@ func (c *call) metered(name string) *weir.BudgetInfo {
 	return nil
 }
 
+func (c *call) meteredNames() (names []string) {
+	for _, b := range ledger.Metered(c.limiter) {
+		names = append(names, b.Name)
+	}
+	return names
+}
+
 func (c *call) totals(q ledger.Question) (page Usage, err error) {
+	if err := c.checkLedgerIsWhole(q); err != nil {
+		return page, err
+	}
 	b := c.metered(q.Budget)
 	page.Items, page.Next, err = c.Ledger.Totals(c.ctx, q)
 	switch {
@@ -58,7 +65,7 @@ func (c *call) totals(q ledger.Question) (page Usage, err error) {
 		return page, err
 	case len(page.Items) > 0 || q.Search != "": // an earlier policy may have had such a budget
 	case b == nil:
-		return page, notMetered(q.Budget, ledger.Metered(c.limiter))
+		return page, c.notMetered(q.Budget)
 	case q.Span.Unit == time.Hour && !slices.Contains(b.QuotaPeriods, time.Hour):
 		return page, invalid("%q has no quota per calendar hour, so its ledger is by the day: write a period such as %s", q.Budget, q.Span.Since)
 	default:
@@ -68,13 +75,10 @@ func (c *call) totals(q ledger.Question) (page Usage, err error) {
 	return page, nil
 }
 
-func notMetered(name string, metered []weir.BudgetInfo) error {
-	if len(metered) == 0 {
+func (c *call) notMetered(name string) error {
+	names := c.meteredNames()
+	if len(names) == 0 {
 		return registry.Faultf(registry.ErrNotFound, "a ledger is kept for a budget that has a quota, such as 1000/month, or metered: true, and the policy has none")
-	}
-	var names []string
-	for _, b := range metered {
-		names = append(names, b.Name)
 	}
 	return registry.Faultf(registry.ErrNotFound, "the policy has no category or budget %.80q with a ledger: those that have one are %s", name, strings.Join(names, ", "))
 }
@@ -142,9 +146,9 @@ func parseSpan(period, since, until string, unit time.Duration, now time.Time) (
 	return ledger.Dates(first, last), nil
 }
 
-// checkLedgerIsWhole keeps a bill from being made of part of what was served.
+// checkLedgerIsWhole keeps a bill from being made of part of what was served. It looks only before the first page.
 func (c *call) checkLedgerIsWhole(q ledger.Question) error {
-	if c.query("partial") == "true" {
+	if q.After != "" || c.query("partial") == "true" {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, catchUpPatience)
@@ -164,39 +168,33 @@ func (c *call) checkLedgerIsWhole(q ledger.Question) error {
 
 // partsOf names the parts of a budget's keys. For one that the policy no longer has, it goes by some totals.
 func (c *call) partsOf(budget string, some []ledger.Total) []string {
-	parts := map[string]string{}
-	b := c.file.Budget(budget)
-	if b == nil {
-		for _, t := range some {
-			maps.Copy(parts, t.Parts)
+	parts := []string{}
+	if b := c.file.Budget(budget); b != nil {
+		parts = append(parts, b.Per...)
+		if slices.Contains(b.Per, "principal") {
+			parts = append(parts, principalParts(c.file.Identity)...)
 		}
 	} else {
-		for _, part := range b.Per {
-			parts[part] = ""
-		}
-		if slices.Contains(b.Per, "principal") {
-			maps.Copy(parts, principalParts(c.file.Identity))
+		for _, t := range some {
+			parts = slices.AppendSeq(parts, maps.Keys(t.Parts))
 		}
 	}
-	delete(parts, "principal")
-	delete(parts, "everyone")
-	return append([]string{}, slices.Sorted(maps.Keys(parts))...)
+	slices.Sort(parts)
+	return slices.DeleteFunc(slices.Compact(parts), func(part string) bool { return part == "principal" || part == "everyone" })
 }
 
 // principalParts returns what the identity sources can say of a caller. With none, anything may be said.
-func principalParts(sources []config.Source) map[string]string {
-	parts := map[string]string{}
+func principalParts(sources []config.Source) (parts []string) {
 	for _, source := range sources {
-		names := source.Names()
-		if names.Application != "" || source.APIKey != nil {
-			parts["application"] = ""
+		if source.Names().Application != "" || source.APIKey != nil {
+			parts = append(parts, "application")
 		}
-		if names.Person != "" {
-			parts["person"] = ""
+		if source.Names().Person != "" {
+			parts = append(parts, "person")
 		}
 	}
 	if len(parts) == 0 {
-		return map[string]string{"address": "", "application": "", "person": ""}
+		return []string{"address", "application", "person"}
 	}
 	return parts
 }

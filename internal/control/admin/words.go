@@ -39,6 +39,7 @@ var templateFuncs = template.FuncMap{
 	"whom":      registry.Whom,
 	"effect":    registry.Effect,
 	"join":      strings.Join,
+	"trimRight": strings.TrimRight,
 	"split":     strings.Split,
 	"refused":   refusedLink,
 	"span":      spanName,

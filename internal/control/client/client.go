@@ -24,17 +24,9 @@ type Client struct{ URL, Token string }
 // It follows no redirect, which would turn a change into a GET that succeeds.
 var httpClient = &http.Client{Timeout: time.Minute, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-// mark is on every answer of the admin listener. The API's own address is an easy
+// Mark is a header on every answer of the admin listener. The API's own address is an easy
 // mistake, and a success from there would pass for a change that was made.
-const mark = "Weir-Admin"
-
-// Marked returns the admin handler as a Client has to find it.
-func Marked(admin http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set(mark, "1")
-		admin.ServeHTTP(w, r)
-	})
-}
+const Mark = "Weir-Admin"
 
 // Path returns the route under /v1 that has these segments.
 func Path(segments ...string) string {
@@ -72,7 +64,7 @@ func (c Client) Do(ctx context.Context, method, path string, body, result any) e
 	}
 	defer res.Body.Close()
 
-	if res.Header.Get(mark) == "" {
+	if res.Header.Get(Mark) == "" {
 		return fmt.Errorf("the answer, %s, is not from weir's admin listener: check --admin", res.Status)
 	}
 	answer := json.NewDecoder(io.LimitReader(res.Body, maxAnswer))
