@@ -15,11 +15,8 @@ func envoySuite() []contest {
 	const policy = "on_store_failure: refuse\ncategories: {default: {limit: 1000000/second;100000000/minute}}\n"
 	return []contest{{
 		title: "Envoy's service, 64 callers over 10,000 principals", unit: "calls a second",
-		ours: []entrant{
-			envoyCallers("weir on Redis", startNode("--grpc-listen", policy, "--redis", "redis://"+startRedis(), "--redis-timeout", "5s").addr),
-			envoyCallers("weir in memory", startNode("--grpc-listen", policy).addr),
-		},
-		peers: []entrant{envoyCallers("grpc-go, doing nothing", startBare("grpc", ""))},
+		ours:  []entrant{envoyCallers("weir on Redis", startNode("--grpc-listen", policy, "--redis", "redis://"+startRedis(), "--redis-timeout", "5s").addr)},
+		peers: []entrant{envoyCallers("weir in memory", startNode("--grpc-listen", policy).addr)},
 	}}
 }
 

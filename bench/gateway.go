@@ -9,12 +9,9 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/golang-jwt/jwt/v5"
 )
 
 const (
-	jwtSecret  = "a-synthetic-secret-for-the-benchmark"
 	adminToken = "a-synthetic-token-for-the-benchmark"
 	limits     = "categories: {default: {limit: 1000000/second;100000000/minute}}\n"
 	fastProxy  = "--experimental.fastproxy=true"
@@ -22,10 +19,6 @@ const (
 
 func gatewaySuite() []contest {
 	upstream := startNginx(answerOK)
-	token := must(jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{
-		"client_id": "acme", "sub": "u1", "exp": time.Now().Add(24 * time.Hour).Unix(),
-	}).SignedString([]byte(jwtSecret)))
-
 	plain := legs{upstream: "http://" + upstream}
 	weir, traefik := startGateway(upstream, limits), startTraefik(plain)
 	_, script := configured("post.lua", `wrk.method, wrk.body = "POST", string.rep("x", 300)`)
@@ -36,8 +29,6 @@ func gatewaySuite() []contest {
 			wrk("weir", weir),
 			wrk("weir, POSTs", weir, "-s", script),
 			wrk("weir, mode: off", startGateway(upstream, "mode: off\n"+limits)),
-			wrk("weir, cached JWT", startGateway(upstream, limits+"identity: [jwt: {secret_env: JWT_SECRET, application: client_id, person: sub}]\n"),
-				"-H", "Authorization: Bearer "+token),
 			wrk("weir, on Redis", startGateway(upstream, limits, "--redis", "redis://"+startRedis())),
 			wrk("nginx, asking weir", startForwardAuth(upstream, startNode("--check-listen", limits).addr)),
 		},
@@ -46,7 +37,6 @@ func gatewaySuite() []contest {
 			wrk("Traefik, POSTs", traefik, "-s", script),
 			wrk("Traefik, fast proxy", startTraefik(plain, fastProxy)),
 			wrk("Caddy", startCaddy(upstream)),
-			wrk("httputil.ReverseProxy", startBare("proxy", upstream)),
 			wrk("nginx", startNginxProxy(plain)),
 			wrk("HAProxy", startHAProxy(upstream, haproxyLimit)),
 		},
@@ -92,7 +82,7 @@ func llmSuite() (contests []contest) {
 	answer := `{"id":"c1","object":"chat.completion","model":"synthetic","choices":[{"index":0,"message":{"role":"assistant","content":"` +
 		strings.Repeat("synthetic ", 30) + `"},"finish_reason":"stop"}],` + chatUsage + `}`
 	whole := startNginx(`location / { default_type application/json; return 200 '` + answer + `'; }`)
-	streaming := startBare("chat", "")
+	streaming := startBare("chat")
 	_, script := configured("chat.lua", fmt.Sprintf(`wrk.method, wrk.path, wrk.body = "POST", %q, %q`, chatPath, chatPrompt(false)))
 	for _, store := range [][]string{{"in memory"}, {"on Redis", "--redis", "redis://" + startRedis()}} {
 		args := store[1:]
@@ -154,14 +144,7 @@ func streamChat(w http.ResponseWriter, r *http.Request) {
 }
 
 func floodSuite() []contest {
-	addr := startGateway(startBare("429", ""), "edge: {limit: 20/second}\ncategories: {default: {limit: 60/minute}}\n")
-	return []contest{{
-		title: "Refusing a flood, wrk -c64", unit: "requests a second",
-		ours: []entrant{wrkExpecting(http.StatusTooManyRequests, "weir", addr)},
-		peers: []entrant{
-			wrkExpecting(http.StatusTooManyRequests, "net/http, the status alone", startBare("429", "")),
-			wrkExpecting(http.StatusTooManyRequests, "net/http, a copy of weir's answer", startBare("copy", addr)),
-		},
-		versus: []string{"net/http, the status alone", "net/http, a copy of weir's answer"},
-	}}
+	addr := startGateway(startBare("429"), "edge: {limit: 20/second}\ncategories: {default: {limit: 60/minute}}\n")
+	return []contest{wrkContest("Refusing a flood",
+		wrkExpecting(http.StatusTooManyRequests, "net/http, the status alone", startBare("429")), wrkExpecting(http.StatusTooManyRequests, "weir", addr))}
 }

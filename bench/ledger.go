@@ -23,7 +23,7 @@ func meteredSuite() (contests []contest) {
 	const rates = "limit: 1000000/second;100000000/minute"
 	upstream := startNginx(answerOK)
 	for _, keys := range []int{1, 1000} {
-		script := applicationsScript(keys, 1, "GET / HTTP/1.1\r\n")
+		script := applicationsScript(keys)
 		gateway := func(name, category string) entrant {
 			addr := startGateway(upstream, byApplication+"categories: {default: {"+category+"}}\n")
 			return settling(wrk(name, addr, "-s", script))
@@ -66,10 +66,8 @@ func ledgerSuite() []contest {
 
 // A filledLedger is a database and a Redis in which each key has been served one request.
 type filledLedger struct {
-	database, redis string
-	keys            int
-	// filling and stopping are how long its requests took, and the SIGTERM straight after them.
-	filling, stopping time.Duration
+	database, redis   string
+	keys              int
 	nodePeak, cliPeak int64 // KiB resident, in any export
 }
 
@@ -77,7 +75,6 @@ func fillLedger(database string, keys int) *filledLedger {
 	const connections = 16
 	l := &filledLedger{database: database, redis: startRedis(), keys: keys}
 	n := l.startNode("--redis", "redis://"+l.redis)
-	began := time.Now()
 	var sending sync.WaitGroup
 	for i := range connections {
 		sending.Go(func() {
@@ -89,10 +86,8 @@ func fillLedger(database string, keys int) *filledLedger {
 		})
 	}
 	sending.Wait()
-	l.filling = time.Since(began)
 	check(n.cmd.Process.Signal(syscall.SIGTERM))
 	check(n.cmd.Wait())
-	l.stopping = time.Since(began) - l.filling
 
 	// A stop may leave some of it on disk, for the next node with that folder.
 	n = l.startNode("--redis", "redis://"+l.redis)
@@ -148,8 +143,7 @@ func (l *filledLedger) export() float64 {
 }
 
 func (l *filledLedger) describe() string {
-	return fmt.Sprintf("With %d keys, the node had at most %d MiB resident, and the command %d MiB. Their requests took %.1f s, and the stop after them %.1f s.",
-		l.keys, l.nodePeak>>10, l.cliPeak>>10, l.filling.Seconds(), l.stopping.Seconds())
+	return fmt.Sprintf("With %d keys, the node had at most %d MiB resident, and the command %d MiB.", l.keys, l.nodePeak>>10, l.cliPeak>>10)
 }
 
 func (l *filledLedger) startNode(args ...string) *node {
@@ -184,7 +178,7 @@ func startPostgres() string {
 func demandSuite() (contests []contest) {
 	upstream := startNginx(answerOK)
 	for _, keys := range []int{1000, 1_000_000} {
-		script := applicationsScript(keys, 1, "GET / HTTP/1.1\r\n")
+		script := applicationsScript(keys)
 		gateway := func(name string, args ...string) entrant {
 			return wrk(name, startGateway(upstream, byApplication+"categories: {default: {limit: 100000000/minute}}\n", args...), "-s", script)
 		}

@@ -31,18 +31,18 @@ type limiter struct {
 // weirLimiter is weir with one limit, or with a daily one beside it.
 func weirLimiter(name string, algorithm weir.Algorithm, two bool) limiter {
 	return limiter{name, func(count int) allowFunc {
-		return openWeir(context.Background(), algorithm, two, count, nil)
+		return openWeir(algorithm, two, count, nil)
 	}}
 }
 
-func openWeir(ctx context.Context, algorithm weir.Algorithm, two bool, count int, store weir.Store) allowFunc {
+func openWeir(algorithm weir.Algorithm, two bool, count int, store weir.Store) allowFunc {
 	limit := fmt.Sprintf("%d/hour", count)
 	if two {
 		limit += fmt.Sprintf(";%d/day", count)
 	}
 	l := must(weir.New(weir.Options{Limit: limit, Policy: weir.Policy{Algorithm: algorithm}, Store: store}))
 	return func(key string) bool {
-		d, _ := l.Decide(ctx, weir.Request{Person: key})
+		d, _ := l.Decide(context.Background(), weir.Request{Person: key})
 		return d.Allowed && !d.Fallback
 	}
 }

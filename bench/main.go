@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
 	"runtime"
 	"slices"
@@ -38,8 +39,6 @@ var suites = map[string]func() []contest{
 	"policies":   policiesSuite,
 	"tls":        tlsSuite,
 	"queue":      queueSuite,
-	"registry":   registrySuite,
-	"routes":     routesSuite,
 	"settle":     settleSuite,
 	"sharing":    sharingSuite,
 	"redis":      redisSuite,
@@ -49,7 +48,7 @@ var suites = map[string]func() []contest{
 func main() {
 	flag.Parse()
 	if flag.Arg(0) == bareCommand {
-		serveBare(flag.Arg(1), flag.Arg(2), flag.Arg(3))
+		check(http.ListenAndServe(flag.Arg(2), bareServers[flag.Arg(1)]))
 	}
 	known := slices.Sorted(maps.Keys(suites))
 	names := flag.Args()

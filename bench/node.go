@@ -27,7 +27,7 @@ func startNode(listener, policy string, args ...string) *node {
 	n := &node{addr: freeAddr(), admin: freeAddr(), policyFile: file}
 	n.cmd = exec.Command(weirBinary(), append([]string{"serve", "--policy", file, listener, n.addr,
 		"--admin-listen", n.admin, "--node", n.admin, "--database", filepath.Join(dir, "weir.db")}, args...)...)
-	n.cmd.Env = []string{"JWT_SECRET=" + jwtSecret, "WEIR_ADMIN_TOKEN=" + adminToken, "SSL_CERT_FILE=" + certificate()}
+	n.cmd.Env = []string{"WEIR_ADMIN_TOKEN=" + adminToken, "SSL_CERT_FILE=" + certificate()}
 	awaitOK(startServer(n.cmd, n.admin)+"/readyz", longWait)
 	return n
 }
@@ -63,7 +63,7 @@ func (n *node) kill() {
 }
 
 func (n *node) metric(name string) int {
-	_, _, body := get(n.admin + "/metrics")
+	_, body := get(n.admin + "/metrics")
 	_, rest, _ := strings.Cut(string(body), "\n"+name+" ")
 	value, _, _ := strings.Cut(rest, "\n")
 	return int(must(strconv.ParseFloat(value, 64)))

@@ -17,12 +17,16 @@ func policiesSuite() []contest {
 	}
 }
 
+var routeShapes = []string{
+	"GET /v1/thing%d/{id}", "GET|POST /v1/thing%d/*/parts", "/v2/accounts/{account}/thing%d/**", "GET /v1/thing%d", "api.test/v3/thing%d/{id}",
+}
+
 // checking makes sure that the last route was compared with the others, as it is unreachable.
 func checking(routes int) entrant {
 	var text strings.Builder
 	text.WriteString("version: 1\ncategories: {default: {limit: 60/minute}}\nroutes:\n")
 	for i := range routes {
-		fmt.Fprintf(&text, "  - {match: %q}\n", fmt.Sprintf(routeShapes[i%len(routeShapes)].match, 1000+i))
+		fmt.Fprintf(&text, "  - {match: %q}\n", fmt.Sprintf(routeShapes[i%len(routeShapes)], 1000+i))
 	}
 	text.WriteString("  - {match: GET /v1/thing1000/7}\n")
 	_, file := configured("policy.yaml", text.String())

@@ -12,16 +12,15 @@ import (
 // says how long it takes, or how long its answer streams, which needs no worker.
 type pool struct {
 	addr string
-	// free has an element for each idle worker. Those who wait on a channel are served in order.
-	free chan struct{}
+	// busy has an element for each worker that is. Those who wait on a channel are served in order.
+	busy chan struct{}
 
 	mu     sync.Mutex
 	worked map[string]time.Duration // by caller, in the requests that have ended
 }
 
 func startPool(workers int) *pool {
-	p := &pool{free: make(chan struct{}, manyWorkers), worked: map[string]time.Duration{}}
-	p.addWorkers(workers)
+	p := &pool{busy: make(chan struct{}, workers), worked: map[string]time.Duration{}}
 	server := httptest.NewServer(p)
 	p.addr, stops = server.Listener.Addr().String(), append(stops, server.Close)
 	return p
@@ -34,23 +33,13 @@ func (p *pool) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		sleep(r.Context(), takes)
 		return
 	}
-	<-p.free
-	defer p.addWorkers(1)
+	p.busy <- struct{}{}
+	defer func() { <-p.busy }()
 	began := time.Now()
 	sleep(r.Context(), takes)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.worked[r.Header.Get(callerHeader)] += time.Since(began)
-}
-
-// addWorkers takes some away if n is negative, each in its turn in the line.
-func (p *pool) addWorkers(n int) {
-	for range n {
-		p.free <- struct{}{}
-	}
-	for range -n {
-		<-p.free
-	}
 }
 
 // takeWorked returns the workers' time that each caller has had since the last call.

@@ -70,17 +70,17 @@ func await(what string, patience time.Duration, done func() bool) {
 
 func portOf(addr string) string { return addr[strings.LastIndexByte(addr, ':')+1:] }
 
-func get(addr string) (status int, header http.Header, body []byte) {
+func get(addr string) (status int, body []byte) {
 	res, err := http.Get("http://" + addr)
 	check(err)
 	defer res.Body.Close()
-	return res.StatusCode, res.Header, must(io.ReadAll(res.Body))
+	return res.StatusCode, must(io.ReadAll(res.Body))
 }
 
 // awaitOK waits for a server that listens before it is ready.
 func awaitOK(addr string, patience time.Duration) {
 	await(addr+" to answer 200", patience, func() bool {
-		status, _, _ := get(addr)
+		status, _ := get(addr)
 		return status == http.StatusOK
 	})
 }

@@ -20,17 +20,15 @@ import (
 const redisKeys = 10_000
 
 func redisSuite() []contest {
-	ctx, addr := context.Background(), startRedis()
+	addr := startRedis()
 	ours := []limiter{
-		weirOnRedis(ctx, addr, "weir, two limits", "", true),
-		weirOnRedis(ctx, addr, "weir, two limits, token-bucket", weir.TokenBucket, true),
-		weirOnRedis(ctx, addr, "weir, two limits, sliding-log", weir.SlidingLog, true),
+		weirOnRedis(addr, "weir, two limits", "", true),
+		weirOnRedis(addr, "weir, two limits, token-bucket", weir.TokenBucket, true),
+		weirOnRedis(addr, "weir, two limits, sliding-log", weir.SlidingLog, true),
 	}
-	plain := limiterContest("Redis, 256 goroutines over 10,000 keys", "µs", underLoad, redisPeers(addr, false), weirOnRedis(ctx, addr, "weir, one limit", "", false), ours[0])
+	plain := limiterContest("Redis, 256 goroutines over 10,000 keys", "µs", underLoad, redisPeers(addr, false), weirOnRedis(addr, "weir, one limit", "", false), ours[0])
 	piped := limiterContest("The same, with peers auto-pipelined", "µs", underLoad, redisPeers(addr, true), ours...)
-	cancellable, cancel := context.WithCancel(ctx)
-	stops = append(stops, cancel)
-	alone := latencyContest([]limiter{ours[0], weirOnRedis(cancellable, addr, "weir, with a context that can end", "", true)}, redisPeers(addr, false))
+	alone := latencyContest(ours[:1], redisPeers(addr, false))
 	memory := limiterContest("Redis's memory for each of 100,000 principals", "bytes", func(l limiter) float64 { return redisMemory(addr, l) }, redisPeers(addr, false)[:1], ours...)
 	memory.rounds = 1
 	return []contest{plain, piped, alone, memory}
@@ -58,10 +56,10 @@ func emptyRedis(addr string) *redis.Client {
 	return client
 }
 
-func weirOnRedis(ctx context.Context, addr, name string, algorithm weir.Algorithm, two bool) limiter {
+func weirOnRedis(addr, name string, algorithm weir.Algorithm, two bool) limiter {
 	return limiter{name, func(count int) allowFunc {
 		_ = emptyRedis(addr).Close()
-		return openWeir(ctx, algorithm, two, count, openStore("redis://"+addr, ""))
+		return openWeir(algorithm, two, count, openStore("redis://"+addr, ""))
 	}}
 }
 

@@ -9,11 +9,10 @@ import (
 const (
 	poolWorkers = 8
 	workTime    = 50 * time.Millisecond
-	// A setting has settleTime under load, or followTime after a change of capacity, before it is measured.
+	// A setting has settleTime under load before it is measured.
 	settleTime  = 20 * time.Second
-	followTime  = 30 * time.Second
 	measureTime = 10 * time.Second
-	// firstHalf is when the rows of one setting and one capacity end. The heavier loads begin then.
+	// firstHalf is when the rows of neighbours end. The heavier loads begin then.
 	firstHalf = settleTime + measureTime
 	// manyWorkers are more than the callers can keep busy.
 	manyWorkers = 1000
@@ -43,18 +42,16 @@ func sharingSuite() []contest {
 		limitReq               = nginxFront("limit_req zone=z burst=100 delay=8;", "limit_req_zone $http_x_user zone=z:1m rate=100r/s;")
 	)
 	neighbours := []row{
-		{"weir, no guard", neighbour(unguarded, 1, poolWorkers)},
-		{"weir, `max_in_flight: 8`", neighbour(eight, 1, poolWorkers)},
-		{"The same, with four busy callers", neighbour(eight, 4, poolWorkers)},
-		{"weir, `auto`", neighbour(auto, 1, poolWorkers)},
-		{"weir, `auto` on three nodes", neighbour(weirFront(3, "max_in_flight: auto"), 1, poolWorkers)},
-		{"nginx, `limit_conn` of 8 a caller", neighbour(limitConn, 1, poolWorkers)},
-		{"The same, with four busy callers", neighbour(limitConn, 4, poolWorkers)},
-		{"nginx, `limit_req` at 100r/s, `burst=100 delay=8`", neighbour(limitReq, 1, poolWorkers)},
-		{"The same, with four busy callers", neighbour(limitReq, 4, poolWorkers)},
-		{"HAProxy, `maxconn 8`", neighbour(haproxyFront, 1, poolWorkers)},
-		{"weir, `auto`, once 8 workers have become 2", neighbour(auto, 1, poolWorkers/4)},
-		{"weir, `auto`, once they have become 64", neighbour(auto, 1, 8*poolWorkers)},
+		{"weir, no guard", neighbour(unguarded, 1)},
+		{"weir, `max_in_flight: 8`", neighbour(eight, 1)},
+		{"The same, with four busy callers", neighbour(eight, 4)},
+		{"weir, `auto`", neighbour(auto, 1)},
+		{"weir, `auto` on three nodes", neighbour(weirFront(3, "max_in_flight: auto"), 1)},
+		{"nginx, `limit_conn` of 8 a caller", neighbour(limitConn, 1)},
+		{"The same, with four busy callers", neighbour(limitConn, 4)},
+		{"nginx, `limit_req` at 100r/s, `burst=100 delay=8`", neighbour(limitReq, 1)},
+		{"The same, with four busy callers", neighbour(limitReq, 4)},
+		{"HAProxy, `maxconn 8`", neighbour(haproxyFront, 1)},
 	}
 	const weights = ", queue: {weights: {pro: 4}}"
 	others := []row{
@@ -64,7 +61,6 @@ func sharingSuite() []contest {
 		{"Weights of 4 to 1", weighted(weirFront(1, "max_in_flight: auto"+weights), workTime)},
 		{"The same, where the first's requests take twice as long", weighted(weirFront(1, "max_in_flight: auto"+weights), 2*workTime)},
 		{"That, with `max_in_flight: 8` instead", weighted(weirFront(1, places+weights), 2*workTime)},
-		{"Page loads of 100 reads, beside a busy caller", pageLoads(auto)},
 	}
 
 	var (
@@ -85,19 +81,14 @@ func sharingSuite() []contest {
 	return nil
 }
 
-// neighbour has some callers send 100 at a time, and five send one each. The pool ends with so many workers.
-func neighbour(f front, busyCallers, workers int) func() string {
+// neighbour has some callers send 100 at a time, and five send one each.
+func neighbour(f front, busyCallers int) func() string {
 	p := startPool(poolWorkers)
 	c := newCrowd(f(p))
 	return func() string {
 		defer c.stop()
 		busy, five := c.keepSending(100, steady(workTime), busyFour[:busyCallers]...), c.keepSending(1, steady(workTime), theFive...)
 		time.Sleep(settleTime)
-		if workers != poolWorkers {
-			time.Sleep(firstHalf - settleTime)
-			p.addWorkers(workers - poolWorkers)
-			time.Sleep(followTime)
-		}
 		busy.take()
 		five.take()
 		p.takeWorked()
@@ -108,7 +99,7 @@ func neighbour(f front, busyCallers, workers int) func() string {
 		for _, d := range p.takeWorked() {
 			worked += d
 		}
-		share := worked.Seconds() / time.Since(began).Seconds() / float64(workers)
+		share := worked.Seconds() / time.Since(began).Seconds() / poolWorkers
 		served, errors := five.take()
 		_, busyErrors := busy.take()
 		typical := "none served"
@@ -131,7 +122,7 @@ func healthy(unguarded, guarded front, busy, quiet work, streams int) func() str
 			c.keepSending(streams, stream(15*time.Second), "streams")
 			busySeen, quietSeen = append(busySeen, c.keepSending(100, busy, "busy")), append(quietSeen, c.keepSending(1, quiet, theFive...))
 		}
-		time.Sleep(followTime + measureTime)
+		time.Sleep(40 * time.Second)
 		without, _ := busySeen[0].take()
 		with, errors := busySeen[1].take()
 		_, quietErrors := quietSeen[1].take()
@@ -149,28 +140,9 @@ func weighted(f front, proTakes time.Duration) func() string {
 		c.keepSending(40, steady(workTime), "busy")
 		time.Sleep(settleTime)
 		p.takeWorked()
-		time.Sleep(followTime)
+		time.Sleep(30 * time.Second)
 		worked := p.takeWorked()
 		return fmt.Sprintf("%.2f to 1 in the workers' time", worked["pro"].Seconds()/worked["busy"].Seconds())
-	}
-}
-
-func pageLoads(f front) func() string {
-	c := newCrowd(f(startPool(poolWorkers)))
-	return func() string {
-		defer c.stop()
-		c.keepSending(100, steady(workTime), "busy")
-		var page answers
-		for range 6 {
-			time.Sleep(3500 * time.Millisecond) // so that they fit in the first half, and fall at different points between auto's trials
-			var reads sync.WaitGroup
-			for range 100 {
-				reads.Go(func() { c.send("page", steady(workTime), &page) })
-			}
-			reads.Wait()
-		}
-		served, errors := page.take()
-		return fmt.Sprintf("%d of %d refused", errors, errors+len(served))
 	}
 }
 

@@ -34,14 +34,13 @@ func wrkContest(title string, plain entrant, others ...entrant) contest {
 	return contest{title: title + ", wrk -c64", unit: "requests a second", ours: others, peers: []entrant{plain}}
 }
 
-// applicationsScript returns a file that has wrk send as so many applications in turn, a step
-// apart. head is the request's line, and any other headers.
-func applicationsScript(applications, step int, head string) string {
+// applicationsScript returns a file that has wrk send as so many applications in turn.
+func applicationsScript(applications int) string {
 	_, script := configured("wrk.lua", fmt.Sprintf(`local n = os.time() * 7919
 function request()
-	n = (n + %d) %% %d
-	return %q .. "Host: api\r\nX-App: app-" .. n .. "\r\n\r\n"
-end`, step, applications, head))
+	n = (n + 1) %% %d
+	return "GET / HTTP/1.1\r\nHost: api\r\nX-App: app-" .. n .. "\r\n\r\n"
+end`, applications))
 	return script
 }
 
