@@ -26,20 +26,15 @@ func meteredSuite() (contests []contest) {
 		script := applicationsScript(keys)
 		gateway := func(name, category string) entrant {
 			addr := startGateway(upstream, byApplication+"categories: {default: {"+category+"}}\n")
-			return settling(wrk(name, addr, "-s", script))
+			return entrant{name, func() float64 {
+				defer time.Sleep(time.Second) // the node adds its last second to the database, which would slow the next entrant
+				return wrk(name, addr, "-s", script).measure()
+			}}
 		}
 		contests = append(contests, wrkContest(fmt.Sprint("Gateway on SQLite, keys: ", keys), gateway("unmetered", rates),
 			gateway("metered: true", rates+", metered: true"), gateway("a quota", "limit: 1000000/second;900000000/month")))
 	}
 	return contests
-}
-
-// settling lets a node add its last second to the database, which would otherwise slow the next entrant.
-func settling(e entrant) entrant {
-	return entrant{e.name, func() float64 {
-		defer time.Sleep(time.Second)
-		return e.measure()
-	}}
 }
 
 // ledgerSuite restores and exports ledgers that synthetic requests have just filled.

@@ -30,12 +30,6 @@ type limitLeft struct {
 // Spent returns how much of the limit is used.
 func (l limitLeft) Spent() int64 { return int64(l.Capacity - l.Remaining) }
 
-// Left returns how much is not.
-func (l limitLeft) Left() int64 { return int64(l.Remaining) }
-
-// Whole returns the two together.
-func (l limitLeft) Whole() int64 { return int64(l.Capacity) }
-
 func (l limitLeft) isQuota() bool { return l.limit.Kind == weir.Quota }
 
 // needed returns how much has to be left for a request like the refused one to pass.
@@ -54,13 +48,9 @@ func (l *limitLeft) noteRefusal(r *history.LastRefusal) {
 	if !lately(r.At) && time.Since(r.At) > l.limit.Period {
 		return
 	}
-	switch l.Of.Kind {
-	case weir.EdgeBudget:
+	l.Refused = r.By == weir.ByLimit.String() && r.Budget == l.Name() && (l.Of.Kind == weir.CategoryBudget || r.Key == l.Parts)
+	if l.Of.Kind == weir.EdgeBudget {
 		l.Refused = r.By == weir.ByEdge.String()
-	case weir.CategoryBudget:
-		l.Refused = r.By == weir.ByLimit.String() && r.Budget == l.Name()
-	default:
-		l.Refused = r.By == weir.ByLimit.String() && r.Budget == l.Name() && r.Key == l.Parts
 	}
 	if l.Refused {
 		l.cost = r.Cost
@@ -144,7 +134,7 @@ func (l limitLeft) describe() string {
 		text += " for " + registry.Readable(l.Key)
 	}
 	if l.Remaining > 0 {
-		text += ": a request costs " + number(int64(l.needed())) + ", with " + number(l.Left()) + " left"
+		text += ": a request costs " + number(int64(l.needed())) + ", with " + number(int64(l.Remaining)) + " left"
 	}
 	switch {
 	case l.Capacity < l.needed():

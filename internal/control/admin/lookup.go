@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,28 +93,22 @@ func (c *call) lookUp(w Who, budget, tier string) (*lookup, error) {
 // refusal is recent or would be repeated, and otherwise as it was last seen.
 func (c *call) examineLikeliest(ctx context.Context, asked *lookup) *lookup {
 	if r := asked.Refusal; r != nil {
-		l := c.examine(ctx, *asked, r.Address, r.Tier, r.Values, r.Key.Values)
+		l := c.examine(ctx, *asked, history.Details{Address: r.Address, Values: r.Values.With(r.Key.Values), Tier: r.Tier})
 		if lately(r.At) || l.cause() != nil || l.lastingWinner().Block {
 			return l
 		}
 	}
 	if seen := asked.Seen; seen != nil {
-		return c.examine(ctx, *asked, seen.Address, seen.Tier, seen.Values)
+		return c.examine(ctx, *asked, seen.Details)
 	}
-	return c.examine(ctx, *asked, netip.Addr{}, "")
+	return c.examine(ctx, *asked, history.Details{})
 }
 
 // examine completes what was asked with what one of the caller's requests had, and finds what that meets.
-func (c *call) examine(ctx context.Context, l lookup, address netip.Addr, tier string, values ...weir.Values) *lookup {
+func (c *call) examine(ctx context.Context, l lookup, had history.Details) *lookup {
 	r := &l.Request
 	asked := weir.Key{Application: r.Application, Person: r.Person, Address: r.Address, Values: r.Values}
-	var pairs []string
-	for _, some := range append(values, r.Values) { // the last wins
-		for name, text := range some.All() {
-			pairs = append(pairs, name, text)
-		}
-	}
-	r.Address, r.Values, r.Tier = cmp.Or(r.Address, address), weir.NewValues(pairs...), tier
+	r.Address, r.Values, r.Tier = cmp.Or(r.Address, had.Address), had.Values.With(r.Values), had.Tier
 	c.findTier(ctx, &l, asked)
 	l.Limits, l.unread = c.limitsOf(l.Request)
 	if !l.IsPrincipal {
@@ -230,11 +223,7 @@ func (c *call) latestSpender(ctx context.Context, l *lookup, key weir.Key) *weir
 		}
 	}
 	for _, other := range l.Related {
-		hasKey := !l.IsPrincipal
-		for name, text := range nameable(key.Values).All() {
-			hasKey = hasKey && other.Values.Get(name) == text
-		}
-		if hasKey {
+		if !l.IsPrincipal && other.Values.With(nameable(key.Values)) == other.Values { // it has the key's
 			return &weir.Identity{Application: other.Principal.Application, Person: other.Principal.Person, Values: other.Values, Tier: other.Tier}
 		}
 	}
@@ -275,10 +264,8 @@ func (c *call) findRelated(ctx context.Context, l *lookup, asked weir.Request) {
 	if text == "" && asked.Address.IsValid() {
 		text = asked.Address.String()
 	}
-	for name, value := range asked.Values.All() {
-		if text == "" && !strings.Contains(name, ".") {
-			text = name + "=" + value
-		}
+	for name, value := range nameable(asked.Values).All() {
+		text = cmp.Or(text, name+"="+value)
 	}
 	if !c.hasHistory() || strings.TrimSpace(text) == "" {
 		return

@@ -31,7 +31,7 @@ func (l *lookup) Verdict() callerVerdict {
 		return callerVerdict{"caution", "Last refused " + describeRefusal(l.Refusal) + ". " + describeUsedUp(usedUp)}
 	case usedUp != nil:
 		return callerVerdict{"bad", describeUsedUp(usedUp)}
-	case winner.Exempt && len(l.Unchecked) == 0 || winner.Exempt && l.Unchecked[0].Kind != weir.EdgeBudget:
+	case winner.Exempt && (len(l.Unchecked) == 0 || l.Unchecked[0].Kind != weir.EdgeBudget):
 		return callerVerdict{"good", "Exempt by the override " + registry.Describe(winner) + "."}
 	case winner.Exempt:
 		return callerVerdict{"caution", "Exempt by the override " + registry.Describe(winner) + ". The edge can still refuse its address."}

@@ -130,13 +130,12 @@ func overrideChoices(l *lookup) (choices []option, troubled string) {
 
 // nameable leaves out the parts of a path, a header or a query, which an override cannot name.
 func nameable(values weir.Values) weir.Values {
-	var pairs []string
-	for name, text := range values.All() {
-		if !strings.Contains(name, ".") {
-			pairs = append(pairs, name, text)
+	return values.Map(func(name, text string) string {
+		if strings.Contains(name, ".") {
+			return ""
 		}
-	}
-	return weir.NewValues(pairs...)
+		return text
+	})
 }
 
 func (c *call) overrideAction(why registry.Cause) error {

@@ -191,21 +191,16 @@ func (tx *Tx) Each(ctx context.Context, row func(Scan) error, query string, args
 func (tx *Tx) Insert(ctx context.Context, into string, rows [][]any, onConflict string) error {
 	const perStatement = 50
 	for some := range slices.Chunk(rows, perStatement) {
-		var (
-			tuples []string
-			args   []any
-		)
-		for _, row := range some {
-			var marks []string
-			for _, value := range row {
-				args = append(args, value)
-				if tx.postgres {
-					marks = append(marks, "$"+strconv.Itoa(len(args)))
-				} else {
-					marks = append(marks, "?") // SQLite takes quadratic time over numbered ones
-				}
+		args := slices.Concat(some...)
+		marks := slices.Repeat([]string{"?"}, len(args)) // SQLite takes quadratic time over numbered ones
+		if tx.postgres {
+			for i := range marks {
+				marks[i] = "$" + strconv.Itoa(i+1)
 			}
-			tuples = append(tuples, "("+strings.Join(marks, ", ")+")")
+		}
+		var tuples []string
+		for row := range slices.Chunk(marks, len(some[0])) {
+			tuples = append(tuples, "("+strings.Join(row, ", ")+")")
 		}
 		if err := tx.Exec(ctx, `INSERT INTO `+into+` VALUES `+strings.Join(tuples, ", ")+` `+onConflict, args...); err != nil {
 			return err

@@ -28,14 +28,18 @@ const (
 // A Caller is a recent principal, with what only its requests can tell.
 type Caller struct {
 	Principal weir.Principal
-	// Address, Values and Tier are those of its latest request. The tier is the
-	// one in its credentials, and not one from the registry or the policy.
-	Address netip.Addr
-	Values  weir.Values
-	Tier    string
+	Details   // of its latest request
 	// Seen can be a minute before the latest request.
 	Seen    time.Time
 	Refusal *LastRefusal // nil if there was none
+}
+
+// Details are what a request had besides its principal. The tier is the one
+// in its credentials, and not one from the registry or the policy.
+type Details struct {
+	Address netip.Addr
+	Values  weir.Values
+	Tier    string
 }
 
 // Key returns the principal together with its values.
@@ -55,10 +59,8 @@ type LastRefusal struct {
 	// Limit is the one of the budget's that refused. It is zero if none did.
 	Limit weir.Limit
 	// The rest is the refused request's, which may differ from the caller's latest.
-	Cost    int
-	Address netip.Addr
-	Values  weir.Values
-	Tier    string
+	Cost int
+	Details
 }
 
 func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []Caller) error {
@@ -73,7 +75,7 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 		}
 		refusal, refusedAt, keepTo := "", time.Time{}, c.Seen.Add(min(keepCallers, h.keep))
 		if r := c.Refusal; r != nil {
-			fields := url.Values{"by": {r.By}, "budget": {r.Budget}, "cost": {strconv.Itoa(r.Cost)}, "request": {writeRequest(r.Address, r.Values, r.Tier)}}
+			fields := url.Values{"by": {r.By}, "budget": {r.Budget}, "cost": {strconv.Itoa(r.Cost)}, "request": {r.stored()}}
 			if r.Limit != (weir.Limit{}) {
 				fields.Set("limit", r.Limit.String())
 			}
@@ -81,7 +83,7 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 			keepTo = r.At.Add(min(keepRefused, h.keep))
 		}
 		rows = append(rows, []any{
-			database.KeyQuery(KeyOf(c.Principal)), searchText(words...), writeRequest(c.Address, c.Values, c.Tier),
+			database.KeyQuery(KeyOf(c.Principal)), searchText(words...), c.stored(),
 			database.Millis(c.Seen), refusal, database.Millis(refusedAt), database.Millis(keepTo),
 		})
 	}
@@ -98,14 +100,14 @@ func (h *History) writeCallers(ctx context.Context, tx *database.Tx, callers []C
 		`ON CONFLICT (principal) DO UPDATE SET `+strings.Join(set, ", "))
 }
 
-func writeRequest(address netip.Addr, values weir.Values, tier string) string {
-	return database.KeyQuery(weir.Key{Address: address, Values: values}) + "&tier=" + url.QueryEscape(tier)
+func (d Details) stored() string {
+	return database.KeyQuery(weir.Key{Address: d.Address, Values: d.Values}) + "&tier=" + url.QueryEscape(d.Tier)
 }
 
-func readRequest(text string) (address netip.Addr, values weir.Values, tier string) {
-	fields, _ := url.ParseQuery(text) // writeRequest wrote it
-	key := database.ParseKey(text)
-	return key.Address, key.Values, fields.Get("tier")
+func readDetails(stored string) Details {
+	fields, _ := url.ParseQuery(stored) // Details.stored wrote it
+	key := database.ParseKey(stored)
+	return Details{key.Address, key.Values, fields.Get("tier")}
 }
 
 // searchText starts with a bar, since folding would trim an empty first word.
@@ -126,7 +128,7 @@ func scanCaller(scan database.Scan, c *Caller) error {
 	err := scan(&principal, &request, database.Time(&c.Seen), &refusal, database.Time(&refusedAt))
 	who := database.ParseKey(principal)
 	c.Principal = weir.Principal{Application: who.Application, Person: who.Person, Address: who.Address}
-	c.Address, c.Values, c.Tier = readRequest(request)
+	c.Details = readDetails(request)
 	if !refusedAt.IsZero() {
 		// An older weir stores no cost, limit or request with a refusal.
 		fields, _ := url.ParseQuery(refusal) // writeCallers wrote it
@@ -135,7 +137,7 @@ func scanCaller(scan database.Scan, c *Caller) error {
 		if limits, _ := weir.ParseLimits(fields.Get("limit")); len(limits) == 1 {
 			r.Limit = limits[0]
 		}
-		r.Address, r.Values, r.Tier = readRequest(cmp.Or(fields.Get("request"), request))
+		r.Details = readDetails(cmp.Or(fields.Get("request"), request))
 		c.Refusal = r
 	}
 	return err

@@ -40,10 +40,10 @@ func recentCallers(t *testing.T, name string) {
 
 	who := weir.Principal{Application: "maps", Person: "Zoë"}
 	n.equal("caller", must(n.Caller(t.Context(), who)), &Caller{
-		Principal: who, Address: address.Address, Values: zoe.Values, Tier: "pro", Seen: now,
+		Principal: who, Details: Details{address.Address, zoe.Values, "pro"}, Seen: now,
 		Refusal: &LastRefusal{
 			At: now.Add(-time.Minute), By: weir.ByLimit.String(), Budget: "default", Limit: weir.Limit{Count: 1, Period: time.Minute},
-			Cost: 1, Address: address.Address, Values: zoe.Values, Tier: "pro",
+			Cost: 1, Details: Details{address.Address, zoe.Values, "pro"},
 		},
 	})
 	const both = "Zoë 100%\x00\xff"

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"hash/maphash"
 	"maps"
-	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -40,43 +39,37 @@ type sightings struct {
 
 // note notes whom a request was from, with the tier of the caller's own credentials.
 func (r *recent) note(record *weir.Record) {
-	d, address := &record.Decision, record.Request.Address
-	id := weir.Identity{Values: d.Values}
+	d := &record.Decision
+	details := Details{Address: record.Request.Address.Unmap().WithZone(""), Values: d.Values}
 	if d.Tier != "" {
-		id.Tier = record.Request.Tier
+		details.Tier = record.Request.Tier
 	}
 	// A refusal is news once a second, and anything else once a minute.
 	refused := d.Outcome == weir.Refused
-	s, period := &r.passed, r.second.Load()/60
+	s, period, refuser := &r.passed, r.second.Load()/60, ""
 	if refused {
-		s, period = &r.refused, r.second.Load()
+		s, period, refuser = &r.refused, r.second.Load(), cmp.Or(d.Budget, d.Category)
 	}
 	if s.noted.Load() >= callersPerWrite {
 		return
 	}
 	type news struct {
-		tier    string
-		values  weir.Values
-		address netip.Addr
+		Details
 		refuser string
 	}
-	var refuser string
-	if refused {
-		refuser = cmp.Or(d.Budget, d.Category)
-	}
 	who := maphash.Comparable(r.seed, d.Principal)
-	slot, stamp := &s.latest[who%uint64(len(s.latest))], who^maphash.Comparable(r.seed, news{id.Tier, id.Values, address, refuser})+period
+	slot, stamp := &s.latest[who%uint64(len(s.latest))], who^maphash.Comparable(r.seed, news{details, refuser})+period
 	if slot.Load() == stamp {
 		return
 	}
 	slot.Store(stamp)
 
-	c := Caller{Principal: d.Principal, Address: address.Unmap().WithZone(""), Tier: id.Tier, Values: id.Values}
+	c := Caller{Principal: d.Principal, Details: details}
 	if sizeOf(KeyOf(c.Principal)) > maxPrincipalBytes || len(c.Tier)+sizeOf(weir.Key{Values: c.Values}) > maxPrincipalBytes {
 		return
 	}
 	if refused {
-		c.Refusal = &LastRefusal{By: d.By.String(), Budget: refuser, Cost: d.Cost, Address: c.Address, Values: c.Values, Tier: c.Tier}
+		c.Refusal = &LastRefusal{By: d.By.String(), Budget: refuser, Cost: d.Cost, Details: details}
 		if d.By == weir.ByLimit || d.By == weir.ByEdge {
 			c.Refusal.Limit = d.Limit
 		}

@@ -100,21 +100,18 @@ func (o Routes) Serve(w http.ResponseWriter, r *http.Request, file *config.File,
 // owned returns the application if who may speak for it, and otherwise an
 // ErrNotFound that says, for the log alone, why not.
 func (o Routes) owned(r *http.Request, id string, who weir.Principal, via []string) (a registry.Application, err error) {
-	deny := func(why string) (registry.Application, error) {
-		return registry.Application{}, registry.Faultf(registry.ErrNotFound, "%s", why)
-	}
 	switch {
 	case who.Person == "":
-		return deny("the policy's identity finds no person")
+		return a, registry.Faultf(registry.ErrNotFound, "the policy's identity finds no person")
 	case who.Application != "" && who.Application != id && !slices.Contains(via, who.Application):
-		return deny("the caller comes through another application, which is not in verification.via")
+		return a, registry.Faultf(registry.ErrNotFound, "the caller comes through another application, which is not in verification.via")
 	}
 	a, err = o.Registry.Application(r.Context(), id)
 	switch {
 	case err == nil && a.Owner == "":
-		return deny("the application has no owner: give it one with weir app set --owner")
+		return a, registry.Faultf(registry.ErrNotFound, "the application has no owner: give it one with weir app set --owner")
 	case err == nil && a.Owner != who.Person:
-		return deny("the caller is not the owner")
+		return a, registry.Faultf(registry.ErrNotFound, "the caller is not the owner")
 	}
 	return a, err
 }

@@ -25,7 +25,7 @@ type Registry struct {
 	db  *database.DB
 	log *slog.Logger
 
-	snapshot   atomic.Pointer[snapshot] // nil until the first load
+	snapshot   atomic.Pointer[snapshot]
 	failing    atomic.Bool
 	refreshing sync.Mutex
 
@@ -41,6 +41,7 @@ type Registry struct {
 // Follow to keep it current.
 func New(ctx context.Context, db *database.DB, log *slog.Logger) *Registry {
 	r := &Registry{db: db, log: log}
+	r.snapshot.Store(emptySnapshot)
 	r.refresh(ctx)
 	return r
 }

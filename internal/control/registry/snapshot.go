@@ -17,30 +17,24 @@ const followInterval = 400 * time.Millisecond
 
 // A snapshot is what requests need of the registry. It never changes.
 type snapshot struct {
-	revision int64
+	revision int64             // -1 for the empty one
 	tiers    map[string]string // by application, of those that have one
 	holders  map[string]string // by the hash of a key in force
 }
 
+var emptySnapshot = &snapshot{-1, map[string]string{}, map[string]string{}}
+
 // Tier returns an application's tier, or "".
-func (r *Registry) Tier(application string) string {
-	if s := r.snapshot.Load(); s != nil {
-		return s.tiers[application]
-	}
-	return ""
-}
+func (r *Registry) Tier(application string) string { return r.snapshot.Load().tiers[application] }
 
 // KeyHolder returns the application that holds an API key, or "".
 func (r *Registry) KeyHolder(key string) string {
-	if s := r.snapshot.Load(); s != nil {
-		sum := sha256.Sum256([]byte(key))
-		return s.holders[string(hex.AppendEncode(make([]byte, 0, 2*len(sum)), sum[:]))] // as hash, but with no allocation
-	}
-	return ""
+	sum := sha256.Sum256([]byte(key))
+	return r.snapshot.Load().holders[string(hex.AppendEncode(make([]byte, 0, 2*len(sum)), sum[:]))] // as hash, but with no allocation
 }
 
-// Loaded reports whether there has ever been a snapshot.
-func (r *Registry) Loaded() bool { return r.snapshot.Load() != nil }
+// Loaded reports whether the database has ever been read.
+func (r *Registry) Loaded() bool { return r.snapshot.Load() != emptySnapshot }
 
 // Available reports whether the database answered when it was last asked, and takes writes.
 func (r *Registry) Available() bool { return !r.failing.Load() }
@@ -83,8 +77,8 @@ func (r *Registry) load(ctx context.Context) error {
 	}
 	old := r.snapshot.Load()
 	// After an outage the database may be a restored backup.
-	if old == nil || r.unread || revision < old.revision || deletedIn > old.revision {
-		old = &snapshot{-1, map[string]string{}, map[string]string{}}
+	if r.unread || revision < old.revision || deletedIn > old.revision {
+		old = emptySnapshot
 	}
 	if revision == old.revision {
 		return nil
