@@ -17,21 +17,18 @@ import (
 const pipeline = `awk '{print $1, substr($4,1,18)}' "$0" | sort | uniq -c | sort -rn`
 
 func calibrateSuite() []contest {
-	var contests []contest
-	for _, lines := range []int{1_000_000, 10_000_000} {
-		path := writeAccessLog(lines)
-		var peak int64
-		contests = append(contests, contest{
-			title: fmt.Sprintf("Calibrate %d lines", lines), unit: "seconds", rounds: 3,
-			ours: []entrant{{"weir calibrate", func() float64 { return timeCommand(exec.Command(weirBinary(), "calibrate", path), &peak) }}},
-			peers: []entrant{{"awk, sort, uniq, sort", func() float64 {
-				// The C locale makes sort several times quicker.
-				return timeCommand(exec.Command("env", "LC_ALL=C", "sh", "-c", pipeline, path), new(int64))
-			}}},
-			notes: []note{func() string { return fmt.Sprintf("weir's peak resident memory: %d MiB", peak>>10) }},
-		})
+	log := must(os.Create(filepath.Join(scratch(), "access.log")))
+	writeVisits(log, 10_000_000)
+	check(log.Close())
+	timed := func(name, program string, args ...string) entrant {
+		return entrant{name, func() float64 { return timeCommand(exec.Command(program, args...)) }}
 	}
-	return contests
+	return []contest{{
+		title: "Calibrate 10 million lines", unit: "seconds", rounds: 3,
+		ours: []entrant{timed("weir calibrate", weirBinary(), "calibrate", log.Name())},
+		// The C locale makes sort several times quicker.
+		peers: []entrant{timed("awk, sort, uniq, sort", "env", "LC_ALL=C", "sh", "-c", pipeline, log.Name())},
+	}}
 }
 
 // hugeLogsSuite gives each command, at its default --memory, ten times the lines and
@@ -48,25 +45,25 @@ func hugeLogsSuite() (contests []contest) {
 	for _, command := range []string{"calibrate", "replay --limit 600/minute"} {
 		c := contest{title: "weir " + command, unit: "seconds", rounds: 1, versus: []string{inputs[0].name}}
 		for _, in := range inputs {
-			var peak int64
-			c.notes = append(c.notes, func() string { return fmt.Sprintf("Peak resident memory with %s: %d MiB", in.name, peak>>10) })
+			cmd := exec.Command(weirBinary(), strings.Fields(command+" -")...)
 			c.ours = append(c.ours, entrant{in.name, func() float64 {
-				r, w := io.Pipe()
+				w := must(cmd.StdinPipe())
 				go func() { in.write(w); _ = w.Close() }()
-				cmd := exec.Command(weirBinary(), strings.Fields(command+" -")...)
-				cmd.Stdin = r
-				return timeCommand(cmd, &peak)
+				return timeCommand(cmd)
 			}})
+			c.notes = append(c.notes, func() string {
+				return fmt.Sprintf("Peak resident memory with %s: %d MiB", in.name, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss>>10)
+			})
 		}
 		contests = append(contests, c)
 	}
 	return contests
 }
 
-// timeCommand returns the seconds that cmd takes, and raises peak to its resident memory in KiB.
-func timeCommand(cmd *exec.Cmd, peak *int64) float64 {
+// timeCommand returns the seconds that cmd takes.
+func timeCommand(cmd *exec.Cmd) float64 {
 	start := time.Now()
-	*peak = max(*peak, run(cmd).SysUsage().(*syscall.Rusage).Maxrss)
+	run(cmd)
 	return time.Since(start).Seconds()
 }
 
@@ -82,14 +79,6 @@ func writePeople(to io.Writer, people int) {
 			weekStart.Add(step*time.Duration(i)).Format(time.RFC3339Nano), i, n>>16, n>>8&255, n&255, n)
 	}
 	check(w.Flush())
-}
-
-func writeAccessLog(lines int) string {
-	path := filepath.Join(scratch(), fmt.Sprintf("access-%d.log", lines))
-	file := must(os.Create(path))
-	defer file.Close()
-	writeVisits(file, lines)
-	return path
 }
 
 // writeVisits writes a synthetic week in nginx's combined format: visits of

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 )
@@ -89,33 +88,23 @@ func llmSuite() (contests []contest) {
 		contests = append(contests, wrkContest("Chat completions "+store[0],
 			wrk("unsettled", startWithBudget(chatLimit, whole, args...), "-s", script),
 			wrk("from: llm", startWithBudget(chatLimit+chatSettle, whole, args...), "-s", script)))
-
-		var settled, unsettled []float64
 		contests = append(contests, contest{
 			title: "A stream's first event " + store[0] + ", one at a time", unit: "µs",
-			ours:  []entrant{firstEvent("from: llm", startWithBudget(chatLimit+chatSettle, streaming, args...), &settled)},
-			peers: []entrant{firstEvent("unsettled", startWithBudget(chatLimit, streaming, args...), &unsettled)},
-			notes: []note{func() string {
-				return fmt.Sprintf("from: llm adds %.0f µs to the median, and %.0f µs to the 99th percentile.",
-					median(settled)-median(unsettled), percentile99(settled)-percentile99(unsettled))
-			}},
+			ours:  []entrant{firstEvent("from: llm", startWithBudget(chatLimit+chatSettle, streaming, args...))},
+			peers: []entrant{firstEvent("unsettled", startWithBudget(chatLimit, streaming, args...))},
 		})
 	}
 	return contests
 }
 
-func percentile99(values []float64) float64 {
-	return slices.Sorted(slices.Values(values))[len(values)*99/100]
-}
-
-// firstEvent measures the median time from sending a request to having its first event, and adds each time to all.
-func firstEvent(name, addr string, all *[]float64) entrant {
-	client, prompt := &http.Client{Transport: new(http.Transport)}, chatPrompt(true)
+// firstEvent measures the median time from sending a request to having its first event.
+func firstEvent(name, addr string) entrant {
+	prompt := chatPrompt(true)
 	return entrant{name, func() float64 {
 		var times []float64
 		for end := time.Now().Add(*loadTime); time.Now().Before(end); {
 			sent := time.Now()
-			res := must(client.Post("http://"+addr+chatPath, "application/json", strings.NewReader(prompt))) //nolint:bodyclose // It is, below.
+			res := must(pooledClient.Post("http://"+addr+chatPath, "application/json", strings.NewReader(prompt))) //nolint:bodyclose // It is, below.
 			events := bufio.NewReader(res.Body)
 			first := must(events.ReadString('\n'))
 			times = append(times, float64(time.Since(sent).Microseconds()))
@@ -125,7 +114,6 @@ func firstEvent(name, addr string, all *[]float64) entrant {
 				panic(name + " did not pass on the stream that was asked for:\n" + first + string(rest))
 			}
 		}
-		*all = append(*all, times...)
 		return median(times)
 	}}
 }

@@ -27,12 +27,11 @@ var weirBinary = sync.OnceValue(func() string {
 })
 
 // run runs cmd to its end, and drops its standard output.
-func run(cmd *exec.Cmd) *os.ProcessState {
+func run(cmd *exec.Cmd) {
 	cmd.Stderr = os.Stderr
 	if err := cmd.Run(); err != nil {
 		panic(fmt.Sprint(cmd, ": ", err))
 	}
-	return cmd.ProcessState
 }
 
 // stops end what the suites have started.

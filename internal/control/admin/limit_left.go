@@ -104,10 +104,7 @@ func (c *call) limitsOf(r weir.Request) (all []limitLeft, err error) {
 
 // onlyCategories returns the categories that b counts, or nil if there is no other.
 func (c *call) onlyCategories(b *weir.BudgetInfo) []string {
-	counted := b.Categories
-	if b.Kind == weir.CategoryBudget {
-		counted = []string{b.Name}
-	}
+	counted := history.CategoriesOf(b)
 	for _, other := range c.file.Budgets {
 		if other.Kind == weir.CategoryBudget && !slices.Contains(counted, other.Name) {
 			return counted

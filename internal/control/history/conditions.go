@@ -98,7 +98,7 @@ func (s *surroundings) routesTo(w Watch) string {
 		if w.IsResource() {
 			return orDefault(r.Resource) == w.Resource
 		}
-		categories := categoriesOf(w.Of)
+		categories := CategoriesOf(w.Of)
 		return !r.Exempt && (len(categories) == 0 || slices.Contains(categories, orDefault(r.Category)))
 	}
 	var parts []string
@@ -127,12 +127,12 @@ func (w Watch) comesAfter(other *weir.BudgetInfo) bool {
 	case own.Mode == weir.Enforce && other.Mode == weir.Shadow: // the trial of an enforced budget waits only for enforced ones
 		return false
 	}
-	a, b := categoriesOf(w.Of), categoriesOf(other)
+	a, b := CategoriesOf(w.Of), CategoriesOf(other)
 	return len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, func(name string) bool { return slices.Contains(b, name) })
 }
 
-// categoriesOf returns those whose requests meet b, or none for all.
-func categoriesOf(b *weir.BudgetInfo) []string {
+// CategoriesOf returns those whose requests meet b, or none for all.
+func CategoriesOf(b *weir.BudgetInfo) []string {
 	if b.Kind == weir.CategoryBudget {
 		return []string{b.Name}
 	}
