@@ -71,20 +71,11 @@ func compareNeighbours(ctx context.Context, throughWeir *flood, person string) (
 }
 
 func askForecast(ctx context.Context, api, header, caller string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, api+forecastPath, nil)
-	if err != nil {
-		return err
+	a, err := get(ctx, unpooled, api+forecastPath, http.Header{header: {caller}})
+	if err == nil && a.StatusCode != http.StatusOK {
+		return fmt.Errorf("a forecast got %s", a.Status)
 	}
-	req.Header.Set(header, caller)
-	res, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(req)
-	if err != nil {
-		return err
-	}
-	defer res.Body.Close()
-	if res.StatusCode != http.StatusOK {
-		return fmt.Errorf("a forecast got %s", res.Status)
-	}
-	return nil
+	return err
 }
 
 func pause(ctx context.Context, d time.Duration) {

@@ -11,31 +11,28 @@ import (
 // tour calls the gateway until it is refused, and prints what came back, how
 // a paced client and a noisy caller's neighbour fare, and what to try next.
 func tour(ctx context.Context, out io.Writer, noisy *flood, api, dashboard string) error {
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	var b strings.Builder
-	fmt.Fprintf(&b, "A sample API is running behind weir at %s, with this policy:\n\n", api)
+	fmt.Fprintf(out, "A sample API is running behind weir at %s, with this policy:\n\n", api)
 	for line := range strings.Lines(policy) {
-		b.WriteString("  " + line)
+		fmt.Fprint(out, "  ", line)
 	}
 
-	b.WriteString("\nuser-1 asks for /v1/gauges six times:\n\n")
+	fmt.Fprint(out, "\nuser-1 asks for /v1/gauges six times:\n\n")
 	for range 6 {
-		if err := call(ctx, &b, client, api, "user-1"); err != nil {
+		if err := showCall(ctx, out, api, "user-1"); err != nil {
 			return err
 		}
 	}
-	b.WriteString("\nuser-2 has a separate budget:\n\n")
-	if err := call(ctx, &b, client, api, "user-2"); err != nil {
+	fmt.Fprint(out, "\nuser-2 has a separate budget:\n\n")
+	if err := showCall(ctx, out, api, "user-2"); err != nil {
 		return err
 	}
 
-	fmt.Fprintf(&b, "\nTwo callers each need %d answers, at a limit of %s:\n\n", raceCalls, raceLimit)
-	if _, err := io.WriteString(out, b.String()); err != nil {
+	fmt.Fprintf(out, "\nTwo callers each need %d answers, at a limit of %s:\n\n", raceCalls, raceLimit)
+	raced, err := race(ctx)
+	if err != nil {
 		return err
 	}
-	if err := race(ctx, out); err != nil {
-		return err
-	}
+	fmt.Fprint(out, raced)
 
 	fmt.Fprintf(out, "\nThe API has %d workers for forecasts, which take %v each. A batch asks for %d at a time,\nwithin its limit. user-3 asks for one, and gets it in:\n\n",
 		forecastWorkers, forecastTime, batchAtATime)
@@ -68,29 +65,18 @@ Press Ctrl-C to stop.
 	return err
 }
 
-func call(ctx context.Context, b *strings.Builder, client *http.Client, api, person string) error {
-	req, err := http.NewRequestWithContext(ctx, http.MethodGet, api+"/v1/gauges", nil)
+func showCall(ctx context.Context, out io.Writer, api, person string) error {
+	a, err := get(ctx, unpooled, api+"/v1/gauges", http.Header{"X-User": {person}})
 	if err != nil {
 		return err
 	}
-	req.Header.Set("X-User", person)
-	res, err := client.Do(req)
-	if err != nil {
-		return err
-	}
-	defer res.Body.Close()
-	body, err := io.ReadAll(res.Body)
-	if err != nil {
-		return err
-	}
-
-	b.WriteString("  " + res.Status)
+	line := "  " + a.Status
 	for _, name := range []string{"X-RateLimit-Limit", "X-RateLimit-Remaining", "X-RateLimit-Reset"} {
-		fmt.Fprintf(b, "  %s: %s", name, res.Header.Get(name))
+		line += "  " + name + ": " + a.Header.Get(name)
 	}
-	b.WriteString("\n")
-	if res.StatusCode == http.StatusTooManyRequests {
-		fmt.Fprintf(b, "      Retry-After: %s\n      %s\n", res.Header.Get("Retry-After"), strings.TrimSpace(string(body)))
+	if a.StatusCode == http.StatusTooManyRequests {
+		line += fmt.Sprintf("\n      Retry-After: %s\n      %s", a.Header.Get("Retry-After"), strings.TrimSpace(a.text))
 	}
-	return nil
+	_, err = fmt.Fprintln(out, line)
+	return err
 }

@@ -52,12 +52,10 @@ func second(at time.Time) (all []weir.Request) {
 // pastHour fills the history with what a limiter makes of the hour until now.
 func pastHour(ctx context.Context, h *history.History, file *config.File) error {
 	at := time.Now().Add(-time.Hour)
-	var observe func(*weir.Record)
-	limiter, err := weir.New(weir.Options{Policy: file.Policy, Now: func() time.Time { return at }, OnFinish: func(r *weir.Record) { observe(r) }})
+	limiter, err := weir.New(weir.Options{Policy: file.Policy, Now: func() time.Time { return at }, OnFinish: h.Observer(file)})
 	if err != nil {
 		return err
 	}
-	observe = h.Observer(file)
 	for left := 3600; left > 0; left-- {
 		// Only so many callers are noted between two writes, and they should be the latest.
 		if left == 120 {
@@ -79,19 +77,10 @@ func pastHour(ctx context.Context, h *history.History, file *config.File) error 
 
 // liveTraffic sends the gateway each second's requests until ctx ends.
 func liveTraffic(ctx context.Context, api string) {
-	client := &http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case at := <-time.After(time.Second):
-			for _, r := range second(at) {
-				req, _ := http.NewRequestWithContext(ctx, r.Method, api+r.Path, nil) // the URL is valid
-				req.Header = http.Header{"X-App": {r.Application}, "X-User": {r.Person}}
-				if res, err := client.Do(req); err == nil {
-					_ = res.Body.Close()
-				}
-			}
+	for ctx.Err() == nil {
+		pause(ctx, time.Second)
+		for _, r := range second(time.Now()) {
+			_, _ = get(ctx, unpooled, api+r.Path, http.Header{"X-App": {r.Application}, "X-User": {r.Person}}) // only the dashboard shows these
 		}
 	}
 }
