@@ -58,9 +58,7 @@ func Start(t testing.TB, cmd *exec.Cmd) *Process {
 		cmd.Stderr = &p.output
 	}
 	cmd.WaitDelay = time.Second // a child may keep the pipes open
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
+	Check(t, cmd.Start())
 	go func() {
 		p.err = cmd.Wait()
 		close(p.exited)
@@ -113,7 +111,7 @@ func (p *Process) Lines(parts ...string) []string {
 func (p *Process) WaitFor(parts ...string) string {
 	p.t.Helper()
 	what := "a line with " + strings.Join(parts, " and ")
-	Eventually(p.t, what, func() bool { return p.hasExited() || len(p.Lines(parts...)) > 0 })
+	Eventually(p.t, what, func() bool { return p.HasExited() || len(p.Lines(parts...)) > 0 })
 	lines := p.Lines(parts...)
 	if len(lines) == 0 {
 		p.t.Fatalf("%s exited (%v) without %s", p.cmd.Path, p.cmd.ProcessState, what)
@@ -132,11 +130,12 @@ func (p *Process) Signal(sig os.Signal) {
 // Wait waits for the process to exit, and returns what [exec.Cmd.Wait] did.
 func (p *Process) Wait() error {
 	p.t.Helper()
-	Eventually(p.t, p.cmd.Path+" to exit", p.hasExited)
+	Eventually(p.t, p.cmd.Path+" to exit", p.HasExited)
 	return p.err
 }
 
-func (p *Process) hasExited() bool {
+// HasExited reports whether the process has ended.
+func (p *Process) HasExited() bool {
 	select {
 	case <-p.exited:
 		return true

@@ -17,6 +17,14 @@ import (
 	"testing"
 )
 
+// Check ends the test if there is an error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // Program returns the path of an installed program. If it is missing the test
 // is skipped, or fails when WEIR_TEST_STRICT is 1, as scripts/test sets it.
 func Program(t testing.TB, name string) string {
@@ -37,12 +45,8 @@ func Program(t testing.TB, name string) string {
 func FreeAddr(t testing.TB) string {
 	t.Helper()
 	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := l.Close(); err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
+	Check(t, l.Close())
 	return l.Addr().String()
 }
 
@@ -50,9 +54,7 @@ func FreeAddr(t testing.TB) string {
 func Root(t testing.TB) string {
 	t.Helper()
 	dir, err := root()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	return dir
 }
 
@@ -85,9 +87,7 @@ func Weir(t testing.TB) string {
 	t.Helper()
 	DependOnSource(t)
 	path, err := build()
-	if err != nil {
-		t.Fatal(err)
-	}
+	Check(t, err)
 	return path
 }
 

@@ -40,7 +40,7 @@ func TestProcessEndsWithItsTest(t *testing.T) {
 			t.Errorf("got line %q", got)
 		}
 	})
-	if !p.hasExited() {
+	if !p.HasExited() {
 		t.Error("the process outlived its test")
 	}
 }

@@ -57,14 +57,4 @@ func (c chromium) evaluate(expression string) (string, error) {
 	return chromedp.Run(c.tab, chromedp.Evaluate[string](expression, chromedp.EvalAwaitPromise))
 }
 
-func (c chromium) point(x, y int) error {
-	return chromedp.Do(c.tab, chromedp.MouseEvent("mouseMoved", float64(x), float64(y)))
-}
-
-func (c chromium) click(x, y int) error {
-	return chromedp.Do(c.tab, chromedp.MouseClickXY(float64(x), float64(y)))
-}
-
-func (c chromium) resize(width, height int) error {
-	return chromedp.Do(c.tab, chromedp.EmulateViewport(int64(width), int64(height)))
-}
+func (c chromium) click(x, y float64) error { return chromedp.Do(c.tab, chromedp.MouseClickXY(x, y)) }

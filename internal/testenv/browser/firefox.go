@@ -34,8 +34,7 @@ user_pref("fission.autostart", false);
 func Firefox(t testing.TB) *Tab {
 	t.Helper()
 	program, profile := testenv.Program(t, "firefox-esr"), t.TempDir()
-	tab := &Tab{t: t}
-	tab.check(os.WriteFile(filepath.Join(profile, "user.js"), []byte(firefoxPreferences), 0o600))
+	testenv.Check(t, os.WriteFile(filepath.Join(profile, "user.js"), []byte(firefoxPreferences), 0o600))
 	cmd := exec.Command(program, "--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", "0", "about:blank")
 	cmd.Env = append(os.Environ(), "HOME="+profile)
 	process := testenv.Start(t, cmd)
@@ -44,7 +43,7 @@ func Firefox(t testing.TB) *Tab {
 	t.Cleanup(cancel)
 	address := regexp.MustCompile(`ws://\S+`).FindString(process.WaitFor("WebDriver BiDi listening"))
 	conn, _, err := websocket.Dial(ctx, address+"/session", nil)
-	tab.check(err)
+	testenv.Check(t, err)
 	conn.SetReadLimit(-1)
 	f := &firefox{ctx: ctx, conn: conn}
 	t.Cleanup(func() {
@@ -55,10 +54,10 @@ func Firefox(t testing.TB) *Tab {
 		_ = conn.CloseNow()
 	})
 	var tree struct{ Contexts []struct{ Context string } }
-	tab.check(f.call("session.new", object{"capabilities": object{}}, nil))
-	tab.check(f.call("browsingContext.getTree", object{}, &tree))
-	f.tab, tab.driver = tree.Contexts[0].Context, f
-	return tab
+	testenv.Check(t, f.call("session.new", object{"capabilities": object{}}, nil))
+	testenv.Check(t, f.call("browsingContext.getTree", object{}, &tree))
+	f.tab = tree.Contexts[0].Context
+	return &Tab{t: t, driver: f}
 }
 
 // firefox speaks WebDriver BiDi, one command at a time.
@@ -112,17 +111,7 @@ func (f *firefox) evaluate(expression string) (string, error) {
 	return got.Result.Value, err
 }
 
-func (f *firefox) pointer(x, y int, then ...object) error {
-	actions := append([]object{{"type": "pointerMove", "x": x, "y": y}}, then...)
+func (f *firefox) click(x, y float64) error {
+	actions := []object{{"type": "pointerMove", "x": x, "y": y}, {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}}
 	return f.call("input.performActions", object{"context": f.tab, "actions": []object{{"type": "pointer", "id": "mouse", "actions": actions}}}, nil)
-}
-
-func (f *firefox) point(x, y int) error { return f.pointer(x, y) }
-
-func (f *firefox) click(x, y int) error {
-	return f.pointer(x, y, object{"type": "pointerDown", "button": 0}, object{"type": "pointerUp", "button": 0})
-}
-
-func (f *firefox) resize(width, height int) error {
-	return f.call("browsingContext.setViewport", object{"context": f.tab, "viewport": object{"width": width, "height": height}}, nil)
 }

@@ -28,7 +28,7 @@ func (b *Tab) Another(t testing.TB) *Tab {
 	other := &Tab{t: t, driver: chromium{ctx}}
 	other.Open("about:blank")
 	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
-	other.check(err)
+	testenv.Check(t, err)
 	return other
 }
 
@@ -39,14 +39,27 @@ func (b *Tab) ByKeyboard() *Tab { return &Tab{b.t, b.driver, true} }
 // Press presses keys, such as those of package kb.
 func (b *Tab) Press(keys string, modifiers ...chromedp.Modifier) {
 	b.t.Helper()
-	b.check(chromedp.Do(b.context(), chromedp.KeyEvent(keys, chromedp.KeyModifiers(modifiers...))))
+	testenv.Check(b.t, chromedp.Do(b.context(), chromedp.KeyEvent(keys, chromedp.KeyModifiers(modifiers...))))
+}
+
+// Resize sets the size of the page's window, in CSS pixels.
+func (b *Tab) Resize(width, height int) {
+	b.t.Helper()
+	testenv.Check(b.t, chromedp.Do(b.context(), chromedp.EmulateViewport(int64(width), int64(height))))
+}
+
+// Point rests the pointer on an element.
+func (b *Tab) Point(selector string) {
+	b.t.Helper()
+	x, y := b.locate(selector)
+	testenv.Check(b.t, chromedp.Do(b.context(), chromedp.MouseEvent("mouseMoved", x, y)))
 }
 
 // Tap touches an element with a finger.
 func (b *Tab) Tap(selector string) {
 	b.t.Helper()
 	x, y := b.locate(selector)
-	b.check(chromedp.Do(b.context(), chromedp.TapXY(float64(x), float64(y))))
+	testenv.Check(b.t, chromedp.Do(b.context(), chromedp.TapXY(x, y)))
 }
 
 // WantFocus checks that an element has the focus, and that its top is in view with nothing over it.
@@ -84,7 +97,7 @@ func (b *Tab) typeIn(field, text string) {
 	b.reach(field) // which selects what it has
 	if b.Eval(element(field)+".type") == "date" {
 		date, err := time.Parse(time.DateOnly, text)
-		b.check(err)
+		testenv.Check(b.t, err)
 		text = date.Format("01022006")
 	}
 	b.Press(text)
@@ -113,7 +126,7 @@ func (b *Tab) Download(selector string) (path string) {
 	_, err := chromedp.CallBrowser(b.context(), browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
 		Behavior: browser.SetDownloadBehaviorBehaviorAllow, BrowserContextID: chromedp.FromContext(b.context()).BrowserContextID, DownloadPath: dir,
 	})
-	b.check(err)
+	testenv.Check(b.t, err)
 	b.Use(selector)
 	testenv.Eventually(b.t, "the download", func() bool {
 		files, _ := os.ReadDir(dir) // it has just been made
@@ -133,7 +146,7 @@ func (b *Tab) Clipboard() string {
 		_, err := chromedp.CallBrowser(b.context(), browser.SetPermission, browser.SetPermissionParams{
 			Permission: &browser.PermissionDescriptor{Name: name}, Setting: browser.PermissionSettingGranted, BrowserContextID: chromedp.FromContext(b.context()).BrowserContextID,
 		})
-		b.check(err)
+		testenv.Check(b.t, err)
 	}
 	return b.Eval("navigator.clipboard.readText()")
 }

@@ -19,9 +19,7 @@ type driver interface {
 	reload() error
 	// evaluate takes an expression that gives a string, or the promise of one.
 	evaluate(expression string) (string, error)
-	point(x, y int) error
-	click(x, y int) error
-	resize(width, height int) error
+	click(x, y float64) error
 }
 
 // A Tab does to a page what a person would, and fails its test if it cannot.
@@ -35,29 +33,16 @@ type Tab struct {
 // For returns the same tab for a subtest.
 func (b *Tab) For(t testing.TB) *Tab { return &Tab{t, b.driver, b.keyboard} }
 
-func (b *Tab) check(err error) {
-	b.t.Helper()
-	if err != nil {
-		b.t.Fatal(err)
-	}
-}
-
 // Open loads a page.
 func (b *Tab) Open(url string) {
 	b.t.Helper()
-	b.check(b.driver.navigate(url))
+	testenv.Check(b.t, b.driver.navigate(url))
 }
 
 // Reload loads the page again, and agrees to send the form that led to it.
 func (b *Tab) Reload() {
 	b.t.Helper()
-	b.leave(func() { b.check(b.driver.reload()) })
-}
-
-// Resize sets the size of the page's window, in CSS pixels.
-func (b *Tab) Resize(width, height int) {
-	b.t.Helper()
-	b.check(b.driver.resize(width, height))
+	b.leave(func() { testenv.Check(b.t, b.driver.reload()) })
 }
 
 func (b *Tab) evaluate(expression string) (string, error) {
@@ -132,7 +117,7 @@ func literal(v any) string {
 func element(selector string) string { return "document.querySelector(" + literal(selector) + ")" }
 
 // locate scrolls to an element, and returns a point of it that nothing covers.
-func (b *Tab) locate(selector string) (x, y int) {
+func (b *Tab) locate(selector string) (x, y float64) {
 	b.t.Helper()
 	b.Await(`(e => {
 		e.scrollIntoView({block: "center"})
@@ -140,15 +125,9 @@ func (b *Tab) locate(selector string) (x, y int) {
 		window.testPoint = [Math.round(box.x + box.width / 2), Math.round(box.y + box.height / 2)]
 		return e.contains(document.elementFromPoint(...testPoint))
 	})(` + element(selector) + `)`)
-	_, err := fmt.Sscanf(b.Eval("testPoint"), "%d,%d", &x, &y)
-	b.check(err)
+	_, err := fmt.Sscanf(b.Eval("testPoint"), "%g,%g", &x, &y)
+	testenv.Check(b.t, err)
 	return x, y
-}
-
-// Point rests the pointer on an element.
-func (b *Tab) Point(selector string) {
-	b.t.Helper()
-	b.check(b.driver.point(b.locate(selector)))
 }
 
 // Follow uses an element, and waits for the page that it leads to.
@@ -179,7 +158,7 @@ func (b *Tab) Use(selector string) {
 		b.Press(kb.Enter)
 		return
 	}
-	b.check(b.driver.click(b.locate(selector)))
+	testenv.Check(b.t, b.driver.click(b.locate(selector)))
 }
 
 func (b *Tab) leave(cause func()) {

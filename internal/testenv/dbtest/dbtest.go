@@ -4,13 +4,13 @@
 package dbtest
 
 import (
-	"context"
 	"maps"
 	"path/filepath"
 	"slices"
 	"testing"
 
 	"github.com/weir/weir/internal/control/database"
+	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/internal/testenv/pgtest"
 )
 
@@ -48,9 +48,7 @@ func (s Suite) Run(t *testing.T) {
 func Open(t testing.TB, name string) *database.DB {
 	t.Helper()
 	db, err := database.Open(t.Context(), name)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
@@ -58,7 +56,7 @@ func Open(t testing.TB, name string) *database.DB {
 // Exec commits a statement.
 func Exec(t testing.TB, db *database.DB, query string, args ...any) {
 	t.Helper()
-	if err := db.Write(t.Context(), func(ctx context.Context, tx *database.Tx) error { return tx.Exec(ctx, query, args...) }); err != nil {
+	if err := db.Exec(t.Context(), query, args...); err != nil {
 		t.Fatalf("%s: %v", query, err)
 	}
 }

@@ -28,7 +28,6 @@ type Server struct {
 	t         testing.TB
 	dir       string
 	process   *testenv.Process
-	down      bool
 	databases atomic.Int64
 }
 
@@ -37,16 +36,12 @@ func Start(t testing.TB) *Server {
 	t.Helper()
 	testenv.Program(t, "postgres")
 	dir, err := os.MkdirTemp("", "weir-pg-") // nobody may not enter t.TempDir
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
 	if os.Geteuid() == 0 {
-		if err := os.Chown(dir, nobody, nobody); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Check(t, os.Chown(dir, nobody, nobody))
 	}
-	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir, down: true}
+	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir}
 	s.run("initdb", "--no-sync", "--auth=trust", "--username=weir", "--encoding=UTF8", "--no-locale", filepath.Join(dir, "data"))
 	s.Restart()
 	return s
@@ -64,8 +59,7 @@ func (s *Server) Database() string {
 // Stop ends the server at once, as a crash would. What was committed stays.
 func (s *Server) Stop() {
 	s.t.Helper()
-	if !s.down {
-		s.down = true
+	if !s.process.HasExited() {
 		s.process.Signal(syscall.SIGQUIT)
 		_ = s.process.Wait()
 	}
@@ -75,13 +69,12 @@ func (s *Server) Stop() {
 // running one alone.
 func (s *Server) Restart() {
 	s.t.Helper()
-	if !s.down {
+	if s.process != nil && !s.process.HasExited() {
 		return
 	}
 	host, port, _ := net.SplitHostPort(s.Addr)
 	s.process = testenv.Start(s.t, s.command("postgres", "-D", filepath.Join(s.dir, "data"), "-h", host, "-p", port,
 		"-k", "", "-F", "-c", "shared_buffers=16MB"))
-	s.down = false
 	s.t.Cleanup(s.Stop) // on SIGTERM it would wait for its clients
 	s.process.WaitFor("ready to accept connections")
 }
@@ -112,9 +105,7 @@ func (s *Server) Pooled(url string) string {
 	config := filepath.Join(s.dir, listen+".ini")
 	text := fmt.Sprintf("[databases]\n* = host=%s port=%s user=weir\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\nunix_socket_dir =\n"+
 		"auth_type = any\npool_mode = transaction\ndefault_pool_size = 2\nserver_login_retry = 1\n", host, port, listen)
-	if err := os.WriteFile(config, []byte(text), 0o644); err != nil { //nolint:gosec // nobody has to read it
-		s.t.Fatal(err)
-	}
+	testenv.Check(s.t, os.WriteFile(config, []byte(text), 0o644)) //nolint:gosec // nobody has to read it
 	testenv.Start(s.t, s.command("pgbouncer", config)).WaitFor("process up")
 	return strings.Replace(url, s.Addr, addr, 1)
 }

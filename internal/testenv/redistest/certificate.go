@@ -14,19 +14,16 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/weir/weir/internal/testenv"
 )
 
 // Certificate writes one that is its own authority, for a server or a client. It has
 // only the one host, which is a name or an address.
 func Certificate(t testing.TB, host string) (certFile, keyFile string) {
 	t.Helper()
-	check := func(err error) {
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(err)
+	testenv.Check(t, err)
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: host},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
@@ -38,12 +35,12 @@ func Certificate(t testing.TB, host string) (certFile, keyFile string) {
 		template.DNSNames = []string{host}
 	}
 	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	check(err)
+	testenv.Check(t, err)
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(err)
+	testenv.Check(t, err)
 	dir := t.TempDir()
 	certFile, keyFile = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
-	check(os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	check(os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	testenv.Check(t, os.WriteFile(certFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
+	testenv.Check(t, os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
 	return certFile, keyFile
 }

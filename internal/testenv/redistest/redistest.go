@@ -30,6 +30,7 @@ type Server struct {
 	Addr string
 
 	t       testing.TB
+	scheme  string
 	dir     string
 	args    []string
 	tls     []string // those of args that TLS gave
@@ -46,15 +47,14 @@ func Single(t testing.TB, args ...string) *Server {
 
 func start(t testing.TB, dir string, first, rest []string) *Server {
 	t.Helper()
-	s := &Server{Addr: testenv.FreeAddr(t), t: t, dir: dir}
+	s := &Server{Addr: testenv.FreeAddr(t), t: t, scheme: "redis", dir: dir}
 	options := &redis.Options{Addr: s.Addr, Protocol: 2, DialerRetries: 1, ReadTimeout: testenv.Patience}
 	listen := []string{"--bind", "127.0.0.1", "--port", port(s.Addr)}
-	s.tls = tlsArgs(rest)
-	if s.tls != nil {
-		pair, err := tls.LoadX509KeyPair(s.tls[1], s.tls[3])
-		if err != nil {
-			t.Fatal(err)
-		}
+	if i := slices.Index(rest, "--tls-cert-file"); i >= 0 {
+		certFile, keyFile := rest[i+1], rest[i+3]
+		s.tls, s.scheme = TLS(certFile, keyFile), "rediss"
+		pair, err := tls.LoadX509KeyPair(certFile, keyFile)
+		testenv.Check(t, err)
 		options.TLSConfig = &tls.Config{Certificates: []tls.Certificate{pair}, RootCAs: x509.NewCertPool()}
 		options.TLSConfig.RootCAs.AddCert(pair.Leaf)
 		options.TLSConfig.ServerName = pair.Leaf.Subject.CommonName
@@ -75,27 +75,13 @@ func TLS(certFile, keyFile string) []string {
 	}
 }
 
-func tlsArgs(args []string) []string {
-	if i := slices.Index(args, "--tls-cert-file"); i >= 0 {
-		return TLS(args[i+1], args[i+3])
-	}
-	return nil
-}
-
-func (s *Server) scheme() string {
-	if s.tls != nil {
-		return "rediss"
-	}
-	return "redis"
-}
-
 func port(addr string) string {
 	_, p, _ := net.SplitHostPort(addr)
 	return p
 }
 
 // URL returns the server's URL.
-func (s *Server) URL() string { return s.scheme() + "://" + s.Addr }
+func (s *Server) URL() string { return s.scheme + "://" + s.Addr }
 
 // Client returns a client of this server alone.
 func (s *Server) Client() *redis.Client { return s.client }
@@ -179,24 +165,27 @@ func Sentinel(t testing.TB, args ...string) *Group {
 	for range 3 {
 		dir := t.TempDir()
 		config := fmt.Sprintf("sentinel monitor main 127.0.0.1 %s 2\nsentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 2000\n", port(master.Addr))
-		if err := os.WriteFile(filepath.Join(dir, "sentinel.conf"), []byte(config), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testenv.Check(t, os.WriteFile(filepath.Join(dir, "sentinel.conf"), []byte(config), 0o600))
 		s := start(t, dir, []string{"sentinel.conf", "--sentinel"}, master.tls)
 		g.Sentinels, addrs = append(g.Sentinels, s), append(addrs, s.Addr)
 	}
 	for _, s := range g.Sentinels {
 		testenv.Eventually(t, "sentinels to meet", func() bool { return s.says("slaves=2,sentinels=3", "info", "sentinel") })
 	}
-	g.URL = master.scheme() + "+sentinel://" + strings.Join(addrs, ",") + "/main"
+	g.URL = master.scheme + "+sentinel://" + strings.Join(addrs, ",") + "/main"
 	return g
 }
 
 // Cluster starts three masters with a third of the slots each, in order, and
 // with more command-line arguments, if any.
-func Cluster(t testing.TB, args ...string) *Group {
+func Cluster(t testing.TB, args ...string) *Group { return cluster(t, 3, args) }
+
+// Slotted starts a Cluster of one, as a service with slots behind one address looks to a client.
+func Slotted(t testing.TB) *Server { return cluster(t, 1, nil).Servers[0] }
+
+func cluster(t testing.TB, masters int, args []string) *Group {
 	t.Helper()
-	const masters, slots = 3, 16384
+	const slots = 16384
 	g := new(Group)
 	var addrs, buses []string
 	for i := range masters {
@@ -213,14 +202,6 @@ func Cluster(t testing.TB, args ...string) *Group {
 			return s.says("cluster_state:ok", "cluster", "info") && s.says("cluster_slots_ok:16384", "cluster", "info")
 		})
 	}
-	g.URL = g.Servers[0].scheme() + "+cluster://" + strings.Join(addrs, ",")
+	g.URL = g.Servers[0].scheme + "+cluster://" + strings.Join(addrs, ",")
 	return g
-}
-
-// Slotted starts a Cluster of one, as a service with slots behind one address looks to a client.
-func Slotted(t testing.TB) *Server {
-	s := Single(t, "--cluster-enabled", "yes", "--cluster-port", port(testenv.FreeAddr(t)))
-	s.do("cluster", "addslotsrange", 0, 16383)
-	testenv.Eventually(t, "the slots", func() bool { return s.says("cluster_state:ok", "cluster", "info") })
-	return s
 }

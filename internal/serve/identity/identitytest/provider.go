@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/MicahParks/jwkset"
@@ -27,12 +28,11 @@ type Provider struct {
 
 	server *httptest.Server
 
-	mu                      sync.Mutex
-	tokens                  map[string]Claims
-	keys                    []jwkset.JWKMarshal
-	status                  int
-	resumed                 chan struct{} // non-nil while hanging
-	introspections, fetches int
+	tokens                  sync.Map     // of Claims
+	keys                    atomic.Value // a jwkset.JWKSMarshal
+	status                  atomic.Int64
+	resumed                 atomic.Pointer[chan struct{}] // set while hanging
+	introspections, fetches atomic.Int64
 }
 
 // NewProvider starts a Provider on a loopback port, until the test ends.
@@ -51,85 +51,50 @@ func (p *Provider) Stop() {
 }
 
 // Grant makes token active, with these claims.
-func (p *Provider) Grant(token string, claims Claims) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.tokens == nil {
-		p.tokens = map[string]Claims{}
-	}
-	p.tokens[token] = claims
-}
+func (p *Provider) Grant(token string, claims Claims) { p.tokens.Store(token, claims) }
 
 // Revoke makes token inactive.
-func (p *Provider) Revoke(token string) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	delete(p.tokens, token)
-}
+func (p *Provider) Revoke(token string) { p.tokens.Delete(token) }
 
 // Publish replaces the keys in the JWKS.
 func (p *Provider) Publish(keys ...*Key) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.keys = nil
+	var set jwkset.JWKSMarshal
 	for _, k := range keys {
-		p.keys = append(p.keys, k.jwk)
+		set.Keys = append(set.Keys, k.jwk)
 	}
+	p.keys.Store(set)
 }
 
 // Fail answers every request with status until Recover.
-func (p *Provider) Fail(status int) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.status = status
-}
+func (p *Provider) Fail(status int) { p.status.Store(int64(status)) }
 
 // Hang holds every request until Recover.
-func (p *Provider) Hang() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.resumed == nil {
-		p.resumed = make(chan struct{})
-	}
-}
+func (p *Provider) Hang() { p.resumed.CompareAndSwap(nil, new(make(chan struct{}))) }
 
 // Recover ends Fail and Hang, and answers the requests that were held.
 func (p *Provider) Recover() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.resumed != nil {
-		close(p.resumed)
+	p.status.Store(0)
+	if resumed := p.resumed.Swap(nil); resumed != nil {
+		close(*resumed)
 	}
-	p.status, p.resumed = 0, nil
 }
 
 // Introspections returns how many introspection requests have arrived.
-func (p *Provider) Introspections() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.introspections
-}
+func (p *Provider) Introspections() int { return int(p.introspections.Load()) }
 
 // JWKSFetches returns how many requests for the JWKS have arrived.
-func (p *Provider) JWKSFetches() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.fetches
-}
+func (p *Provider) JWKSFetches() int { return int(p.fetches.Load()) }
 
 func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	token := r.PostFormValue("token")
-	p.mu.Lock()
+	token, resumed := r.PostFormValue("token"), p.resumed.Load()
 	if r.URL.Path == "/jwks" {
-		p.fetches++
+		p.fetches.Add(1)
 	} else {
-		p.introspections++
+		p.introspections.Add(1)
 	}
-	resumed := p.resumed
-	p.mu.Unlock()
 	if resumed != nil {
 		select {
-		case <-resumed:
+		case <-*resumed:
 		case <-r.Context().Done():
 			return
 		}
@@ -141,19 +106,20 @@ func (p *Provider) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (p *Provider) answer(r *http.Request, token string) (status int, body any) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
 	id, secret, _ := r.BasicAuth()
-	switch {
-	case p.status != 0:
-		return p.status, Claims{"error": "server_error"}
+	switch failure := p.status.Load(); {
+	case failure != 0:
+		return int(failure), Claims{"error": "server_error"}
 	case r.URL.Path == "/jwks":
-		return http.StatusOK, jwkset.JWKSMarshal{Keys: p.keys}
+		set, _ := p.keys.Load().(jwkset.JWKSMarshal) // empty until Publish
+		return http.StatusOK, set
 	case id != ClientID || secret != url.QueryEscape(ClientSecret):
 		return http.StatusUnauthorized, Claims{"error": "invalid_client"}
 	}
-	claims, active := p.tokens[token]
+	claims, active := p.tokens.Load(token)
 	answer := Claims{"active": active}
-	maps.Copy(answer, claims)
+	if active {
+		maps.Copy(answer, claims.(Claims))
+	}
 	return http.StatusOK, answer
 }

@@ -15,6 +15,8 @@ import (
 
 	"github.com/MicahParks/jwkset"
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/weir/weir/internal/testenv"
 )
 
 // Claims are the contents of a token.
@@ -40,9 +42,7 @@ func Sign(t testing.TB, algorithm, keyID string, private any, claims Claims) str
 		token.Header["kid"] = keyID
 	}
 	signed, err := token.SignedString(private)
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	return signed
 }
 
@@ -69,19 +69,13 @@ func NewKey(t testing.TB, id, algorithm string) *Key {
 	default:
 		t.Fatalf("cannot make a key for %s", algorithm)
 	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	der, err := x509.MarshalPKIXPublicKey(private.Public())
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	jwk, err := jwkset.NewJWKFromKey(private.Public(), jwkset.JWKOptions{
 		Metadata: jwkset.JWKMetadataOptions{KID: id, ALG: jwkset.ALG(algorithm), USE: jwkset.UseSig},
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
+	testenv.Check(t, err)
 	return &Key{private, pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}), jwk.Marshal()}
 }
 
