@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir/internal/engine/algorithm"
 	"github.com/weir/weir/internal/engine/store"
+	"github.com/weir/weir/policy"
 )
 
 func workedExamples(t *testing.T, s subject) {
@@ -80,10 +81,7 @@ func counterCarriesOver(t *testing.T, s subject) {
 }
 
 func distinctPrincipals(t *testing.T, s subject) {
-	principals := []struct {
-		Application, Person string
-		Address             netip.Addr
-	}{
+	principals := []policy.Principal{
 		{}, {Application: "a"}, {Person: "a"}, {Person: "A"}, {Person: "a\x00"}, {Person: "\xff"}, {Person: "\xfe"},
 		{Application: "a", Person: "b"}, {Application: "b", Person: "a"}, {Application: "ab"}, {Person: "ab"},
 		{Application: "a:b", Person: "c"}, {Application: "a", Person: "b:c"},

@@ -39,18 +39,18 @@ func accountOf(key string, b *store.Budget, r algorithm.Rule) account {
 	return account{b.Name, key, b.Trial, b.Per, r.Kind, r.Period}
 }
 
-// Decide answers q at q.Now. It leaves Seq alone.
-func (m *Model) Decide(q *store.Query) {
+// Expected answers q at q.Now, and returns a verdict for each item. It leaves q as it is.
+func (m *Model) Expected(q *store.Query) (all []algorithm.Verdict) {
 	var failed store.Groups
-	for i := range q.Items {
-		if it := &q.Items[i]; m.Verdict(it.Budget, string(q.Key(it)), it.Cost, q.Event, false).Result != algorithm.Pass {
+	for _, it := range q.Items {
+		if m.Verdict(it.Budget, string(q.Key(&it)), it.Cost, q.Event, false).Result != algorithm.Pass {
 			failed |= 1 << it.Group
 		}
 	}
-	for i := range q.Items {
-		it := &q.Items[i]
-		it.Verdict = m.Verdict(it.Budget, string(q.Key(it)), it.Cost, q.Event, !q.Peek && it.Needs&failed == 0)
+	for _, it := range q.Items {
+		all = append(all, m.Verdict(it.Budget, string(q.Key(&it)), it.Cost, q.Event, !q.Peek && it.Needs&failed == 0))
 	}
+	return all
 }
 
 // Reset forgets what the items' keys have spent under their rules.

@@ -7,7 +7,6 @@ import (
 	"crypto/rand"
 	"flag"
 	"net/netip"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -150,14 +149,6 @@ func Verdicts(q *store.Query) (all []algorithm.Verdict) {
 		all = append(all, it.Verdict)
 	}
 	return all
-}
-
-// Expected returns the verdicts that a model gives to a query that a store has answered.
-func (m *Model) Expected(q *store.Query) []algorithm.Verdict {
-	again := *q
-	again.Items = slices.Clone(q.Items)
-	m.Decide(&again)
-	return Verdicts(&again)
 }
 
 // Rule returns the rule of count per period, with no burst.
