@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/route"
 )
 
 // counting says how each algorithm counts a rate.
@@ -122,10 +123,7 @@ func (p *page) met(category, match string) (names []string) {
 		return inPath && !strings.Contains(match, "{"+name+"}")
 	}
 	for _, b := range p.budgets {
-		covers := b.Name == category
-		if b.Kind == weir.NamedBudget {
-			covers = b.Categories == nil || slices.Contains(b.Categories, category)
-		}
+		covers := b.Categories == nil || slices.Contains(b.Categories, category)
 		if covers && !slices.ContainsFunc(b.Per, lacks) {
 			names = append(names, code(b.Name))
 		}
@@ -133,8 +131,8 @@ func (p *page) met(category, match string) (names []string) {
 	return names
 }
 
-// A route is a row of the table of routes.
-type route struct {
+// A routeRow is a row of the table of routes.
+type routeRow struct {
 	requests, category string
 	limits             []string
 	cost               int
@@ -143,7 +141,7 @@ type route struct {
 
 // shownRoutes ends with the requests that match none. It leaves out a route whose limits are all in
 // shadow, since to call it unlimited would invite what is about to be refused.
-func (p *page) shownRoutes() (all []route) {
+func (p *page) shownRoutes() (all []routeRow) {
 	for _, r := range p.policy.Routes {
 		category := cmp.Or(r.Category, "default")
 		limits := p.met(category, r.Match)
@@ -151,11 +149,11 @@ func (p *page) shownRoutes() (all []route) {
 			limits = nil
 		}
 		if r.Exempt || p.enforces(category) || limits != nil {
-			all = append(all, route{matchWords(r.Match), category, limits, max(r.Cost, 1), r.Exempt})
+			all = append(all, routeRow{matchWords(r.Match), category, limits, max(r.Cost, 1), r.Exempt})
 		}
 	}
 	if limits := p.met("default", ""); p.enforces("default") || limits != nil {
-		all = append(all, route{otherRequests, "default", limits, 1, false})
+		all = append(all, routeRow{otherRequests, "default", limits, 1, false})
 	}
 	return all
 }
@@ -163,10 +161,8 @@ func (p *page) shownRoutes() (all []route) {
 const otherRequests = "Any other"
 
 func matchWords(match string) string {
-	path := strings.IndexByte(match, '/')
-	host := strings.LastIndexAny(match[:path], " \t") + 1
-	methods := strings.FieldsFunc(strings.ToUpper(match[:host]), func(r rune) bool { return strings.ContainsRune("|, \t", r) })
-	return strings.TrimSpace(english.WordSeries(each(methods, text), "or") + " " + code(match[host:]))
+	methods, host, path := route.Split(match)
+	return strings.TrimSpace(english.WordSeries(each(methods, text), "or") + " " + code(host+path))
 }
 
 func (p *page) routes() {
@@ -180,7 +176,7 @@ func (p *page) routes() {
 		}
 		return
 	}
-	hasCosts := slices.ContainsFunc(all, func(r route) bool { return r.cost > 1 })
+	hasCosts := slices.ContainsFunc(all, func(r routeRow) bool { return r.cost > 1 })
 	rows := [][]string{{"Request", "Counts against"}}
 	if hasCosts {
 		rows[0] = append(rows[0], "Counts as")

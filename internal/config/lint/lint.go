@@ -63,19 +63,18 @@ func (w *warner) warnf(v *yamldoc.Value, format string, args ...any) {
 	w.warnings = append(w.warnings, warning)
 }
 
-// methods are HTTP's and WebDAV's. A route may name any other, unless it looks
+// usualMethods are HTTP's and WebDAV's. A route may name any other, unless it looks
 // like a slip for one of these.
-var methods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY PURGE LINK UNLINK
+var usualMethods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS TRACE CONNECT QUERY PURGE LINK UNLINK
 	COPY MOVE LOCK UNLOCK MKCOL PROPFIND PROPPATCH REPORT SEARCH LIST`)
 
 func (w *warner) misspeltRoutes() {
 	for i, r := range w.file.Policy.Routes {
 		v := w.root.At("routes", strconv.Itoa(i), "match")
-		head, path, _ := strings.Cut(strings.TrimSpace(r.Match), "/")
-		head = strings.ToUpper(head[:strings.LastIndexByte(head, ' ')+1]) // without the host
-		for _, method := range strings.FieldsFunc(head, func(r rune) bool { return r == '|' || r == ',' || r == ' ' }) {
-			if !slices.Contains(methods, method) && yamldoc.Nearest(method, methods) != "" {
-				w.warnf(v, "%s is not a usual method%s", yamldoc.Quote(method), yamldoc.DidYouMean(method, methods))
+		methods, _, path := route.Split(r.Match)
+		for _, method := range methods {
+			if !slices.Contains(usualMethods, method) && yamldoc.Nearest(method, usualMethods) != "" {
+				w.warnf(v, "%s is not a usual method%s", yamldoc.Quote(method), yamldoc.DidYouMean(method, usualMethods))
 			}
 		}
 		for segment := range strings.SplitSeq(path, "/") {
@@ -136,10 +135,7 @@ func (w *warner) identityRequired() {
 func (w *warner) unreachable() {
 	var patterns []route.Pattern
 	for _, r := range w.file.Policy.Routes {
-		pattern, err := route.Parse(r.Match, route.KeepEncodedSlashes)
-		if err != nil {
-			return
-		}
+		pattern, _ := route.Parse(r.Match, route.KeepEncodedSlashes) // the file has been checked
 		patterns = append(patterns, pattern)
 	}
 	table := route.NewTable(patterns, route.KeepEncodedSlashes)
@@ -158,19 +154,13 @@ func (w *warner) unreachable() {
 // coveredBy returns the first of the routes before end that between them take every
 // request from match, or -1. Each of its methods may go to a different one.
 func coveredBy(table *route.Table, end int, match string) int {
-	parts := []string{match}
-	if space := strings.LastIndexByte(match, ' '); space >= 0 && !strings.Contains(match[:space], "/") {
-		parts = nil
-		for method := range strings.SplitSeq(match[:space], "|") {
-			parts = append(parts, strings.TrimSpace(method)+match[space:])
-		}
+	methods, host, path := route.Split(match)
+	if len(methods) == 0 {
+		methods = []string{""} // any
 	}
 	first := end
-	for _, part := range parts {
-		p, err := route.Parse(part, route.KeepEncodedSlashes)
-		if err != nil {
-			return -1
-		}
+	for _, method := range methods {
+		p, _ := route.Parse(method+" "+host+path, route.KeepEncodedSlashes) // the whole has been checked
 		i := table.FirstCovering(p)
 		if i < 0 || i >= end {
 			return -1

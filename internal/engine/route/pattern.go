@@ -59,6 +59,14 @@ const (
 	partial      // text and wildcards
 )
 
+// Split cuts the text of a pattern into its methods, in upper case, its host and its path. It checks nothing.
+func Split(match string) (methods []string, host, path string) {
+	head, rest, _ := strings.Cut(strings.TrimSpace(match), "/")
+	words := strings.TrimRightFunc(head, func(r rune) bool { return !unicode.IsSpace(r) })
+	methods = strings.FieldsFunc(strings.ToUpper(words), func(r rune) bool { return r == '|' || r == ',' || unicode.IsSpace(r) })
+	return methods, head[len(words):], "/" + rest
+}
+
 // Parse reads "[METHOD|METHOD ][host]/path". In the path, * and {name} stand
 // for one segment, or for part of one beside text, and ** for any number of
 // segments, none included. A host's first label may be *. GET covers HEAD.
@@ -72,20 +80,23 @@ func Parse(match string, slashes EncodedSlashes) (Pattern, error) {
 	if strings.Contains(match[:min(slash+2, len(match))], "://") {
 		return Pattern{}, errors.New(`a route has no scheme: start at the host, as in "api.example.com/v1/**"`)
 	}
-	words := strings.TrimRightFunc(match[:slash], func(r rune) bool { return !unicode.IsSpace(r) })
+	methods, host, path := Split(match)
+	if len(methods) == 0 && match != host+path {
+		return Pattern{}, errors.New(`no method before the path: write one, as in "GET|POST /v1/**", or the path alone`)
+	}
 
 	var p Pattern
 	var err error
-	if p.methods, err = parseMethods(words); err != nil {
+	if p.methods, err = parseMethods(methods); err != nil {
 		return Pattern{}, err
 	}
-	if p.host, err = parseHost(match[len(words):slash]); err != nil {
+	if p.host, err = parseHost(host); err != nil {
 		return Pattern{}, err
 	}
-	if slashes == SplitAtEncodedSlashes && strings.Contains(strings.ToUpper(match[slash:]), "%2F") {
+	if slashes == SplitAtEncodedSlashes && strings.Contains(strings.ToUpper(path), "%2F") {
 		return Pattern{}, errors.New(`an encoded slash is read as a slash: write /, or set "encoded_slashes: keep"`)
 	}
-	if p.segments, err = parsePath(match[slash:]); err != nil {
+	if p.segments, err = parsePath(path); err != nil {
 		return Pattern{}, err
 	}
 	for _, s := range p.segments {
@@ -97,14 +108,8 @@ func Parse(match string, slashes EncodedSlashes) (Pattern, error) {
 	return p, nil
 }
 
-func parseMethods(s string) ([]string, error) {
-	methods := strings.FieldsFunc(strings.ToUpper(s), func(r rune) bool {
-		return r == '|' || r == ',' || unicode.IsSpace(r)
-	})
+func parseMethods(methods []string) ([]string, error) {
 	if len(methods) == 0 {
-		if s != "" {
-			return nil, errors.New(`no method before the path: write one, as in "GET|POST /v1/**", or the path alone`)
-		}
 		return nil, nil
 	}
 	for _, m := range methods {

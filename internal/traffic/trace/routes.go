@@ -5,17 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/engine/route"
 	"github.com/weir/weir/internal/traffic/logs"
 )
 
 // looksAt reports whether a route tells requests apart by their method, host or path.
 func looksAt(r weir.Route, field string) bool {
-	before, path, _ := strings.Cut(strings.TrimSpace(r.Match), "/")
-	afterMethods := strings.LastIndexAny(before, " \t") + 1
-	return map[string]bool{"method": afterMethods > 0, "host": afterMethods < len(before), "path": path != "**"}[field]
+	methods, host, path := route.Split(r.Match)
+	return map[string]bool{"method": len(methods) > 0, "host": host != "", "path": path != "/**"}[field]
 }
 
 // routeThatNeeds returns the first route that looks at a field and sets a category or
