@@ -94,10 +94,10 @@ func (p parser) file(root *yamldoc.Value) {
 	if p.config.Domains[domain] == nil {
 		p.config.Domains[domain] = new(Node)
 	}
-	p.descriptors(root.At("descriptors"), p.config.Domains[domain], domain, domain)
+	p.descriptors(root.At("descriptors"), p.config.Domains[domain], domain)
 }
 
-func (p parser) descriptors(list *yamldoc.Value, parent *Node, domain, path string) {
+func (p parser) descriptors(list *yamldoc.Value, parent *Node, path string) {
 	yamldoc.List(p.Decoder, "key: remote_address", func(v *yamldoc.Value) *Node {
 		p.section(v, "key: remote_address", "key value rate_limit descriptors shadow_mode quota_mode share_threshold detailed_metric value_to_metric metadata")
 		key, value := p.text(v.At("key")), p.text(v.At("value"))
@@ -128,18 +128,18 @@ func (p parser) descriptors(list *yamldoc.Value, parent *Node, domain, path stri
 		}
 		parent.children[name] = n
 		if v.At("rate_limit").Kind != 0 {
-			n.rule = p.rule(v, domain, path+"."+name)
+			n.rule = p.rule(v, path+"."+name)
 		}
-		p.descriptors(v.At("descriptors"), n, domain, path+"."+name)
+		p.descriptors(v.At("descriptors"), n, path+"."+name)
 		return n
 	})(list)
 }
 
-func (p parser) rule(descriptor *yamldoc.Value, domain, path string) *Rule {
+func (p parser) rule(descriptor *yamldoc.Value, path string) *Rule {
 	v := descriptor.At("rate_limit")
 	p.section(v, "unit: minute, requests_per_unit: 60", "unit requests_per_unit unlimited name replaces")
 	r := &Rule{
-		Index: len(p.config.Rules), Path: path, Domain: domain, File: p.Path, Line: descriptor.At("shadow_mode").Line, Name: p.text(v.At("name")),
+		Index: len(p.config.Rules), Path: path, File: p.Path, Line: descriptor.At("shadow_mode").Line, Name: p.text(v.At("name")),
 		Unit: Units[strings.ToLower(p.text(v.At("unit")))], OwnShadow: p.flag(descriptor.At("shadow_mode")), QuotaMode: p.flag(descriptor.At("quota_mode")),
 	}
 	r.Shadow = r.OwnShadow || p.shadow

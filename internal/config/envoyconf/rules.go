@@ -40,9 +40,9 @@ type Node struct {
 type Rule struct {
 	Index int
 	// Path is the domain and then each descriptor's "key_value" or key, joined by dots.
-	Path, Domain string
-	File         string
-	Line         int // of its shadow_mode, or else of the descriptor
+	Path string
+	File string
+	Line int // of its shadow_mode, or else of the descriptor
 
 	Name     string
 	Replaces []string

@@ -10,6 +10,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/config/yamldoc"
+	"github.com/weir/weir/internal/engine/plan"
 )
 
 // maxOverridesCompared bounds the work on a file in which many overrides name
@@ -159,16 +160,8 @@ func outlasts(a, b *weir.Override) bool {
 	return a.Until.IsZero() || !b.Until.IsZero() && !a.Until.Before(b.Until)
 }
 
-// networkOf returns the addresses that o stands for, or the zero Prefix if it names none.
 func (r *ranking) networkOf(o *weir.Override) netip.Prefix {
-	address, bits := o.Address.Addr(), o.Address.Bits()
-	switch {
-	case address.Is4In6() && bits >= 96:
-		address, bits = address.Unmap(), bits-96
-	case address.Is6():
-		bits = min(bits, r.limiter.Policy().IPv6Prefix)
-	}
-	return netip.PrefixFrom(address, bits).Masked()
+	return plan.Network(o.Address, r.limiter.Policy().IPv6Prefix)
 }
 
 // aside explains how a winner covers the callers of override i, if their addresses do not show it.

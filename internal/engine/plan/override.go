@@ -62,6 +62,18 @@ func (c *compiler) compileOverrides() {
 	c.overrides.finish()
 }
 
+// Network returns the addresses that an override's stands for, or the zero Prefix if it has none.
+func Network(given netip.Prefix, ipv6Prefix int) netip.Prefix {
+	address, bits := given.Addr(), given.Bits()
+	switch {
+	case address.Is4In6() && bits >= 96:
+		address, bits = address.Unmap(), bits-96
+	case address.Is6():
+		bits = min(bits, ipv6Prefix)
+	}
+	return netip.PrefixFrom(address, bits).Masked()
+}
+
 // compileSelector works out whom an override is for, and its rank among others.
 func (c *compiler) compileSelector(f field, o *Override) {
 	if o.Person != o.Application {
@@ -70,14 +82,8 @@ func (c *compiler) compileSelector(f field, o *Override) {
 	if !o.Until.IsZero() {
 		o.until = o.Until.UnixMilli()
 	}
-	if a, bits := o.Address.Addr(), o.Address.Bits(); a.Is4In6() && bits >= 96 {
-		o.network = netip.PrefixFrom(a.Unmap(), bits-96).Masked()
-	} else if o.Address.IsValid() {
-		if a.Is6() {
-			bits = min(bits, c.Policy.IPv6Prefix)
-		}
-		o.network = netip.PrefixFrom(a, bits).Masked()
-	} else if o.Address != (netip.Prefix{}) {
+	o.network = Network(o.Address, c.Policy.IPv6Prefix)
+	if !o.Address.IsValid() && o.Address != (netip.Prefix{}) {
 		c.fail(f.in("address"), "not a network: write one such as 10.0.0.0/8")
 	}
 
