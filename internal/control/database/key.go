@@ -30,6 +30,17 @@ func KeyQuery(who weir.Key) string {
 	return q.Encode()
 }
 
+// KeyParts returns a key's parts, by the names that a policy gives them.
+func KeyParts(who weir.Key) map[string]string {
+	who.StandIn = false
+	query, _ := url.ParseQuery(KeyQuery(who)) // it has just been written
+	parts := map[string]string{}
+	for name := range query {
+		parts[name] = query.Get(name)
+	}
+	return parts
+}
+
 // standIn marks a key that has a principal in the place of a missing part.
 const standIn = "stand_in"
 

@@ -47,7 +47,6 @@ func (l *Ledger) Flush(ctx context.Context) error {
 		}
 		if complete {
 			l.journal.remove(s)
-			l.journal.releaseIfEnded(s.run)
 		}
 	}
 	return cmp.Or(l.addPastDisk(ctx), l.expire(ctx), errOfFolder)
@@ -110,8 +109,10 @@ func (l *Ledger) addSegment(ctx context.Context, s *segment) error {
 		}
 		l.batchKeys = min(l.batchKeys+leastBatchKeys, entriesAtOnce)
 		l.reportDamage(s, b)
-		l.restorer.noteActive(b.entries)
-		l.fleet.noteServed(b.entries)
+		for _, e := range b.entries {
+			l.restorer.noteActive(e.Budget, e.Key, e.Caller)
+			l.fleet.noteServed(e.Budget, e.Began)
+		}
 		from += b.bytes
 		s.added.Store(from)
 	}
@@ -155,7 +156,7 @@ func (l *Ledger) reportDamage(s *segment, b batch) {
 		l.Logger.Warn("a crash has torn the last record of a file of the ledger, so that record is lost; all before it are kept", "file", s.name)
 	}
 	if b.damaged > 0 {
-		l.tally.lose([]*entry{{Requests: b.damaged}})
+		l.tally.lostRequests.Add(b.damaged)
 		l.Logger.Error("records in a file of the ledger are damaged, and are lost; the rest are kept", "file", s.name, "records", b.damaged)
 	}
 }
@@ -266,7 +267,7 @@ func (l *Ledger) Reset(ctx context.Context, tx *database.Tx, keys map[string]wei
 		if err != nil {
 			return err
 		}
-		l.fleet.noteServed([]*entry{{Budget: b.Name, Began: now}}) // another database would not know of the reset
+		l.fleet.noteServed(b.Name, now) // another database would not know of the reset
 	}
 	return nil
 }

@@ -72,9 +72,6 @@ func (a *auditedResets) follow(ctx context.Context, db *database.DB, zone *time.
 	if err := db.Each(ctx, database.Into(&newest), `SELECT COALESCE(MAX(id), 0) FROM weir_audit`); err != nil || newest == a.lastID {
 		return err
 	}
-	if a.byWord == nil {
-		a.byWord = map[string][]auditedReset{}
-	}
 	err := db.Each(ctx, func(scan database.Scan) error {
 		var (
 			at     time.Time

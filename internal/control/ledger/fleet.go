@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/database"
+	"github.com/weir/weir/internal/periodic"
 )
 
 // Nodes that share a Redis are one fleet, and each of their databases has only what its own
@@ -27,24 +28,16 @@ const (
 
 // A fleet is one node's part in that.
 type fleet struct {
-	mu sync.Mutex
-	// served has what is to be noted. It is noted again if Redis loses it.
-	served map[budgetDay]time.Time
-	gaps   map[budgetDay]bool // that the database is known to have
+	// served has each budgetDay that is to be noted, with when it last grew. It is noted again if Redis loses it.
+	served sync.Map
+	// gaps has each budgetDay that the database is known to have as one.
+	gaps sync.Map
 }
 
 type budgetDay struct{ budget, day string }
 
-func (f *fleet) noteServed(entries []*entry) {
-	now := time.Now()
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.served == nil {
-		f.served = map[budgetDay]time.Time{}
-	}
-	for _, e := range entries {
-		f.served[budgetDay{e.Budget, e.Began.Format(time.DateOnly)}] = now
-	}
+func (f *fleet) noteServed(budget string, began time.Time) {
+	f.served.Store(budgetDay{budget, began.Format(time.DateOnly)}, time.Now())
 }
 
 // exchange notes what this node has served, unless its database's is there already, and
@@ -67,15 +60,13 @@ func (f *fleet) exchange(ctx context.Context, node Node, id string) (others map[
 		}
 	}
 	missing := map[string]int64{}
-	f.mu.Lock()
-	for of, at := range f.served {
-		if time.Since(at) > noteLasts/2 {
-			delete(f.served, of)
+	for key, at := range f.served.Range {
+		if of := key.(budgetDay); time.Since(at.(time.Time)) > noteLasts/2 {
+			f.served.CompareAndDelete(of, at)
 		} else if !own[of] {
 			missing[strings.Join([]string{id, of.budget, of.day, url.QueryEscape(node.Name())}, " ")] = noteLasts.Milliseconds()
 		}
 	}
-	f.mu.Unlock()
 	if len(missing) > 0 {
 		_, err = node.Stores().Note(ctx, notesList, missing)
 	}
@@ -91,10 +82,7 @@ func (l *Ledger) compareDatabases(ctx context.Context) error {
 	}
 	others, _ := l.fleet.exchange(ctx, l.node, *id)
 	for of, node := range others {
-		l.fleet.mu.Lock()
-		known := l.fleet.gaps[of]
-		l.fleet.mu.Unlock()
-		if known {
+		if _, known := l.fleet.gaps.Load(of); known {
 			continue
 		}
 		err := l.DB.Exec(ctx, `INSERT INTO weir_ledger_gaps (budget, day, node) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`, of.budget, of.day, fmt.Sprintf("%.64q", node))
@@ -103,12 +91,7 @@ func (l *Ledger) compareDatabases(ctx context.Context) error {
 		}
 		l.Logger.Warn("a node shares this Redis but not this database, so each has part of the ledger: exports fail, and quotas are not restored",
 			"node", node, "budget", of.budget, "day", of.day, "fix", "give every node the same postgres:// --database, or each API its own --redis-prefix")
-		l.fleet.mu.Lock()
-		if l.fleet.gaps == nil {
-			l.fleet.gaps = map[budgetDay]bool{}
-		}
-		l.fleet.gaps[of] = true
-		l.fleet.mu.Unlock()
+		l.fleet.gaps.Store(of, true)
 	}
 	return nil
 }
@@ -169,20 +152,15 @@ type Absence struct{ fleet fleet }
 // Record takes note of a request that no ledger will have.
 func (a *Absence) Record(r *weir.Record) {
 	for _, served := range r.Ledger {
-		a.fleet.noteServed([]*entry{{Budget: served.Budget, Began: r.Time}})
+		a.fleet.noteServed(served.Budget, r.Time)
 	}
 }
 
 // Run tells the fleet until ctx ends.
 func (a *Absence) Run(ctx context.Context, node Node) {
-	for tick := time.Tick(addEvery); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-			if HasMetered(node.Limiter()) {
-				_, _ = a.fleet.exchange(ctx, node, noDatabase) // the next one may succeed
-			}
+	for range periodic.Ticks(ctx, addEvery) {
+		if HasMetered(node.Limiter()) {
+			_, _ = a.fleet.exchange(ctx, node, noDatabase) // the next one may succeed
 		}
 	}
 }

@@ -50,8 +50,9 @@ type journal struct {
 }
 
 type run struct {
-	name string
-	lock *flock.Flock
+	name  string
+	lock  *flock.Flock
+	ended bool // and so has been taken over, and gets no more files
 }
 
 // A segment is a file of the journal, or the same lines in memory.
@@ -66,10 +67,6 @@ type segment struct {
 	file    *os.File
 	synced  int64
 	entries []*entry // for one in memory
-}
-
-func newJournal(folder string, databaseNames func() []string, log *slog.Logger) *journal {
-	return &journal{folder: folder, databaseNames: databaseNames, log: log, foreign: map[string]bool{}}
 }
 
 // check begins a file, so that a disk which takes none is logged at the start.
@@ -140,7 +137,7 @@ func (j *journal) create(name string) (*segment, error) {
 var errRunning = errors.New("its node is running")
 
 func (j *journal) lockRun(name string) (*run, error) {
-	r := &run{name, flock.New(filepath.Join(j.folder, name+".lock"))}
+	r := &run{name: name, lock: flock.New(filepath.Join(j.folder, name+".lock"))}
 	locked, err := r.lock.TryLock()
 	if err == nil && !locked {
 		err = errRunning
@@ -171,23 +168,14 @@ func (s *segment) nameInDatabase() string {
 	return strings.TrimPrefix(filepath.Ext("."+strings.TrimSuffix(s.name, journalSuffix)), ".")
 }
 
-// adopt saves a segment that was in memory, and that the database may or may not have.
-func (j *journal) adopt(memory *segment) error {
-	if j.folder == "" {
-		return errors.ErrUnsupported
-	}
+// adopt saves the lines of a segment that was in memory, and that the database may or may not have. Call close next.
+func (j *journal) adopt(name string, lines []byte) (err error) {
 	j.saving.Lock()
 	defer j.saving.Unlock()
-	s, err := j.create(memory.name)
-	if err != nil {
+	if j.current, err = j.create(name); err != nil { // as it is with no folder
 		return err
 	}
-	size, err := io.Copy(s.file, io.NewSectionReader(memory.data, 0, memory.size.Load()))
-	s.size.Store(size)
-	if err != nil {
-		j.remove(s)
-	}
-	return err
+	return j.write(lines)
 }
 
 // waiting returns the segments that the database may lack something of.
@@ -240,6 +228,7 @@ func (j *journal) takeOverRun(name string, files []string) error {
 		}
 		return r.lock.Unlock()
 	}
+	r.ended = true
 	for _, file := range files {
 		s, errOfFile := j.open(r, file, os.O_RDONLY)
 		if errOfFile == nil {
@@ -259,14 +248,8 @@ func (j *journal) remove(s *segment) {
 	j.mu.Lock()
 	j.segments = slices.DeleteFunc(j.segments, func(other *segment) bool { return other == s })
 	j.mu.Unlock()
-}
-
-// releaseIfEnded is releaseIfDone for any run but this one, which will have more files.
-func (j *journal) releaseIfEnded(r *run) {
-	j.saving.Lock()
-	defer j.saving.Unlock()
-	if r != j.run {
-		j.releaseIfDone(r)
+	if s.run.ended {
+		j.releaseIfDone(s.run)
 	}
 }
 
@@ -304,7 +287,6 @@ func (j *journal) close() {
 	for _, s := range j.waiting() {
 		if s.added.Load() == s.size.Load() {
 			j.remove(s)
-			j.releaseIfDone(s.run)
 		}
 	}
 	if j.run != nil {

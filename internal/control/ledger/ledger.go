@@ -10,8 +10,10 @@ package ledger
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/engine/stores"
+	"github.com/weir/weir/internal/periodic"
 )
 
 const (
@@ -66,7 +69,7 @@ type Ledger struct {
 	Options
 	node     Node
 	tally    tally
-	journal  *journal
+	journal  journal
 	restorer restorer
 	fleet    fleet
 	id       atomic.Pointer[string] // the database's; nil until it has answered
@@ -77,6 +80,10 @@ type Ledger struct {
 	batchKeys   int           // the most in the next transaction
 	expiredAt   time.Time
 
+	// These are of the latest line about losses.
+	loggedLost int64
+	loggedAt   time.Time
+
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -84,9 +91,9 @@ type Ledger struct {
 // New returns a Ledger that takes records.
 func New(opts Options) *Ledger {
 	l := &Ledger{Options: opts, adding: make(chan struct{}, 1), batchKeys: entriesAtOnce, stop: func() {}}
-	l.tally.mostKeys = maxKeys
-	l.journal = newJournal(opts.Folder, l.databaseNames, opts.Logger)
-	l.restorer.Ledger = l
+	l.tally = tally{mostKeys: maxKeys, entries: map[tallyKey]*entry{}}
+	l.journal = journal{folder: opts.Folder, databaseNames: l.databaseNames, log: opts.Logger, foreign: map[string]bool{}}
+	l.restorer = restorer{Ledger: l, active: map[budgetKey]string{}, cursors: map[string]string{}, resets: auditedResets{byWord: map[string][]auditedReset{}}}
 	return l
 }
 
@@ -109,27 +116,13 @@ func (l *Ledger) Start(node Node) {
 	}
 	l.every(ctx, saveEvery, func() { l.save(false) })
 	l.every(ctx, syncEvery, l.journal.sync)
-	l.every(ctx, time.Second, l.lossLogger())
-
-	adding := l.failureLog("the ledger is not being added to the database; it waits on this node")
-	restoring := l.failureLog("quotas are not being checked against the ledger")
-	sharing := l.failureLog("cannot tell whether the nodes on this Redis share one database")
-	first := make(chan struct{})
+	l.every(ctx, time.Second, l.logLosses)
 	l.background.Go(func() {
-		adding(ctx, l.Flush(ctx))
-		l.every(ctx, addEvery, func() {
-			adding(ctx, l.Flush(ctx))
-			sharing(ctx, l.compareDatabases(ctx))
-		})
-		sharing(ctx, l.compareDatabases(ctx))
-		restoring(ctx, l.restorer.round(ctx))
-		close(first)
-		l.every(ctx, watchEvery, func() {
-			if l.restorer.due() {
-				restoring(ctx, l.restorer.round(ctx))
-			}
-		})
+		add := func(ctx context.Context) error { return errors.Join(l.Flush(ctx), l.compareDatabases(ctx)) }
+		periodic.Run(ctx, addEvery, add, l.Logger, "the ledger is not being added to the database; it waits on this node")
 	})
+	first := make(chan struct{})
+	l.background.Go(func() { l.restorer.run(ctx, first) })
 	if metered && l.DB.Ready() {
 		select {
 		case <-first:
@@ -142,50 +135,23 @@ func (l *Ledger) Start(node Node) {
 func HasMetered(limiter *weir.Limiter) bool { return len(Metered(limiter)) > 0 }
 
 // Metered returns the budgets that have a ledger.
-func Metered(limiter *weir.Limiter) (all []weir.BudgetInfo) {
-	for _, b := range limiter.Budgets() {
-		if b.Metered {
-			all = append(all, b)
-		}
-	}
-	return all
+func Metered(limiter *weir.Limiter) []weir.BudgetInfo {
+	return slices.DeleteFunc(limiter.Budgets(), func(b weir.BudgetInfo) bool { return !b.Metered })
 }
 
 func (l *Ledger) every(ctx context.Context, interval time.Duration, work func()) {
 	l.background.Go(func() {
-		for tick := time.Tick(interval); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-tick:
-				work()
-			}
+		for range periodic.Ticks(ctx, interval) {
+			work()
 		}
 	})
 }
 
-// failureLog returns a function that logs the first of each run of errors.
-func (l *Ledger) failureLog(message string) func(context.Context, error) {
-	var failing atomic.Bool
-	return func(ctx context.Context, err error) {
-		if wasFailing := failing.Swap(err != nil); err != nil && !wasFailing && ctx.Err() == nil {
-			l.Logger.Warn(message, "error", err)
-		}
-	}
-}
-
-// lossLogger returns a function that logs what has been lost since it last did.
-func (l *Ledger) lossLogger() func() {
-	var (
-		logged   int64
-		loggedAt time.Time
-	)
-	return func() {
-		requests, cost := l.tally.losses()
-		if requests > logged && time.Since(loggedAt) >= logLossEvery {
-			l.Logger.Error("the ledger has lost part of what was served", "requests", requests, "cost", cost)
-			logged, loggedAt = requests, time.Now()
-		}
+// logLosses logs what has been lost, if that has grown and was not logged lately.
+func (l *Ledger) logLosses() {
+	if requests := l.tally.lostRequests.Load(); requests > l.loggedLost && time.Since(l.loggedAt) >= logLossEvery {
+		l.Logger.Error("the ledger has lost part of what was served", "requests", requests, "cost", l.tally.lostCost.Load())
+		l.loggedLost, l.loggedAt = requests, time.Now()
 	}
 }
 
@@ -216,8 +182,7 @@ type Stats struct {
 
 // Stats returns the Ledger's Stats.
 func (l *Ledger) Stats() Stats {
-	lost, _ := l.tally.losses()
-	return Stats{Lost: lost + l.torn.Load(), Waiting: l.journal.waitingBytes(), Unsaved: int64(l.tally.size()), Restored: l.restorer.restored.Load()}
+	return Stats{Lost: l.tally.lostRequests.Load() + l.torn.Load(), Waiting: l.journal.waitingBytes(), Unsaved: int64(l.tally.size()), Restored: l.restorer.restored.Load()}
 }
 
 // Close puts all that is left in the database, or else on disk. Call it after the
@@ -233,17 +198,17 @@ func (l *Ledger) Close() error {
 		_ = l.compareDatabases(ctx) // other nodes learn of this one's last day, if Redis is there
 	}
 
-	if s := l.unconfirmed; s != nil && l.journal.adopt(s) != nil {
-		l.tally.lose(s.entries)
+	if s := l.unconfirmed; s != nil && l.journal.adopt(s.name, encode(s.entries)) != nil {
+		l.tally.lose(s.entries...)
 	}
 	unsaved, _ := l.tally.take(l.tally.size())
-	l.tally.lose(unsaved)
+	l.tally.lose(unsaved...)
 	if waiting := l.journal.waitingBytes(); waiting > 0 {
 		l.Logger.Warn("part of the ledger waits on disk, until weir next starts with this folder", "folder", l.Folder, "bytes", waiting, "error", err)
 	}
 	l.journal.close()
 
-	if requests, cost := l.tally.losses(); requests > 0 {
+	if requests, cost := l.tally.lostRequests.Load(), l.tally.lostCost.Load(); requests > 0 {
 		l.Logger.Error("the ledger has lost part of what was served", "requests", requests, "cost", cost)
 		return fmt.Errorf("the ledger has lost %d requests that were served, with a cost of %d", requests, cost)
 	}

@@ -255,13 +255,11 @@ func restoredLessResets(_ *testing.T, w *world) {
 
 	// A reset that comes between reading the ledger and restoring from it stands.
 	readAt := n.Ledger.now()
-	from, err := n.sourceOf(ctx, "default", period("2040-03"))
-	w.check(err)
-	sums, err := n.sums(ctx, from, selection{})
+	sums, err := n.sums(ctx, selection{budget: "default", span: period("2040-03")})
 	w.check(err)
 	w.now = w.now.Add(time.Millisecond)
 	n.reset("a")
-	_, err = n.restorer.restore(ctx, n.limiter, from, sums, readAt, nil)
+	_, err = n.restorer.restore(ctx, n.limiter, sums, readAt, nil)
 	w.check(err)
 	n.restore()
 	n.wantLeft("a", 300, 1000)

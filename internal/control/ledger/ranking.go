@@ -3,7 +3,6 @@ package ledger
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -43,21 +42,17 @@ func (r *Ranked) share() float64 {
 // Rank reads every key of a question's budget and span, and ranks those that it asks for.
 func (l *Ledger) Rank(ctx context.Context, q Question) (r Ranking, err error) {
 	limiter, now := l.node.Limiter(), l.now()
-	isOpen, widest := q.Span.Unit != 0 && q.Span == PeriodAt(q.Span.Unit, now), q.Span
+	isOpen, want := q.Span.Unit != 0 && q.Span == PeriodAt(q.Span.Unit, now), q.selection(maxRanked)
+	want.after = ""
 	if isOpen {
-		widest = widestSpan(limiter, []time.Duration{q.Span.Unit}, now)
+		want.span = widestSpan(limiter, []time.Duration{q.Span.Unit}, now)
 	}
-	from, err := l.sourceOf(ctx, q.Budget, widest)
-	if err != nil {
-		return r, err
-	}
-	want := selection{keys: q.keys(), limit: maxRanked}
 	for {
-		sums, err := l.sums(ctx, from, want)
-		if err != nil {
+		sums, err := l.sums(ctx, want)
+		if err != nil || len(sums) == 0 {
 			return r, err
 		}
-		rows, err := l.ranked(ctx, limiter, from, sums, q.Span, isOpen)
+		rows, err := l.ranked(ctx, limiter, want, sums, q.Span, isOpen)
 		if err != nil {
 			return r, err
 		}
@@ -77,39 +72,30 @@ func (l *Ledger) Rank(ctx context.Context, q Question) (r Ranking, err error) {
 	}
 }
 
-// ranked returns a row for each of some sums, which are over span or over more than that.
-func (l *Ledger) ranked(ctx context.Context, limiter *weir.Limiter, known source, sums []sum, span Span, isOpen bool) ([]Ranked, error) {
-	from, inSpan := known, sums
-	if known.span != span && len(sums) > 0 {
-		var keys []string
-		for _, s := range sums {
-			keys = append(keys, s.key)
-		}
-		var err error
-		if from, err = l.sourceOf(ctx, known.budget, span); err != nil {
-			return nil, err
-		}
-		if inSpan, err = l.sumsOfKeys(ctx, from, keys); err != nil {
+// ranked returns a row for each of the sums of a page, which is over span or over more than that.
+func (l *Ledger) ranked(ctx context.Context, limiter *weir.Limiter, page selection, sums []sum, span Span, isOpen bool) (rows map[string]Ranked, err error) {
+	inSpan := sums
+	if page.span != span {
+		page.span, page.upTo, page.limit = span, sums[len(sums)-1].key, 0
+		if inSpan, err = l.sums(ctx, page); err != nil {
 			return nil, err
 		}
 	}
-	rows := map[string]Ranked{}
+	rows = map[string]Ranked{}
 	for _, s := range inSpan {
-		rows[s.key] = Ranked{Total: newTotal(limiter, from, &s)}
+		rows[s.key] = Ranked{Total: newTotal(limiter, &s)}
 	}
-	if isOpen {
-		standings, err := l.standings(ctx, limiter, known, sums, l.now(), span.Unit)
-		if err != nil {
-			return nil, err
-		}
-		for _, s := range standings {
-			row, found := rows[s.sum.key]
-			if !found {
-				row.Total = newTotal(limiter, from, &sum{key: s.sum.key, caller: s.sum.caller})
-			}
-			row.Quota, row.Spent, row.Open = new(int64(s.Limit.Count)), max(s.sum.used+s.sum.earlier, 0), s.span
-			rows[s.sum.key] = row
-		}
+	if !isOpen {
+		return rows, nil
 	}
-	return slices.Collect(maps.Values(rows)), nil
+	standings, err := l.standings(ctx, limiter, sums, l.now(), span.Unit)
+	for _, s := range standings {
+		row, found := rows[s.sum.key]
+		if !found {
+			row.Total = newTotal(limiter, &sum{budget: s.sum.budget, span: span, key: s.sum.key, caller: s.sum.caller})
+		}
+		row.Quota, row.Spent, row.Open = new(int64(s.Limit.Count)), max(s.sum.used+s.sum.earlier, 0), s.sum.span
+		rows[s.sum.key] = row
+	}
+	return rows, err
 }

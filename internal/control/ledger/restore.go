@@ -12,6 +12,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/engine/store"
 	"github.com/weir/weir/internal/engine/stores"
+	"github.com/weir/weir/internal/periodic"
 )
 
 const (
@@ -45,21 +46,31 @@ type restorer struct {
 	resets    auditedResets
 }
 
-func (r *restorer) noteActive(entries []*entry) {
+func (r *restorer) noteActive(budget, key, caller string) {
+	room := maxActive
+	if strings.HasPrefix(key, "address=") {
+		room /= 10
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.active == nil {
-		r.active = map[budgetKey]string{}
+	if len(r.active) < room {
+		r.active[budgetKey{budget, key}] = caller
 	}
-	for _, e := range entries {
-		room := maxActive
-		if strings.HasPrefix(e.Key, "address=") {
-			room /= 10
+}
+
+// run makes each round that is due until ctx ends, and closes first after the first.
+func (r *restorer) run(ctx context.Context, first chan<- struct{}) {
+	// The first round needs to know of other databases. Whoever adds each second reports a failure.
+	_ = r.Flush(ctx)
+	_ = r.compareDatabases(ctx)
+	err := r.round(ctx)
+	close(first)
+	periodic.Run(ctx, watchEvery, func(ctx context.Context) error {
+		if r.due() {
+			err = r.round(ctx)
 		}
-		if len(r.active) < room {
-			r.active[budgetKey{e.Budget, e.Key}] = e.Caller
-		}
-	}
+		return err // a failure stands until the next round
+	}, r.Logger, "quotas are not being checked against the ledger")
 }
 
 // due reports whether it is time for a round. A new policy or override can give a key
@@ -112,7 +123,7 @@ func (r *restorer) restorable(ctx context.Context, limiter *weir.Limiter) (all [
 func (r *restorer) checkActive(ctx context.Context) error {
 	r.mu.Lock()
 	active := r.active
-	r.active = nil
+	r.active = map[budgetKey]string{}
 	r.mu.Unlock()
 	if len(active) == 0 {
 		return nil
@@ -123,15 +134,15 @@ func (r *restorer) checkActive(ctx context.Context) error {
 		var keys []sum
 		for of, caller := range active {
 			if of.budget == b.Name {
-				keys = append(keys, sum{key: of.key, caller: caller})
+				keys = append(keys, sum{budget: of.budget, key: of.key, caller: caller})
 			}
 		}
-		_, errOfBudget := r.restore(ctx, limiter, source{budget: b.Name}, keys, r.now(), r.OnQuota)
+		_, errOfBudget := r.restore(ctx, limiter, keys, r.now(), r.OnQuota)
 		err = errors.Join(err, errOfBudget)
 	}
 	if err != nil {
 		for of, caller := range active {
-			r.noteActive([]*entry{{Budget: of.budget, Key: of.key, Caller: caller}})
+			r.noteActive(of.budget, of.key, caller)
 		}
 	}
 	return err
@@ -144,9 +155,6 @@ func (r *restorer) sweep(ctx context.Context) error {
 	budgets, err := r.restorable(ctx, limiter)
 	if err != nil {
 		return err
-	}
-	if r.cursors == nil {
-		r.cursors = map[string]string{}
 	}
 	for _, b := range budgets {
 		for ends := 0; counts.Shared() || !counts.Local.NearlyFull(); {
@@ -175,13 +183,9 @@ func (r *restorer) sweep(ctx context.Context) error {
 
 func (r *restorer) sweepPage(ctx context.Context, limiter *weir.Limiter, b *weir.BudgetInfo) (lost bool, err error) {
 	now := r.now()
-	from, err := r.sourceOf(ctx, b.Name, widestSpan(limiter, b.QuotaPeriods, now))
-	if err != nil {
-		return false, err
-	}
-	page, err := r.sums(ctx, from, selection{after: r.cursors[b.Name], limit: keysPerPage})
+	page, err := r.sums(ctx, selection{budget: b.Name, span: widestSpan(limiter, b.QuotaPeriods, now), after: r.cursors[b.Name], limit: keysPerPage})
 	if err == nil {
-		lost, err = r.restore(ctx, limiter, from, page, now, nil)
+		lost, err = r.restore(ctx, limiter, page, now, nil)
 	}
 	if err != nil {
 		return false, err
@@ -196,8 +200,8 @@ func (r *restorer) sweepPage(ctx context.Context, limiter *weir.Limiter, b *weir
 // restore holds some keys to the ledger, and reports whether any count had been lost. Their sums
 // must have been read since readAt, so that the store can tell if a reset has overtaken them.
 // tell may be nil.
-func (r *restorer) restore(ctx context.Context, limiter *weir.Limiter, known source, keys []sum, readAt time.Time, tell func(QuotaUse)) (lost bool, err error) {
-	standings, err := r.standings(ctx, limiter, known, keys, readAt, 0)
+func (r *restorer) restore(ctx context.Context, limiter *weir.Limiter, keys []sum, readAt time.Time, tell func(QuotaUse)) (lost bool, err error) {
+	standings, err := r.standings(ctx, limiter, keys, readAt, 0)
 	if err != nil {
 		return false, err
 	}
@@ -212,13 +216,13 @@ func (r *restorer) restore(ctx context.Context, limiter *weir.Limiter, known sou
 	}
 	for i := range standings {
 		s := &standings[i]
-		if s.sum.earlier != 0 && r.resets.include(known.budget, s.key, s.span.Since) {
+		if s.sum.earlier != 0 && r.resets.include(s.sum.budget, s.key, s.sum.span.Since) {
 			s.sum.earlier = 0
 		}
 		s.Floor.Total = s.sum.unreset + s.sum.earlier
 		s.Floor.Least = min(s.sum.counted+s.sum.earlier, s.Floor.Total)
 		if tell != nil {
-			tell(QuotaUse{known.budget, s.key, s.Limit, s.Floor.Total, time.UnixMilli(s.Floor.Budget.Rules[0].WindowEnd(readAt.UnixMilli()))})
+			tell(QuotaUse{s.sum.budget, s.key, s.Limit, s.Floor.Total, time.UnixMilli(s.Floor.Budget.Rules[0].WindowEnd(readAt.UnixMilli()))})
 		}
 		if s.Floor.Least > 0 {
 			floors, of = append(floors, s.Floor), append(of, &s.sum)
@@ -231,7 +235,7 @@ func (r *restorer) restore(ctx context.Context, limiter *weir.Limiter, known sou
 			r.restored.Add(1)
 			lost = true
 		case store.Unchecked:
-			r.noteActive([]*entry{{Budget: known.budget, Key: of[i].key, Caller: of[i].caller}})
+			r.noteActive(of[i].budget, of[i].key, of[i].caller)
 		}
 	}
 	if errors.Is(err, stores.ErrUnavailable) {

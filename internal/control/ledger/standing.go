@@ -9,15 +9,11 @@ import (
 	"github.com/weir/weir"
 )
 
-// keysPerLookUp keeps a statement's arguments few.
-const keysPerLookUp = 500
-
 // A standing is what a key has been served in the open period of one of its quotas.
 type standing struct {
 	weir.KeyQuota
-	key  weir.Key
-	span Span
-	sum  sum
+	key weir.Key
+	sum sum
 }
 
 // now returns the store's time, in the policy's zone.
@@ -50,13 +46,13 @@ func hasMonthStarts(limiter *weir.Limiter) bool {
 	return slices.ContainsFunc(limiter.Policy().Overrides, func(o weir.Override) bool { return o.MonthStarts != 0 })
 }
 
-// standings returns one for each quota that some keys are under now, or only for those of a unit if that
-// is not 0. Their sums over a source serve where that is a quota's period, and the rest are looked up.
-func (l *Ledger) standings(ctx context.Context, limiter *weir.Limiter, known source, sums []sum, now time.Time, unit time.Duration) (all []standing, err error) {
+// standings returns one for each quota that some keys of a budget are under now, or only for those of a unit
+// if that is not 0. Their sums serve where they are over a quota's period, and the rest are looked up.
+func (l *Ledger) standings(ctx context.Context, limiter *weir.Limiter, sums []sum, now time.Time, unit time.Duration) (all []standing, err error) {
 	spans, wanted := map[int64]Span{}, map[Span]map[string]standing{}
 	for _, s := range sums {
 		key, latest := readKey(s.key, s.caller)
-		for _, quota := range limiter.Quotas(known.budget, key, latest) {
+		for _, quota := range limiter.Quotas(s.budget, key, latest) {
 			if unit != 0 && quota.Limit.Period != unit {
 				continue
 			}
@@ -66,10 +62,10 @@ func (l *Ledger) standings(ctx context.Context, limiter *weir.Limiter, known sou
 				span = PeriodAt(time.Duration(period)*time.Millisecond, now)
 				spans[period], wanted[span] = span, map[string]standing{}
 			}
-			if span == known.span {
-				all = append(all, standing{quota, key, span, s})
+			if span == s.span {
+				all = append(all, standing{quota, key, s})
 			} else {
-				wanted[span][s.key] = standing{KeyQuota: quota, key: key, span: span}
+				wanted[span][s.key] = standing{KeyQuota: quota, key: key}
 			}
 		}
 	}
@@ -77,30 +73,13 @@ func (l *Ledger) standings(ctx context.Context, limiter *weir.Limiter, known sou
 		if len(byKey) == 0 {
 			continue
 		}
-		from, err := l.sourceOf(ctx, known.budget, span)
-		if err != nil {
-			return nil, err
-		}
-		found, err := l.sumsOfKeys(ctx, from, slices.Collect(maps.Keys(byKey)))
+		found, err := l.sums(ctx, selection{budget: sums[0].budget, span: span, keys: slices.Collect(maps.Keys(byKey))})
 		if err != nil {
 			return nil, err
 		}
 		for _, s := range found {
-			one := byKey[s.key]
-			one.sum = s
-			all = append(all, one)
+			all = append(all, standing{byKey[s.key].KeyQuota, byKey[s.key].key, s})
 		}
-	}
-	return all, nil
-}
-
-func (l *Ledger) sumsOfKeys(ctx context.Context, from source, keys []string) (all []sum, err error) {
-	for some := range slices.Chunk(keys, keysPerLookUp) {
-		found, err := l.sums(ctx, from, selection{keys: some})
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, found...)
 	}
 	return all, nil
 }

@@ -2,6 +2,8 @@ package ledger
 
 import (
 	"context"
+	"database/sql"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -10,37 +12,20 @@ import (
 	"github.com/weir/weir/internal/control/database"
 )
 
-// A sum is rows of weir_ledger added up, for one key.
+// keysPerLookUp keeps a statement's arguments few.
+const keysPerLookUp = 500
+
+// A sum is rows of weir_ledger added up, for one key of a budget over a span.
 type sum struct {
-	key, caller string
+	budget, key, caller string
+	span                Span
 	// group is the day or the model, if the rows are split by one.
 	group                  string
 	used, unreset, counted int64
 	tokens                 weir.Tokens
-	// earlier is from weir_usage, and earlierQuota the one that it has.
-	earlier, earlierQuota int64
-}
-
-// A source is where the rows of one budget's span are.
-type source struct {
-	budget  string
-	span    Span
-	periods []string // of weir_ledger
-	earlier []Span   // of weir_usage
-}
-
-func (l *Ledger) sourceOf(ctx context.Context, budget string, span Span) (s source, err error) {
-	s = source{budget: budget, span: span, periods: []string{span.Name}}
-	if span.Unit != time.Hour {
-		const month = len(monthLayout)
-		s.periods, err = database.All(ctx, l.DB, func(scan database.Scan, period *string) error { return scan(period) },
-			`SELECT period FROM weir_ledger_periods WHERE budget = $1 AND LENGTH(period) = $2 AND period BETWEEN $3 AND $4`,
-			budget, month, span.Since[:month], span.Until[:month])
-	}
-	if err == nil {
-		s.earlier, err = l.earlierPeriods(ctx, budget, span)
-	}
-	return s, err
+	// earlier is from weir_usage. earlierQuota is the one that it has, if that is for this very span.
+	earlier      int64
+	earlierQuota sql.NullInt64
 }
 
 // A statement gathers the arguments of some SQL.
@@ -59,8 +44,10 @@ func (s *statement) list(values []string) string {
 	return "(" + strings.Join(marks, ", ") + ")"
 }
 
-// A selection says which of a source's sums are wanted. They are in the order of their keys.
+// A selection says which sums are wanted. They are in the order of their keys, unless those are listed.
 type selection struct {
+	budget string
+	span   Span
 	// after and upTo bound the keys, unless they are empty. keys lists them, unless it is nil.
 	after, upTo string
 	keys        []string
@@ -70,13 +57,41 @@ type selection struct {
 	limit int
 }
 
-// sums reads the rows of each period along its index, as far as the limit, and then merges those.
-func (l *Ledger) sums(ctx context.Context, from source, want selection) ([]sum, error) {
-	if len(from.periods)+len(from.earlier) == 0 {
-		return nil, nil
+// sums finds which periods have the rows of a selection, and reads those.
+func (l *Ledger) sums(ctx context.Context, want selection) (all []sum, err error) {
+	periods := []string{want.span.Name}
+	if want.span.Unit != time.Hour {
+		const month = len(monthLayout)
+		periods, err = database.All(ctx, l.DB, func(scan database.Scan, period *string) error { return scan(period) },
+			`SELECT period FROM weir_ledger_periods WHERE budget = $1 AND LENGTH(period) = $2 AND period BETWEEN $3 AND $4`,
+			want.budget, month, want.span.Since[:month], want.span.Until[:month])
+		if err != nil {
+			return nil, err
+		}
 	}
+	earlier, err := l.earlierPeriods(ctx, want.budget, want.span)
+	if err != nil || len(periods)+len(earlier) == 0 {
+		return nil, err
+	}
+	if want.keys == nil {
+		return l.readSums(ctx, want, periods, earlier)
+	}
+	for keys := range slices.Chunk(want.keys, keysPerLookUp) {
+		want.keys = keys
+		found, err := l.readSums(ctx, want, periods, earlier)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found...)
+	}
+	return all, nil
+}
+
+// readSums reads each period of weir_ledger, and each earlier one of weir_usage, along
+// its index as far as the limit, and then merges those.
+func (l *Ledger) readSums(ctx context.Context, want selection, periods []string, earlier []Span) ([]sum, error) {
 	var q statement
-	where := ` WHERE budget = ` + q.arg(from.budget)
+	where := ` WHERE budget = ` + q.arg(want.budget)
 	if want.after != "" {
 		where += ` AND key > ` + q.arg(want.after)
 	}
@@ -96,12 +111,12 @@ func (l *Ledger) sums(ctx context.Context, from source, want selection) ([]sum, 
 	}
 
 	var parts []string
-	for _, period := range from.periods {
+	for _, period := range periods {
 		parts = append(parts, `SELECT key, `+group+` AS grp, MAX(day || caller) AS caller, SUM(used) AS used, SUM(unreset) AS unreset, SUM(counted) AS counted,
 			SUM(input) AS input, SUM(cached) AS cached, SUM(output) AS output, SUM(estimated) AS estimated, 0 AS earlier, 0 AS quota
-			FROM weir_ledger`+where+` AND period = `+q.arg(period)+` AND day BETWEEN `+q.arg(from.span.Since)+` AND `+q.arg(from.span.Until)+groupBy)
+			FROM weir_ledger`+where+` AND period = `+q.arg(period)+` AND day BETWEEN `+q.arg(want.span.Since)+` AND `+q.arg(want.span.Until)+groupBy)
 	}
-	for _, period := range from.earlier {
+	for _, period := range earlier {
 		group := `''`
 		if want.by == ByDay {
 			group = `CAST(` + q.arg(period.Since) + ` AS TEXT)`
@@ -114,8 +129,10 @@ func (l *Ledger) sums(ctx context.Context, from source, want selection) ([]sum, 
 	}
 	return database.All(ctx, l.DB, func(scan database.Scan, s *sum) error {
 		t := &s.tokens
-		err := scan(&s.key, &s.group, &s.caller, &s.used, &s.unreset, &s.counted, &t.Input, &t.Cached, &t.Output, &t.Estimated, &s.earlier, &s.earlierQuota)
+		err := scan(&s.key, &s.group, &s.caller, &s.used, &s.unreset, &s.counted, &t.Input, &t.Cached, &t.Output, &t.Estimated, &s.earlier, &s.earlierQuota.Int64)
 		s.caller = s.caller[min(len(s.caller), len(time.DateOnly)):] // the day was there to find the latest
+		s.budget, s.span = want.budget, want.span
+		s.earlierQuota.Valid = s.earlier != 0 && earlier[0] == want.span
 		return err
 	}, `SELECT key, grp, MAX(caller), SUM(used), SUM(unreset), SUM(counted), SUM(input), SUM(cached), SUM(output), SUM(estimated), SUM(earlier), MAX(quota)
 		FROM (`+strings.Join(parts, ` UNION ALL `)+`) AS parts GROUP BY key, grp ORDER BY key, grp`+limit, q.args...)

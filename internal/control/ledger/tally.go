@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir/weir"
@@ -15,9 +16,10 @@ const maxKeys = 1_000_000
 type tally struct {
 	mostKeys int
 
-	mu                     sync.Mutex
-	entries                map[tallyKey]*entry
-	lostRequests, lostCost int64
+	lostRequests, lostCost atomic.Int64
+
+	mu      sync.Mutex
+	entries map[tallyKey]*entry
 }
 
 type tallyKey struct {
@@ -58,18 +60,11 @@ func (t *tally) add(r *weir.Record) {
 			sum.add(&e)
 			sum.latest = latest
 		} else if len(t.entries) < room {
-			t.putLocked(new(e))
+			t.entries[e.of] = new(e)
 		} else {
-			t.loseLocked(&e)
+			t.lose(&e)
 		}
 	}
-}
-
-func (t *tally) putLocked(e *entry) {
-	if t.entries == nil {
-		t.entries = map[tallyKey]*entry{}
-	}
-	t.entries[e.of] = e
 }
 
 func (t *tally) size() int {
@@ -89,7 +84,7 @@ func (t *tally) take(n int) (taken []*entry, more bool) {
 		taken = append(taken, e)
 		delete(t.entries, of)
 	}
-	t.entries = nil // a map never shrinks
+	t.entries = map[tallyKey]*entry{} // a map never shrinks
 	return taken, false
 }
 
@@ -101,26 +96,14 @@ func (t *tally) putBack(entries []*entry) {
 		if sum := t.entries[e.of]; sum != nil {
 			sum.add(e)
 		} else {
-			t.putLocked(e)
+			t.entries[e.of] = e
 		}
 	}
 }
 
-func (t *tally) lose(entries []*entry) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
+func (t *tally) lose(entries ...*entry) {
 	for _, e := range entries {
-		t.loseLocked(e)
+		t.lostRequests.Add(e.Requests)
+		t.lostCost.Add(e.Cost)
 	}
-}
-
-func (t *tally) loseLocked(e *entry) {
-	t.lostRequests += e.Requests
-	t.lostCost += e.Cost
-}
-
-func (t *tally) losses() (requests, cost int64) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.lostRequests, t.lostCost
 }

@@ -2,8 +2,6 @@ package ledger
 
 import (
 	"context"
-	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/weir/weir"
@@ -52,56 +50,50 @@ type Question struct {
 // Everyone stands for the one key of a budget per everyone, whose Stored is empty.
 const Everyone = "everyone"
 
-// keys lists the Stored of those that are wanted, or is nil for all.
-func (q Question) keys() []string {
-	switch q.Key {
-	case "":
-		return nil
-	case Everyone:
-		return []string{""}
+// selection returns that of the sums that are asked for, not split.
+func (q Question) selection(limit int) selection {
+	want := selection{budget: q.Budget, span: q.Span, after: q.After, limit: limit}
+	if q.Key == Everyone {
+		want.keys = []string{""}
+	} else if q.Key != "" {
+		want.keys = []string{q.Key}
 	}
-	return []string{q.Key}
+	return want
 }
 
 // Totals returns a page of them, and what the next page comes after, if there is one.
 func (l *Ledger) Totals(ctx context.Context, q Question) (all []Total, next string, err error) {
-	from, err := l.sourceOf(ctx, q.Budget, q.Span)
-	if err != nil {
-		return nil, "", err
-	}
 	keys := q.Size
 	if q.By == ByDay {
 		keys = max(q.Size/q.Span.Days(), 1)
 	}
-	want := selection{after: q.After, keys: q.keys(), limit: keys + 1}
-	sums, err := l.sums(ctx, from, want)
-	if err != nil {
-		return nil, "", err
-	}
+	sums, err := l.sums(ctx, q.selection(keys+1))
 	if len(sums) > keys {
 		sums, next = sums[:keys], sums[keys-1].key
 	}
 	limiter, byKey := l.node.Limiter(), map[string]Total{}
 	for _, s := range sums {
-		total := newTotal(limiter, from, &s)
-		all, byKey[s.key] = append(all, total), total
+		byKey[s.key] = newTotal(limiter, &s)
 	}
-	unwanted := func(t Total) bool { return !t.has(q.Search) }
-	if q.By == "" || len(sums) == 0 {
-		return slices.DeleteFunc(all, unwanted), next, nil
+	if err == nil && q.By != "" && len(sums) > 0 {
+		split := q.selection(0)
+		split.upTo, split.by = sums[len(sums)-1].key, q.By
+		sums, err = l.sums(ctx, split)
 	}
-
-	sums, err = l.sums(ctx, from, selection{after: q.After, upTo: sums[len(sums)-1].key, keys: want.keys, by: q.By})
-	all = nil
+	if err != nil {
+		return nil, "", err
+	}
 	for _, s := range sums {
 		total, onPage := byKey[s.key]
 		if !onPage { // its first request has only just been added
-			total = newTotal(limiter, from, &s)
+			total = newTotal(limiter, &s)
 		}
 		total.setAmounts(&s, q.By)
-		all = append(all, total)
+		if total.has(q.Search) {
+			all = append(all, total)
+		}
 	}
-	return slices.DeleteFunc(all, unwanted), next, err
+	return all, next, nil
 }
 
 // has reports whether the key has every word of a search, in any letter case and with any accents.
@@ -122,17 +114,17 @@ func (t *Total) has(search string) bool {
 	return true
 }
 
-func newTotal(limiter *weir.Limiter, from source, s *sum) Total {
+func newTotal(limiter *weir.Limiter, s *sum) Total {
 	key, latest := readKey(s.key, s.caller)
-	t := Total{Budget: from.budget, Period: from.span.Name, Key: key.String(), Parts: partsOf(key), Stored: s.key}
+	t := Total{Budget: s.budget, Period: s.span.Name, Key: key.String(), Parts: partsOf(key), Stored: s.key}
 	t.setAmounts(s, "")
-	for _, quota := range limiter.Quotas(from.budget, key, latest) { // by rising period
-		if from.span.Unit == 0 || from.span.Unit == quota.Limit.Period {
+	for _, quota := range limiter.Quotas(s.budget, key, latest) { // by rising period
+		if s.span.Unit == 0 || s.span.Unit == quota.Limit.Period {
 			t.Quota = new(int64(quota.Limit.Count))
 		}
 	}
-	if s.used == 0 && s.earlier != 0 && len(from.earlier) == 1 && from.earlier[0] == from.span {
-		t.Quota = &s.earlierQuota // its caller's tier was not kept
+	if s.used == 0 && s.earlierQuota.Valid {
+		t.Quota = new(s.earlierQuota.Int64) // its caller's tier was not kept
 	}
 	return t
 }
@@ -153,15 +145,11 @@ func (t *Total) setAmounts(s *sum, by string) {
 
 // partsOf has a stand-in as a part of its own, so that nobody takes it for the one that is missing.
 func partsOf(key weir.Key) map[string]string {
-	parts := map[string]string{}
-	if key.StandIn {
-		parts["principal"] = weir.Principal{Application: key.Application, Person: key.Person, Address: key.Address}.String()
-		key = weir.Key{Values: key.Values}
+	if !key.StandIn {
+		return database.KeyParts(key)
 	}
-	query, _ := url.ParseQuery(database.KeyQuery(key)) // it has just been written
-	for name := range query {
-		parts[name] = query.Get(name)
-	}
+	parts := database.KeyParts(weir.Key{Values: key.Values})
+	parts["principal"] = weir.Principal{Application: key.Application, Person: key.Person, Address: key.Address}.String()
 	return parts
 }
 
