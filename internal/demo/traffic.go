@@ -13,6 +13,7 @@ import (
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
+	"github.com/weir/weir/internal/periodic"
 )
 
 // The synthetic applications. eager outgrows the ordinary limit, and has asked
@@ -77,8 +78,7 @@ func pastHour(ctx context.Context, h *history.History, file *config.File) error 
 
 // liveTraffic sends the gateway each second's requests until ctx ends.
 func liveTraffic(ctx context.Context, api string) {
-	for ctx.Err() == nil {
-		pause(ctx, time.Second)
+	for range periodic.Ticks(ctx, time.Second) {
 		for _, r := range second(time.Now()) {
 			_, _ = get(ctx, unpooled, api+r.Path, http.Header{"X-App": {r.Application}, "X-User": {r.Person}}) // only the dashboard shows these
 		}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir/weir/internal/control/database"
+	"github.com/weir/weir/internal/periodic"
 	"github.com/weir/weir/internal/traffic/demand"
 )
 
@@ -52,25 +53,20 @@ func New(db *database.DB, log *slog.Logger) *Learner {
 
 // Run writes at the turn of each minute until ctx ends, and then once more.
 func (l *Learner) Run(ctx context.Context) {
-	for complained := false; ; {
-		select {
-		case <-ctx.Done():
-			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-			defer cancel()
-			if err := l.Write(last); err != nil {
-				l.log.Warn("the latest demand was not written, and calibration will lack it", "error", err)
-			}
-			return
-		case <-time.After(time.Until(time.Now().Truncate(time.Minute).Add(time.Minute))):
+	select {
+	case <-ctx.Done():
+	case <-time.After(time.Until(time.Now().Truncate(time.Minute).Add(time.Minute))):
+	}
+	periodic.Run(ctx, time.Minute, func(ctx context.Context) error {
+		if err := l.Write(ctx); err != nil {
+			return err
 		}
-		err := l.Write(ctx)
-		if err == nil {
-			err = l.Tidy(ctx, time.Now())
-		}
-		if err != nil && !complained && ctx.Err() == nil {
-			l.log.Warn("demand not written; an hour of it waits in memory", "error", err)
-		}
-		complained = err != nil
+		return l.Tidy(ctx, time.Now())
+	}, l.log, "demand not written; an hour of it waits in memory")
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	if err := l.Write(last); err != nil {
+		l.log.Warn("the latest demand was not written, and calibration will lack it", "error", err)
 	}
 }
 

@@ -13,33 +13,12 @@ import (
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/control/ledger"
 	"github.com/weir/weir/internal/control/registry"
+	"github.com/weir/weir/internal/periodic"
 	"github.com/weir/weir/internal/traffic/calibrate"
 )
 
 // warnAt is the share of a quota that brings a warning.
 const warnAt = 0.8
-
-// parts returns a key's, by the names that a policy gives them.
-func parts(key weir.Key) map[string]string {
-	all := map[string]string{}
-	add := func(name, text string) {
-		if text != "" {
-			all[name] = text
-		}
-	}
-	add("application", key.Application)
-	add("person", key.Person)
-	if key.Address.IsValid() {
-		add("address", key.Address.String())
-	}
-	for name, text := range key.Values.All() {
-		if !strings.Contains(name, ".") {
-			name = "value." + name
-		}
-		add(name, text)
-	}
-	return all
-}
 
 // Quota is told what a key has been served of a quota, soon after each of its requests.
 func (o *Outbox) Quota(q ledger.QuotaUse) {
@@ -56,7 +35,7 @@ func (o *Outbox) addQuota(kind string, q ledger.QuotaUse, has string) {
 	// The limit is in the name, so a quota that is raised is warned of afresh.
 	o.add(kind, fmt.Sprint(q.Budget, " ", q.Limit, " ", ends.Unix(), " ", database.KeyQuery(q.Key)), nil, ends, func() (string, map[string]any) {
 		return fmt.Sprintf("%v %s its quota of %v in %s, which turns on %s UTC.", q.Key, has, q.Limit, q.Budget, ends.Format("2 January at 15:04")),
-			map[string]any{"budget": q.Budget, "parts": parts(q.Key), "limit": q.Limit.String(), "used": q.Used, "resets_at": ends}
+			map[string]any{"budget": q.Budget, "parts": database.KeyParts(q.Key), "limit": q.Limit.String(), "used": q.Used, "resets_at": ends}
 	})
 }
 
@@ -88,7 +67,7 @@ func (o *Outbox) Record(r *weir.Record) {
 			was = "would have been"
 		}
 		return fmt.Sprintf("%v %s refused by %v in %s.", d.Principal, was, d.Limit, budget),
-			map[string]any{"budget": budget, "parts": parts(key), "principal": d.Principal, "tier": d.Tier, "limit": d.Limit.String(), "outcome": d.Outcome}
+			map[string]any{"budget": budget, "parts": database.KeyParts(key), "principal": d.Principal, "tier": d.Tier, "limit": d.Limit.String(), "outcome": d.Outcome}
 	})
 }
 
@@ -104,12 +83,7 @@ func (o *Outbox) BreakerOpened(resource string, cooldown time.Duration) {
 func (o *Outbox) WatchVerifications(ctx context.Context, reg *registry.Registry) {
 	// It starts a little way back, for what a node recorded just before it stopped.
 	since, after := time.Now().Add(-10*time.Minute), int64(0)
-	for tick := time.Tick(every); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	for range periodic.Ticks(ctx, every) {
 		if !o.wants(config.VerificationAsked) && !o.wants(config.VerificationDecided) {
 			since = time.Now()
 			continue
@@ -126,7 +100,7 @@ func (o *Outbox) WatchVerifications(ctx context.Context, reg *registry.Registry)
 			}
 			o.add(kind, strconv.FormatInt(e.ID, 10), nil, e.Time.Add(time.Hour), func() (string, map[string]any) {
 				return fmt.Sprintf("%q: %s %s.", e.Application, e.Actor, registry.Entry{Action: e.Action}.Did()),
-					map[string]any{"parts": parts(weir.Key{Application: e.Application}), "actor": e.Actor, "action": step}
+					map[string]any{"parts": database.KeyParts(weir.Key{Application: e.Application}), "actor": e.Actor, "action": step}
 			})
 		}
 	}
@@ -135,12 +109,7 @@ func (o *Outbox) WatchVerifications(ctx context.Context, reg *registry.Registry)
 // WatchLimits looks for stale ones until ctx ends. Calibrating is much work, so one node of the fleet does it each hour.
 func (o *Outbox) WatchLimits(ctx context.Context, find func(context.Context) (*calibrate.Result, error)) {
 	var done time.Time
-	for tick := time.Tick(every); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	for range periodic.Ticks(ctx, every) {
 		hour, claimed := time.Now().UTC().Truncate(time.Hour), 0
 		if hour.Equal(done) || !o.wants(config.LimitStale) {
 			continue

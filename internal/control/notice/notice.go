@@ -14,6 +14,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -22,6 +23,7 @@ import (
 
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/database"
+	"github.com/weir/weir/internal/periodic"
 )
 
 const (
@@ -58,6 +60,11 @@ type Outbox struct {
 
 	receivers atomic.Pointer[[]config.Receiver]
 	statuses  atomic.Pointer[[]Status]
+
+	// senders has a goroutine for each receiver that has something due, so that a slow one holds up no other.
+	senders   sync.WaitGroup
+	busy      sync.Map // of those receivers' names
+	expiredAt time.Time
 
 	mu      sync.Mutex
 	seen    map[[16]byte]bool
@@ -128,27 +135,17 @@ func (o *Outbox) add(kind, name string, tier *string, until time.Time, describe 
 
 // Run stores and sends notices until ctx ends, and then stores what is left.
 func (o *Outbox) Run(ctx context.Context) {
-	senders := newSenders(o)
-	defer senders.wait()
-	for complained, tick := false, time.Tick(every); ; {
-		select {
-		case <-ctx.Done():
-			last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
-			defer cancel()
-			if err := o.store(last, time.Now()); err != nil {
-				o.log.Warn("some notices were not stored, and are lost", "error", err)
-			}
-			return
-		case <-tick:
+	defer o.senders.Wait()
+	periodic.Run(ctx, every, func(ctx context.Context) error {
+		if err := o.store(ctx, time.Now()); err != nil {
+			return err
 		}
-		err := o.store(ctx, time.Now())
-		if err == nil {
-			err = senders.round(ctx, time.Now())
-		}
-		if err != nil && !complained && ctx.Err() == nil {
-			o.log.Warn("notices wait for the database", "error", err)
-		}
-		complained = err != nil
+		return o.round(ctx, time.Now())
+	}, o.log, "notices wait for the database")
+	last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	if err := o.store(last, time.Now()); err != nil {
+		o.log.Warn("some notices were not stored, and are lost", "error", err)
 	}
 }
 
@@ -182,7 +179,7 @@ func insert(ctx context.Context, tx *database.Tx, notices []*notice, unlisted ma
 		return err
 	}
 	minute, leastKept := now.Truncate(time.Minute), now.Add(2*retryFor)
-	inMinute, more := map[stream]int{}, map[stream]int{}
+	inMinute, more := map[stream]int{}, maps.Clone(unlisted)
 	for _, n := range notices {
 		body, _ := json.Marshal(n) // it has nothing that fails to encode
 		for _, receiver := range n.to {
@@ -204,18 +201,12 @@ func insert(ctx context.Context, tx *database.Tx, notices []*notice, unlisted ma
 				return err
 			}
 			inMinute[s] = count + added
-			if state == summed {
+			if state == summed && added > 0 {
 				more[s] += added
 			}
 		}
 	}
-	for s, n := range unlisted {
-		more[s] += n
-	}
 	for s, n := range more {
-		if n == 0 {
-			continue
-		}
 		err := tx.Exec(ctx, insertRow+`UPDATE SET more = weir_notices.more + excluded.more`, s.receiver, fmt.Sprint(s.kind, " ", minute.Unix()), s.kind,
 			newID(), minute.UnixMilli(), leastKept.UnixMilli(), waiting, "", n, minute.Add(time.Minute+5*every).UnixMilli())
 		if err != nil {

@@ -64,7 +64,7 @@ func testRetries(t *testing.T, database string) {
 	for _, after := range []time.Duration{0, time.Second / 2, time.Second, 2 * time.Second, 3 * time.Second, 23 * time.Hour, 25 * time.Hour, 26 * time.Hour} {
 		o.sendNext(t.Context(), r, now.Add(after))
 	}
-	if err := newSenders(o).round(t.Context(), now.Add(27*time.Hour)); err != nil {
+	if err := o.round(t.Context(), now.Add(27*time.Hour)); err != nil {
 		t.Fatal(err)
 	}
 	if got := o.Statuses(); attempts != 5 || len(got) != 1 || got[0] != (Status{"HOOK_URL", 0, 1, "it answered 502"}) {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
-	"sync"
 	"time"
 
 	webhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
@@ -41,29 +40,18 @@ type Status struct {
 // Statuses returns those of the receivers that are failing, or lately have.
 func (o *Outbox) Statuses() []Status { return *o.statuses.Load() }
 
-// senders has a goroutine for each receiver that has something due, so that a slow one holds up no other.
-type senders struct {
-	*Outbox
-	busy      sync.Map // of receivers' names
-	running   sync.WaitGroup
-	expiredAt time.Time
-}
-
-func newSenders(o *Outbox) *senders { return &senders{Outbox: o} }
-
-func (s *senders) wait() { s.running.Wait() }
-
-func (s *senders) round(ctx context.Context, now time.Time) error {
-	if now.Sub(s.expiredAt) > 10*time.Minute {
-		if err := s.db.Exec(ctx, `DELETE FROM weir_notices WHERE keep_to < $1`, now.UnixMilli()); err != nil {
+// round removes old notices, starts the senders that are needed, and notes how each receiver is doing.
+func (o *Outbox) round(ctx context.Context, now time.Time) error {
+	if now.Sub(o.expiredAt) > 10*time.Minute {
+		if err := o.db.Exec(ctx, `DELETE FROM weir_notices WHERE keep_to < $1`, now.UnixMilli()); err != nil {
 			return err
 		}
-		s.expiredAt = now
+		o.expiredAt = now
 	}
 	failing := []Status{}
-	for _, r := range *s.receivers.Load() {
+	for _, r := range *o.receivers.Load() {
 		status, due := Status{Receiver: r.URLEnv}, 0
-		err := s.db.Each(ctx, database.Into(&due, &status.Retried, &status.GivenUp, &status.Error), `SELECT COUNT(CASE WHEN state = $2 AND due <= $4 THEN 1 END),
+		err := o.db.Each(ctx, database.Into(&due, &status.Retried, &status.GivenUp, &status.Error), `SELECT COUNT(CASE WHEN state = $2 AND due <= $4 THEN 1 END),
 			COUNT(CASE WHEN state = $2 AND error <> '' THEN 1 END), COUNT(CASE WHEN state = $3 THEN 1 END), COALESCE(MAX(error), '')
 			FROM weir_notices WHERE receiver = $1 AND state IN ($2, $3)`, r.URLEnv, waiting, givenUp, now.UnixMilli())
 		if err != nil {
@@ -75,16 +63,16 @@ func (s *senders) round(ctx context.Context, now time.Time) error {
 		if due == 0 {
 			continue
 		}
-		if _, isBusy := s.busy.LoadOrStore(r.URLEnv, true); !isBusy {
-			s.running.Go(func() {
-				defer s.busy.Delete(r.URLEnv)
+		if _, isBusy := o.busy.LoadOrStore(r.URLEnv, true); !isBusy {
+			o.senders.Go(func() {
+				defer o.busy.Delete(r.URLEnv)
 				for taken := true; taken && ctx.Err() == nil; {
-					taken = s.sendNext(ctx, &r, time.Now())
+					taken = o.sendNext(ctx, &r, time.Now())
 				}
 			})
 		}
 	}
-	s.statuses.Store(&failing)
+	o.statuses.Store(&failing)
 	return nil
 }
 
