@@ -28,6 +28,7 @@ func TestLedger(t *testing.T) {
 		"torn and damaged records":                  tornAndDamaged,
 		"nodes that share a folder":                 shareAFolder,
 		"a disk that takes nothing":                 diskTakesNothing,
+		"a page that ends at the empty key":         pageEndsAtEmptyKey,
 		"old totals are removed":                    oldTotalsAreRemoved,
 		"a new node is held to it, less resets":     restoredLessResets,
 		"only a lost count is raised":               onlyLostCountsAreRaised,
@@ -215,6 +216,32 @@ func stopWithDatabaseDown(t *testing.T, server *pgtest.Server) {
 	n.restore()
 	n.wantTotals("default", thisMonth(), "", "person=a 900/1000")
 	n.wantLeft("a", 100)
+}
+
+// A budget that was per everyone has that key, which is stored as "", before the others.
+func pageEndsAtEmptyKey(t *testing.T, w *world) {
+	n := w.start()
+	for _, key := range []weir.Key{{}, {Application: "a"}, {Person: "b"}} {
+		n.Record(&weir.Record{Time: time.Now().UTC(), Ledger: []weir.LedgerEntry{{Budget: "default", Key: key, Cost: 1}}})
+	}
+	w.check(n.Flush(ctx))
+	for _, by := range []string{"", ByDay, ByModel} {
+		var got []string
+		for q := (Question{Budget: "default", Span: thisMonth(), By: by, Size: 1}); ; {
+			page, next, err := n.Totals(ctx, q)
+			w.check(err)
+			for _, total := range page {
+				got = append(got, total.Key)
+			}
+			if q.After = next; next == "" {
+				break
+			}
+			got = append(got, "|")
+		}
+		if want := "everyone | application=a | person=b"; strings.Join(got, " ") != want {
+			t.Errorf("by %q the pages are %q, want %s", by, got, want)
+		}
+	}
 }
 
 func oldTotalsAreRemoved(t *testing.T, w *world) {

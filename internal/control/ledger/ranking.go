@@ -76,7 +76,7 @@ func (l *Ledger) Rank(ctx context.Context, q Question) (r Ranking, err error) {
 func (l *Ledger) ranked(ctx context.Context, limiter *weir.Limiter, page selection, sums []sum, span Span, isOpen bool) (rows map[string]Ranked, err error) {
 	inSpan := sums
 	if page.span != span {
-		page.span, page.upTo, page.limit = span, sums[len(sums)-1].key, 0
+		page.span, page.upTo, page.limit = span, sums[len(sums)-1].bound(), 0
 		if inSpan, err = l.sums(ctx, page); err != nil {
 			return nil, err
 		}

@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"slices"
@@ -27,6 +28,10 @@ type sum struct {
 	earlier      int64
 	earlierQuota sql.NullInt64
 }
+
+// bound returns the after or upTo of a selection that starts or ends at s. The empty key
+// would be no bound, so "0" stands for it: every other starts with a letter.
+func (s *sum) bound() string { return cmp.Or(s.key, "0") }
 
 // A statement gathers the arguments of some SQL.
 type statement struct{ args []any }

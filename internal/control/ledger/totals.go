@@ -69,7 +69,7 @@ func (l *Ledger) Totals(ctx context.Context, q Question) (all []Total, next stri
 	}
 	sums, err := l.sums(ctx, q.selection(keys+1))
 	if len(sums) > keys {
-		sums, next = sums[:keys], sums[keys-1].key
+		sums, next = sums[:keys], sums[keys-1].bound()
 	}
 	limiter, byKey := l.node.Limiter(), map[string]Total{}
 	for _, s := range sums {
@@ -77,7 +77,7 @@ func (l *Ledger) Totals(ctx context.Context, q Question) (all []Total, next stri
 	}
 	if err == nil && q.By != "" && len(sums) > 0 {
 		split := q.selection(0)
-		split.upTo, split.by = sums[len(sums)-1].key, q.By
+		split.upTo, split.by = sums[len(sums)-1].bound(), q.By
 		sums, err = l.sums(ctx, split)
 	}
 	if err != nil {
