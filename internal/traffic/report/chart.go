@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/chart"
 	"github.com/weir/weir/internal/traffic/calibrate"
 )
@@ -27,7 +28,7 @@ func trafficChart(t calibrate.Timeline) *figure {
 	c := &figure{
 		Kind:    "traffic",
 		Title:   "Traffic over time",
-		Caption: "Requests per " + length(t.StepSeconds) + ", in UTC.",
+		Caption: "Requests per " + calibrate.PeriodName(weir.Limit{Period: step}) + ", in UTC.",
 	}
 	c.XTicks = chart.TimeTicks(t.Start, step*time.Duration(len(t.Requests)), 8)
 	y := c.ScaleY(slices.Max(t.Requests), 5)
@@ -56,20 +57,6 @@ func trafficChart(t calibrate.Timeline) *figure {
 		c.Caption += " A dot marks where the limit refuses some."
 	}
 	return c
-}
-
-// length names a number of seconds, as it reads after "per".
-func length(seconds int) string {
-	n, unit := seconds, "second"
-	switch {
-	case seconds%86400 == 0:
-		n, unit = seconds/86400, "day"
-	case seconds%3600 == 0:
-		n, unit = seconds/3600, "hour"
-	case seconds%60 == 0:
-		n, unit = seconds/60, "minute"
-	}
-	return strings.TrimPrefix(count(n, unit, unit+"s"), "1 ")
 }
 
 // peakChart draws the busiest principals' peaks for period, highest first,
@@ -126,22 +113,13 @@ type priceBar struct {
 	Width, OrdinaryWidth chart.Percent
 }
 
-func priceCharts(e entry) []priceChart {
-	var charts []priceChart
-	for _, period := range e.pricedPeriods() {
-		c, most := priceChart{Period: period}, 1
-		prices := e.PricesPer(period)
-		for _, p := range prices {
-			most = max(most, p.Refused)
-		}
-		for _, p := range prices {
-			c.Bars = append(c.Bars, priceBar{p, barWidth(p.Refused, most), barWidth(p.OrdinaryRefused, most)})
-		}
-		if len(c.Bars) > 0 {
-			charts = append(charts, c)
-		}
+func newPriceChart(prices []calibrate.Price) priceChart {
+	c := priceChart{Period: prices[0].Period}
+	most := slices.MaxFunc(prices, func(a, b calibrate.Price) int { return a.Refused - b.Refused }).Refused
+	for _, p := range prices {
+		c.Bars = append(c.Bars, priceBar{p, barWidth(p.Refused, most), barWidth(p.OrdinaryRefused, most)})
 	}
-	return charts
+	return c
 }
 
 // barWidth never makes some look like none.

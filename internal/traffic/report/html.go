@@ -81,9 +81,6 @@ type section struct {
 	TighterPolicy string
 }
 
-// Entry is for the functions that take one.
-func (s section) Entry() entry { return s.entry }
-
 // HTML writes the report as one document that runs no script and loads nothing.
 // policy is what [Policy] has made of r, or nil.
 func HTML(w io.Writer, r *calibrate.Result, policy []byte) error {
@@ -94,13 +91,8 @@ func HTML(w io.Writer, r *calibrate.Result, policy []byte) error {
 		"moment":    moment,
 		"per":       per,
 		"peak":      peakText,
-		"setAside":  func(a calibrate.SetAside) string { return setAsideText(&a) },
-		"holdOut":   holdOutText,
-		"madeUpBy":  madeUpByText,
-		"tighter":   tighterText,
+		"setAside":  setAsideText,
 		"refusedBy": refusedBy,
-		"quota":     quotaText,
-		"inForce":   inForceText,
 		"exclude":   excludeFlag,
 		"millis":    millis,
 		"fraction":  func(f *float64) string { return share(int(*f*1e6), 1e6) },
@@ -139,7 +131,10 @@ func newSection(e entry) section {
 	if !e.Measured() && e.Refused == 0 {
 		return s
 	}
-	s.Traffic, s.PriceCharts = trafficChart(e.Timeline), priceCharts(e)
+	s.Traffic = trafficChart(e.Timeline)
+	for _, prices := range e.pricesByPeriod() {
+		s.PriceCharts = append(s.PriceCharts, newPriceChart(prices))
+	}
 	for _, period := range []string{"minute", "second"} {
 		if c := peakChart(e, period); c != nil {
 			s.Peaks = append(s.Peaks, c)

@@ -29,17 +29,17 @@ func callerText(c calibrate.Caller, days int) string {
 	if e == nil {
 		return name
 	}
-	parts := []string{name, fmt.Sprintf("on %d of %s", e.Days, count(days, "day", "days"))}
+	parts := []string{name, fmt.Sprintf("on %d of %s", e.Days, count(days, "day"))}
 	if len(e.Statuses) > 0 {
 		parts = append(parts, share(e.Statuses[0].Requests, e.Requests)+" answered "+e.Statuses[0].Name)
 	}
 	if e.DistinctUserAgents > 0 {
-		parts = append(parts, count(e.DistinctUserAgents, "user agent", "user agents"))
+		parts = append(parts, count(e.DistinctUserAgents, "user agent"))
 	}
 	return strings.Join(parts, ", ")
 }
 
-func setAsideText(a *calibrate.SetAside) string {
+func setAsideText(a calibrate.SetAside) string {
 	if a.Principals == 0 {
 		return ""
 	}
@@ -50,9 +50,9 @@ func setAsideText(a *calibrate.SetAside) string {
 	if a.Outliers > 0 {
 		why = append(why, number(a.Outliers)+" far above the rest")
 	}
-	text := fmt.Sprintf("%s (%s)", count(a.Principals, "principal", "principals"), strings.Join(why, ", "))
+	text := fmt.Sprintf("%s (%s)", count(a.Principals, "principal"), strings.Join(why, ", "))
 	if a.Requests > 0 {
-		text = count(a.Requests, "request", "requests") + " from " + text
+		text = count(a.Requests, "request") + " from " + text
 	}
 	if len(a.UserAgents) > 0 && 2*a.UserAgents[0].Principals >= a.Principals {
 		text += fmt.Sprintf("; %s have the user agent %q", number(a.UserAgents[0].Principals), cut(a.UserAgents[0].UserAgent, 40))
@@ -60,7 +60,7 @@ func setAsideText(a *calibrate.SetAside) string {
 	return text + "."
 }
 
-func holdOutText(e entry) string {
+func (e entry) HoldOutText() string {
 	h := e.HoldOut
 	low, high := 0, 0
 	for i, d := range h.Days {
@@ -79,8 +79,8 @@ func holdOutText(e entry) string {
 	return fmt.Sprintf("%s; days give %s to %s %s", refused, number(low), number(high), per(h.Period))
 }
 
-// tighterText says what a replay of the offer refuses.
-func tighterText(e entry) string {
+// TighterText says what a replay of the offer refuses.
+func (e entry) TighterText() string {
 	t := e.Tighter
 	var names []string
 	for _, few := range t.Except {
@@ -94,12 +94,12 @@ func tighterText(e entry) string {
 	case t.Refused == 0:
 		return text + "nothing"
 	case t.OrdinaryRefused == 0:
-		return text + count(t.Refused, "request", "requests") + " from " + e.Who(t.PrincipalsRefused) + ", all set aside"
+		return text + count(t.Refused, "request") + " from " + e.Who(t.PrincipalsRefused) + ", all set aside"
 	}
-	return text + count(t.Refused, "request", "requests") + " from " + e.Who(t.PrincipalsRefused) + ", " + number(t.OrdinaryRefused) + " of them ordinary"
+	return text + count(t.Refused, "request") + " from " + e.Who(t.PrincipalsRefused) + ", " + number(t.OrdinaryRefused) + " of them ordinary"
 }
 
-func madeUpByText(e entry) string {
+func (e entry) MadeUpByText() string {
 	var names []string
 	requests := 0
 	for _, p := range e.MadeUpBy {
@@ -111,13 +111,13 @@ func madeUpByText(e entry) string {
 	return fmt.Sprintf("%s of these requests are from %s: %s.", share(requests, e.Requests), e.Who(len(names)), strings.Join(names, ", "))
 }
 
-func inForceText(e entry) string {
+func (e entry) InForceText() string {
 	c := e.InForce
 	return fmt.Sprintf("%s refuses %s from %s, and %s from those set aside.", e.Current,
-		count(c.OrdinaryRefused, "ordinary request", "ordinary requests"), e.Who(c.OrdinaryPrincipalsRefused), number(c.Refused-c.OrdinaryRefused))
+		count(c.OrdinaryRefused, "ordinary request"), e.Who(c.OrdinaryPrincipalsRefused), number(c.Refused-c.OrdinaryRefused))
 }
 
-func quotaText(e entry, q calibrate.QuotaUse) string {
+func (e entry) QuotaText(q calibrate.QuotaUse) string {
 	return fmt.Sprintf("Of %s, %s asked for the most: %s. In these logs %s passed 80%% of it, and %s all of it",
 		q.Limit, cut(q.Fullest.Name(), maxCaller), share(int(q.Share*1e6), 1e6), e.Who(q.Near), number(q.Over))
 }

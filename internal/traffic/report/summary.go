@@ -33,9 +33,9 @@ func Summary(w io.Writer, r *calibrate.Result) error {
 	all := entries(r)
 	v := judge(r, all)
 	lines := slices.Concat(wrap("", v.Headline), wrap("", v.Cost))
-	source := fmt.Sprintf("From %s, %s", count(r.Principals, "principal", "principals"), span(r))
+	source := fmt.Sprintf("From %s, %s", count(r.Principals, "principal"), span(r))
 	if r.Skipped > 0 {
-		source += "; " + count(r.Skipped, "line", "lines") + " skipped"
+		source += "; " + count(r.Skipped, "line") + " skipped"
 	}
 	if r.Excluded > 0 {
 		source += "; " + number(r.Excluded) + " excluded"
@@ -45,9 +45,9 @@ func Summary(w io.Writer, r *calibrate.Result) error {
 	var leftOut []string
 	rows := mostTelling(all)
 	if n := len(all) - len(rows); n > 0 {
-		leftOut = append(leftOut, count(n, "more limit", "more limits"))
+		leftOut = append(leftOut, count(n, "more limit"))
 	}
-	lines = slices.Concat(lines, []string{""}, table(rows))
+	lines = slices.Concat(lines, []string{""}, table(rows, true))
 
 	if notes := callersAndRoutes(r); notes != nil {
 		lines = slices.Concat(lines, []string{""}, notes)
@@ -67,7 +67,7 @@ func Summary(w io.Writer, r *calibrate.Result) error {
 		warned++
 	}
 	if n := len(r.Warnings) - warned; n > 0 {
-		leftOut = append(leftOut, count(n, "warning", "warnings"))
+		leftOut = append(leftOut, count(n, "warning"))
 	}
 
 	// Each limit gets its essentials before any gets its detail.
@@ -91,7 +91,7 @@ func Summary(w io.Writer, r *calibrate.Result) error {
 	}
 	lines = append(lines, slices.Concat(explained...)...)
 	if unexplained > 0 {
-		leftOut = append(leftOut, "the evidence for "+count(unexplained, "limit", "limits"))
+		leftOut = append(leftOut, "the evidence for "+count(unexplained, "limit"))
 	}
 	if len(leftOut) > 0 {
 		lines = append(lines, "", "Left out: "+strings.Join(leftOut, ", ")+". See --report or --json.")
@@ -153,15 +153,7 @@ func mostTelling(all []entry) []entry {
 }
 
 // table leaves out the peaks if long limits need the room.
-func table(rows []entry) []string {
-	lines := tableWith(rows, true)
-	if slices.ContainsFunc(lines, func(line string) bool { return len([]rune(line)) > screenColumns }) {
-		return tableWith(rows, false)
-	}
-	return lines
-}
-
-func tableWith(rows []entry, withPeaks bool) []string {
+func table(rows []entry, withPeaks bool) []string {
 	peaks := func(second, minute string) string {
 		if withPeaks {
 			return second + "\t" + minute + "\t"
@@ -180,7 +172,11 @@ func tableWith(rows []entry, withPeaks bool) []string {
 			number(e.Requests), peaks(number(e.Peak.Second), number(e.Peak.Minute)), number(e.Refused), printable(status))
 	}
 	_ = t.Flush() // into memory
-	return strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
+	lines := strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
+	if withPeaks && slices.ContainsFunc(lines, func(line string) bool { return len([]rune(line)) > screenColumns }) {
+		return table(rows, false)
+	}
+	return lines
 }
 
 // callersAndRoutes says who was set aside, who always comes, and what was found among the paths.
@@ -191,7 +187,7 @@ func callersAndRoutes(r *calibrate.Result) (lines []string) {
 			lines = append(lines, wrapped[:min(len(wrapped), 3)]...)
 		}
 	}
-	add("Set aside: ", setAsideText(&r.SetAside))
+	add("Set aside: ", setAsideText(r.SetAside))
 	for _, c := range r.Regulars[:min(len(r.Regulars), 2)] { // the busiest is often an uptime check
 		add("Regular: ", callerText(c, r.Days))
 	}
@@ -228,71 +224,62 @@ func callersAndRoutes(r *calibrate.Result) (lines []string) {
 	return lines
 }
 
-// essentials are why the limit is what it is, and who made it so.
-func essentials(e entry, days int) []string {
-	lines := slices.Concat([]string{""}, wrap(cut(printable(e.Name), maxName)+": ", strings.Join(e.Reasons, " ")))
-	add := func(label, text string) {
-		if text != "" {
-			lines = append(lines, wrap(margin(label), text)...)
-		}
+// facts are lines about one limit.
+type facts []string
+
+// add puts the label in the margin. With no text it adds nothing.
+func (f *facts) add(label, text string) {
+	if text != "" {
+		*f = append(*f, wrap(margin(label), text)...)
 	}
+}
+
+// essentials are why the limit is what it is, and who made it so.
+func essentials(e entry, days int) facts {
+	lines := slices.Concat(facts{""}, wrap(cut(printable(e.Name), maxName)+": ", strings.Join(e.Reasons, " ")))
 	if len(e.SetBy) > 0 && e.Measured() {
-		add("Set by", callerText(e.SetBy[0].Caller, days))
+		lines.add("Set by", callerText(e.SetBy[0].Caller, days))
 	}
 	for _, o := range e.Outliers[:min(len(e.Outliers), maxOutliers)] {
-		add("Outlier", fmt.Sprintf("%s: %s at %s, %s refused", cut(o.Name(), maxCaller), peakText(o.Episode), moment(o.Time), number(o.Refused)))
+		lines.add("Outlier", fmt.Sprintf("%s: %s at %s, %s refused", cut(o.Name(), maxCaller), peakText(o.Episode), moment(o.Time), number(o.Refused)))
 	}
 	if n := len(e.Outliers) - maxOutliers; n > 0 {
-		add("", "and "+count(n, "smaller one", "smaller ones"))
+		lines.add("", "and "+count(n, "smaller one"))
 	}
 	if e.Tighter != nil {
-		add("Could be tighter", tighterText(e))
+		lines.add("Could be tighter", e.TighterText())
 	}
 	if e.HoldOut != nil {
-		add("On unseen days", holdOutText(e))
+		lines.add("On unseen days", e.HoldOutText())
 	}
 	for _, q := range e.Quotas {
-		add("Quota", quotaText(e, q))
+		lines.add("Quota", e.QuotaText(q))
 	}
 	return lines
 }
 
 // detail is what other limits would cost.
-func detail(e entry) (lines []string) {
-	add := func(label, text string) {
-		if text != "" {
-			lines = append(lines, wrap(margin(label), text)...)
-		}
-	}
+func detail(e entry) (lines facts) {
 	if !e.Measured() {
 		return nil
 	}
 	d := e.ActiveMinutes
-	add("Active minutes", fmt.Sprintf("median %s, p90 %s, p99 %s, p99.9 %s, maximum %s",
+	lines.add("Active minutes", fmt.Sprintf("median %s, p90 %s, p99 %s, p99.9 %s, maximum %s",
 		number(d.Median), number(d.P90), number(d.P99), number(d.P999), number(d.Max)))
-	for _, period := range e.pricedPeriods() {
-		lines = append(lines, priceTable(e, period)...)
+	for _, prices := range e.pricesByPeriod() {
+		lines = append(lines, priceTable(prices)...)
 	}
-	add("Refuses nothing", e.RefusesNothing)
+	lines.add("Refuses nothing", e.RefusesNothing)
 	if place := e.Place(); place != "" {
-		add("Among published limits", place+"; approximate, as of 2025-2026")
+		lines.add("Among published limits", place+"; approximate, as of 2025-2026")
 	}
 	return lines
 }
 
 // priceTable sets each candidate count above its price, and leaves out the
 // tightest ones that do not fit on a line.
-func priceTable(e entry, period string) []string {
-	for prices := e.PricesPer(period); len(prices) > 0; prices = prices[1:] {
-		if lines := priceRows(period, prices); len(lines[0]) <= screenColumns && len(lines[1]) <= screenColumns || prices[0].Recommended {
-			return lines
-		}
-	}
-	return nil
-}
-
-func priceRows(period string, prices []calibrate.Price) []string {
-	counts, costs := margin("Limit "+per(period)), margin("  ordinary refused (who)")
+func priceTable(prices []calibrate.Price) []string {
+	counts, costs := margin("Limit "+per(prices[0].Period)), margin("  ordinary refused (who)")
 	for _, p := range prices {
 		limit, cost := number(p.Count), number(p.OrdinaryRefused)
 		if p.Recommended {
@@ -305,7 +292,11 @@ func priceRows(period string, prices []calibrate.Price) []string {
 		counts += fmt.Sprintf("%-*s", width+2, limit)
 		costs += fmt.Sprintf("%-*s", width+2, cost)
 	}
-	return []string{strings.TrimRight(counts, " "), strings.TrimRight(costs, " ")}
+	lines := []string{strings.TrimRight(counts, " "), strings.TrimRight(costs, " ")}
+	if max(len(lines[0]), len(lines[1])) > screenColumns && !prices[0].Recommended {
+		return priceTable(prices[1:])
+	}
+	return lines
 }
 
 func margin(label string) string { return fmt.Sprintf("  %-24s ", label) }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/traffic/calibrate"
@@ -20,24 +21,25 @@ type entry struct {
 	*calibrate.Finding
 	Name         string
 	Edge, Budget bool
+	Noun         string // what one of those who have a budget here is called
 }
 
 // entries lists the categories and then the named budgets, the busiest first and each
 // followed by its tiers, and the edge last.
 func entries(r *calibrate.Result) (all []entry) {
 	for i, found := range []map[string]*calibrate.Category{r.Categories, r.Budgets} {
-		names := slices.Sorted(maps.Keys(found))
-		slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(found[b].Requests, found[a].Requests) })
-		for _, name := range names {
+		noun := []string{"principal", "key"}[i]
+		busiestFirst := func(a, b string) int { return cmp.Or(found[b].Requests-found[a].Requests, cmp.Compare(a, b)) }
+		for _, name := range slices.SortedFunc(maps.Keys(found), busiestFirst) {
 			c := found[name]
-			all = append(all, entry{Finding: &c.Finding, Name: name, Budget: i == 1})
+			all = append(all, entry{Finding: &c.Finding, Name: name, Budget: i == 1, Noun: noun})
 			for _, tier := range slices.Sorted(maps.Keys(c.Tiers)) {
-				all = append(all, entry{Finding: c.Tiers[tier], Name: name + " (" + tier + ")", Budget: i == 1})
+				all = append(all, entry{Finding: c.Tiers[tier], Name: name + " (" + tier + ")", Budget: i == 1, Noun: noun})
 			}
 		}
 	}
 	if r.Edge != nil {
-		all = append(all, entry{Finding: r.Edge, Name: "edge", Edge: true})
+		all = append(all, entry{Finding: r.Edge, Name: "edge", Edge: true, Noun: "address"})
 	}
 	return all
 }
@@ -75,42 +77,20 @@ func (e entry) Status() string {
 func (e entry) Limited() bool { return e.Current != "" && e.Current != "unlimited" }
 
 // Who counts n of those who have a budget here.
-func (e entry) Who(n int) string {
-	one, many := e.nouns()
-	return count(n, one, many)
-}
+func (e entry) Who(n int) string { return count(n, e.Noun) }
 
 // Plural is what those who have a budget here are called.
-func (e entry) Plural() string {
-	_, many := e.nouns()
-	return many
-}
+func (e entry) Plural() string { return english.PluralWord(2, e.Noun, "") }
 
-func (e entry) nouns() (one, many string) {
-	switch {
-	case e.Edge:
-		return "address", "addresses"
-	case e.Budget:
-		return "key", "keys"
-	default:
-		return "principal", "principals"
-	}
-}
-
-// Singular is what one of them is called.
-func (e entry) Singular() string {
-	one, _ := e.nouns()
-	return one
-}
-
-// pricedPeriods are in the order of the prices.
-func (e entry) pricedPeriods() (periods []string) {
-	for _, p := range e.Prices {
-		if !slices.Contains(periods, p.Period) {
-			periods = append(periods, p.Period)
+// pricesByPeriod parts the prices by the period whose count they vary. No part is empty.
+func (e entry) pricesByPeriod() (parts [][]calibrate.Price) {
+	for i, p := range e.Prices {
+		if i == 0 || p.Period != e.Prices[i-1].Period {
+			parts = append(parts, nil)
 		}
+		parts[len(parts)-1] = append(parts[len(parts)-1], p)
 	}
-	return periods
+	return parts
 }
 
 // per puts a period after a number or a noun.
@@ -119,11 +99,6 @@ func per(period string) string {
 		return period
 	}
 	return "per " + period
-}
-
-// PricesPer returns the prices that vary the count for period.
-func (e entry) PricesPer(period string) []calibrate.Price {
-	return slices.DeleteFunc(slices.Clone(e.Prices), func(p calibrate.Price) bool { return p.Period != period })
 }
 
 // currentPer is the policy's count for period, or 0.
@@ -179,10 +154,10 @@ func judge(r *calibrate.Result, all []entry) verdict {
 	case changed == 0:
 		v.Headline = "Keep your limits: this traffic calls for no change."
 	default:
-		v.Headline = "Try " + count(changed, "new limit", "new limits") + " in shadow."
+		v.Headline = "Try " + count(changed, "new limit") + " in shadow."
 	}
 
-	requests := count(r.Requests, "request", "requests")
+	requests := count(r.Requests, "request")
 	if refused == 0 {
 		v.Cost = "Replayed, the categories' limits refuse none of " + requests
 	} else {
@@ -225,20 +200,15 @@ func refusedAside(aside *calibrate.SetAside) string {
 	case n == 0 || len(aside.Callers) < aside.Principals:
 		return "those who are set aside"
 	case n == outliers:
-		return count(n, "outlier", "outliers")
+		return count(n, "outlier")
 	default:
-		return count(n, "principal that is", "principals that are") + " set aside"
+		return english.Plural(n, "principal that is", "principals that are") + " set aside"
 	}
 }
 
 func number(n int) string { return humanize.Comma(int64(n)) }
 
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return number(n) + " " + many
-}
+func count(n int, noun string) string { return english.Plural(n, noun, "") }
 
 // share never rounds some down to none, or most up to all.
 func share(part, whole int) string {
