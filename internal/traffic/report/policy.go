@@ -23,105 +23,89 @@ func Policy(source []byte, name string, r *calibrate.Result) ([]byte, error) {
 	if source == nil {
 		source = startingPolicy(r.Discovered)
 	}
-	return rewrite.Policy(cmp.Or(name, "policy"), source, func(p *weir.Policy) {
-		proposeEdge(p, r.Edge)
-		for name, found := range r.Categories {
-			proposeCategory(p, name, found)
-		}
-		for name, found := range r.Budgets {
-			b := p.Budgets[name]
-			propose(p, &b, found, true)
-			p.Budgets[name] = b
-		}
-	})
+	return propose(source, cmp.Or(name, "policy"), r, nil)
 }
 
 // tighterPolicy returns what Policy wrote, with f's tighter limit in place of the recommended one, and its overrides.
 func tighterPolicy(policy []byte, r *calibrate.Result, f *calibrate.Finding) ([]byte, error) {
-	swap := func(other *calibrate.Finding) *calibrate.Finding {
-		if other != f {
-			return other
-		}
-		return &calibrate.Finding{Recommended: f.Tighter.Limit, Basis: f.Basis, Changed: true}
-	}
-	swapIn := func(budgets map[string]*calibrate.Category) map[string]*calibrate.Category {
-		all := map[string]*calibrate.Category{}
-		for name, b := range budgets {
-			all[name] = &calibrate.Category{Finding: *swap(&b.Finding), Tiers: map[string]*calibrate.Finding{}}
-			for tier, ofTier := range b.Tiers {
-				all[name].Tiers[tier] = swap(ofTier)
-			}
-		}
-		return all
-	}
-	policy, err := Policy(policy, "", &calibrate.Result{Categories: swapIn(r.Categories), Budgets: swapIn(r.Budgets), Edge: swap(r.Edge)})
+	policy, err := propose(policy, "policy", r, f)
 	if err != nil || len(f.Tighter.Overrides) == 0 {
 		return policy, err
 	}
 	return rewrite.AddOverrides("policy", policy, f.Tighter.Overrides)
 }
 
-func proposesChange(f *calibrate.Finding) bool {
-	return f != nil && f.Changed && (f.Basis == calibrate.Measured || f.Basis == calibrate.Rough)
+func propose(source []byte, name string, r *calibrate.Result, tighter *calibrate.Finding) ([]byte, error) {
+	return rewrite.Policy(name, source, func(policy *weir.Policy) {
+		p := proposer{policy, tighter}
+		p.editEdge(r.Edge)
+		for name, found := range r.Categories {
+			p.editCategory(name, found)
+		}
+		for name, found := range r.Budgets {
+			b := policy.Budgets[name]
+			p.editBudget(&b, &found.Finding, found.Tiers, true)
+			policy.Budgets[name] = b
+		}
+	})
 }
 
-func proposeEdge(p *weir.Policy, f *calibrate.Finding) {
-	e := &p.Edge
-	switch mode := cmp.Or(e.Mode, p.Mode, weir.Enforce); {
-	case f == nil:
-	case e.Limit == "" && e.Trial == "":
-		if (entry{Finding: f}).Measured() {
-			// With no mode of its own, it is enforced along with the policy.
-			e.Limit = f.Recommended
-			if mode != weir.Shadow {
-				e.Mode = weir.Shadow
-			}
-		}
-	case !proposesChange(f):
-	case mode == weir.Enforce:
-		e.Trial = f.Recommended
-	case mode == weir.Off:
-		e.Limit, e.Mode = f.Recommended, weir.Shadow
-	default:
-		e.Limit = f.Recommended
+// A proposer puts findings in a policy. It edits the edge and the categories as if they were budgets.
+type proposer struct {
+	policy  *weir.Policy
+	tighter *calibrate.Finding // the one, if any, whose tighter limit is proposed
+}
+
+// limit returns what a finding proposes in place of the current limit, or else that.
+func (p proposer) limit(f *calibrate.Finding, current string) string {
+	switch {
+	case f != nil && f == p.tighter:
+		return f.Tighter.Limit
+	case f != nil && f.Changed && (f.Basis == calibrate.Measured || f.Basis == calibrate.Rough):
+		return f.Recommended
+	}
+	return current
+}
+
+func (p proposer) editEdge(f *calibrate.Finding) {
+	e := &p.policy.Edge
+	listed := e.Limit != "" || e.Trial != ""
+	b := weir.Budget{Limit: e.Limit, Trial: weir.Trial{Limit: e.Trial}, Mode: e.Mode}
+	if f != nil && (listed || (entry{Finding: f}).Measured()) && p.editBudget(&b, f, nil, listed) {
+		e.Limit, e.Trial, e.Mode = b.Limit, b.Trial.Limit, b.Mode
 	}
 }
 
-func proposeCategory(p *weir.Policy, name string, found *calibrate.Category) {
-	c, listed := p.Categories[name]
+func (p proposer) editCategory(name string, found *calibrate.Category) {
+	c, listed := p.policy.Categories[name]
 	b := weir.Budget{Limit: c.Limit, Tiers: c.Tiers, Trial: c.Trial, Mode: c.Mode, Pinned: c.Pinned}
-	if !propose(p, &b, found, listed) {
+	if !p.editBudget(&b, &found.Finding, found.Tiers, listed) {
 		return
 	}
-	if p.Categories == nil {
-		p.Categories = make(map[string]weir.Category)
+	if p.policy.Categories == nil {
+		p.policy.Categories = make(map[string]weir.Category)
 	}
 	c.Limit, c.Tiers, c.Trial, c.Mode = b.Limit, b.Tiers, b.Trial, b.Mode
-	p.Categories[name] = c
+	p.policy.Categories[name] = c
 }
 
-// propose reports whether it changed c. listed says that the policy has it already.
-func propose(p *weir.Policy, c *weir.Budget, found *calibrate.Category, listed bool) bool {
-	limit, tiers, changed := cmp.Or(c.Limit, "unlimited"), maps.Clone(c.Tiers), false
-	if proposesChange(&found.Finding) && found.Recommended != limit {
-		limit, changed = found.Recommended, true
-	}
+// editBudget reports whether it changed b. listed says that the policy has it already.
+func (p proposer) editBudget(b *weir.Budget, own *calibrate.Finding, byTier map[string]*calibrate.Finding, listed bool) bool {
+	current := cmp.Or(b.Limit, "unlimited")
+	limit, tiers := p.limit(own, current), maps.Clone(b.Tiers)
 	for tier := range tiers {
-		if f := found.Tiers[tier]; proposesChange(f) {
-			tiers[tier], changed = f.Recommended, true
-		}
+		tiers[tier] = p.limit(byTier[tier], tiers[tier])
 	}
-	if !changed || c.Pinned {
+	switch mode := cmp.Or(b.Mode, p.policy.Mode, weir.Enforce); {
+	case b.Pinned, limit == current && maps.Equal(tiers, b.Tiers):
 		return false
-	}
-	switch mode := cmp.Or(c.Mode, p.Mode, weir.Enforce); {
 	case mode == weir.Enforce && listed:
 		// A trial stands in for all of the limits, so it has the unchanged ones too.
-		c.Trial = weir.Trial{Limit: limit, Tiers: tiers}
+		b.Trial = weir.Trial{Limit: limit, Tiers: tiers}
 	case mode == weir.Shadow:
-		c.Limit, c.Tiers = limit, tiers
+		b.Limit, b.Tiers = limit, tiers
 	default:
-		c.Limit, c.Tiers, c.Mode = limit, tiers, weir.Shadow
+		b.Limit, b.Tiers, b.Mode = limit, tiers, weir.Shadow
 	}
 	return true
 }
