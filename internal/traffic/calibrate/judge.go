@@ -230,8 +230,6 @@ func (all *profiles) usualFailures() (share float64, probingIsUsual bool) {
 // marked reports whether some of a name's requests are set aside.
 func (j *judge) marked(name uint32) bool { return j.marks[name]&(fails|hasOutliers) != 0 }
 
-func (j *judge) anyMarked() bool { return len(j.failing)+len(j.outliers) > 0 }
-
 // setsAside reports whether a principal's request under some key is not ordinary.
 func (j *judge) setsAside(principal, key uint32, at int64) bool {
 	return j.marks[principal]&fails != 0 || j.inOutlier(principal, at) || key != principal && j.inOutlier(key, at)

@@ -28,19 +28,10 @@ func (s *subject) conclude() {
 		return
 	}
 
-	s.asideRefused = map[uint32]int{}
-	s.Cost = s.cost(s.limits, selection{}, func(st *stretch, i int, setAside bool) {
-		s.Timeline.Refused[r.steps.index(st.times[i])]++
-		if !setAside {
-			return
-		}
-		s.asideRefused[st.principal(i)]++
-		if o := slices.IndexFunc(s.outliers, func(e episode) bool { return e.key == st.key && e.has(st.times[i]) }); o >= 0 {
-			s.Outliers[o].Refused++
-		}
-	})
+	s.placeRefusals()
+	s.Cost = s.cost(s.limits, nil)
 	if s.had != nil {
-		s.InForce = new(s.cost(s.had, selection{}, nil))
+		s.InForce = new(s.cost(s.had, nil))
 	}
 
 	var smallest []weir.Limit
@@ -62,41 +53,39 @@ func (s *subject) conclude() {
 	}
 }
 
+// placeRefusals finds when the recommendation refuses, and what it refuses of those who are set aside.
+func (s *subject) placeRefusals() {
+	s.asideRefused = map[uint32]int{}
+	s.traffic.replay(s.limits, selection{}, func(st *stretch, i int, _ weir.Limit) {
+		at := st.times[i]
+		s.Timeline.Refused[s.run.steps.index(at)]++
+		if s.run.judge.setsAside(st.principal(i), st.key, at) {
+			s.asideRefused[st.principal(i)]++
+		}
+		if o := slices.IndexFunc(s.outliers, func(e episode) bool { return e.key == st.key && e.has(at) }); o >= 0 {
+			s.Outliers[o].Refused++
+		}
+	})
+}
+
 // A Cost lists up to mostRefused callers, and has the evidence of the first mostExplained.
 const mostRefused, mostExplained = 10_000, 10
 
-// cost replays the selected requests. also, which may be nil, is told of each refusal.
-func (s *subject) cost(limits []weir.Limit, sel selection, also func(st *stretch, i int, setAside bool)) Cost {
-	type keyRefusals struct {
-		key               uint32
-		refused, ordinary int
-	}
-	var all []keyRefusals
-	keepMost := func() {
-		slices.SortFunc(all, func(a, b keyRefusals) int {
-			return s.run.thenByName(cmp.Or(b.refused-a.refused, b.ordinary-a.ordinary), a.key, b.key)
-		})
-		all = all[:min(len(all), mostRefused)]
-	}
+// cost replays some limits. The overridden keys get the recommended ones in their place.
+func (s *subject) cost(limits []weir.Limit, overridden []uint32) Cost {
 	cost := Cost{Most: []CallerRefusals{}}
-	cost.Refusals = s.traffic.price(limits, sel, func(st *stretch, i int, setAside bool) {
-		if len(all) == 0 || all[len(all)-1].key != st.key { // each key's come together
-			if len(all) == 2*mostRefused {
-				keepMost()
-			}
-			all = append(all, keyRefusals{key: st.key})
-		}
-		k := &all[len(all)-1]
-		k.refused++
-		if !setAside {
-			k.ordinary++
-		}
-		if also != nil {
-			also(st, i, setAside)
-		}
-	})
-	keepMost()
-	for i, k := range all {
+	most := best[keyRefusals]{most: mostRefused, compare: func(a, b *keyRefusals) int {
+		return s.run.thenByName(cmp.Or(b.refused-a.refused, b.ordinary-a.ordinary), a.key, b.key)
+	}}
+	add := func(k keyRefusals) {
+		cost.add(k)
+		most.add(k)
+	}
+	s.traffic.replayByKey(limits, selection{keys: allBut(overridden)}, add)
+	for _, own := range overridden {
+		s.traffic.replayByKey(s.limits, selection{keys: func(key uint32) bool { return key == own }}, add)
+	}
+	for i, k := range most.items {
 		describe := s.run.caller
 		if i < mostExplained {
 			describe = s.run.withEvidence
@@ -112,7 +101,9 @@ func (s *subject) prices(p *period) []Price {
 	const plenty = 100_000
 	price := func(count int) Price {
 		limits := with(s.limits, p, count)
-		return Price{Limit: s.text(limits), Period: p.name, Count: count, Refusals: s.traffic.price(limits, selection{}, nil)}
+		price := Price{Limit: s.text(limits), Period: p.name, Count: count}
+		s.traffic.replayByKey(limits, selection{}, price.add)
+		return price
 	}
 	own, _ := countIn(s.limits, p)
 	prices := []Price{{Limit: s.Recommended, Period: p.name, Count: own, Recommended: true, Refusals: s.Refusals}}

@@ -107,26 +107,36 @@ func (t *traffic) replay(limits []weir.Limit, sel selection, refused func(s *str
 	})
 }
 
-// price replays the selected requests. also, which may be nil, is told of each refusal.
-func (t *traffic) price(limits []weir.Limit, sel selection, also func(s *stretch, i int, setAside bool)) (r Refusals) {
-	var lastKey, lastOrdinary uint32
+// keyRefusals are one key's: in all, and of its ordinary requests.
+type keyRefusals struct {
+	key               uint32
+	refused, ordinary int
+}
+
+func (r *Refusals) add(k keyRefusals) {
+	r.Refused += k.refused
+	r.PrincipalsRefused++
+	r.OrdinaryRefused += k.ordinary
+	r.OrdinaryPrincipalsRefused += min(k.ordinary, 1)
+}
+
+// replayByKey is replay, but tells once of each key that is refused.
+func (t *traffic) replayByKey(limits []weir.Limit, sel selection, refused func(keyRefusals)) {
+	var k keyRefusals
 	t.replay(limits, sel, func(s *stretch, i int, _ weir.Limit) {
-		r.Refused++
-		if r.Refused == 1 || lastKey != s.key {
-			lastKey, r.PrincipalsRefused = s.key, r.PrincipalsRefused+1
+		if k.refused > 0 && k.key != s.key {
+			refused(k)
+			k = keyRefusals{}
 		}
-		setAside := t.run.judge.setsAside(s.principal(i), s.key, s.times[i])
-		if !setAside {
-			r.OrdinaryRefused++
-			if r.OrdinaryRefused == 1 || lastOrdinary != s.key {
-				lastOrdinary, r.OrdinaryPrincipalsRefused = s.key, r.OrdinaryPrincipalsRefused+1
-			}
-		}
-		if also != nil {
-			also(s, i, setAside)
+		k.key = s.key
+		k.refused++
+		if !t.run.judge.setsAside(s.principal(i), s.key, s.times[i]) {
+			k.ordinary++
 		}
 	})
-	return r
+	if k.refused > 0 {
+		refused(k)
+	}
 }
 
 // smallestCount returns the least count per period that refuses nothing. When

@@ -114,7 +114,7 @@ func (s *subject) countOrdinary() {
 	if len(judge.outliers) == 0 {
 		return
 	}
-	s.traffic.each(selection{onlyMarked: true}, nil, func(st *stretch) {
+	s.traffic.each(selection{keys: s.traffic.maySetAside}, nil, func(st *stretch) {
 		for i, at := range st.times {
 			if principal := st.principal(i); st.asked(i) > 0 && judge.marks[principal]&fails == 0 && judge.setsAside(principal, st.key, at) {
 				s.OrdinaryRequests--
@@ -270,7 +270,7 @@ func (s *subject) fit(sel selection) []weir.Limit {
 	limits := s.limits
 	for _, p := range s.calibrated {
 		peaks := s.peaks[p]
-		if sel.except != nil {
+		if sel.keys != nil {
 			peaks = s.traffic.dailyPeaks(p, sel)
 		}
 		count, _ := s.count(p, s.run.highest(peaks, sel).peak)

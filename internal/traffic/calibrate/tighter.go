@@ -24,11 +24,11 @@ func (s *subject) offerTighter() {
 	if few == 0 {
 		return
 	}
-	rest := onlyOrdinary
+	var except []uint32
 	for _, e := range top[:few] {
-		rest.except = append(rest.except, e.key)
+		except = append(except, e.key)
 	}
-	limits := s.fit(rest)
+	limits := s.fit(selection{ordinary: true, keys: allBut(except)})
 	if count, _ := countIn(limits, main); slices.Contains(s.limits, main.limit(count)) {
 		return
 	}
@@ -37,33 +37,15 @@ func (s *subject) offerTighter() {
 		limits = without(limits, burst) // as in wantsBurst
 	}
 	s.Tighter = &Tighter{Limit: s.text(limits), Overrides: []string{}}
-	var overridden selection
-	var stillRefused []CallerRefusals // of those who keep the recommended limit
+	var overridden []uint32
 	for i, e := range top[:few] {
 		s.Tighter.Except = append(s.Tighter.Except, s.run.describe(&top[i]))
 		if who := overrideFor(s.run.trace.Name(e.key)); who != "" {
 			s.Tighter.Overrides = append(s.Tighter.Overrides, fmt.Sprintf("{%s, limits: {%s: %s}}", who, yamlText(s.budget.Name), s.Recommended))
-			overridden.except = append(overridden.except, e.key)
-			name := s.run.caller(e.key).Name()
-			if j := slices.IndexFunc(s.Most, func(c CallerRefusals) bool { return c.Name() == name }); j >= 0 {
-				stillRefused = append(stillRefused, s.Most[j])
-			}
+			overridden = append(overridden, e.key)
 		}
 	}
-	s.Tighter.Cost = s.cost(limits, overridden, nil)
-	for _, c := range stillRefused {
-		s.Tighter.add(c)
-	}
-}
-
-// add puts one more caller's refusals in their place.
-func (c *Cost) add(caller CallerRefusals) {
-	c.Refused += caller.Refused
-	c.PrincipalsRefused++
-	c.OrdinaryRefused += caller.OrdinaryRefused
-	c.OrdinaryPrincipalsRefused += min(caller.OrdinaryRefused, 1)
-	c.Most = append(c.Most, caller)
-	slices.SortStableFunc(c.Most, func(a, b CallerRefusals) int { return b.Refused - a.Refused })
+	s.Tighter.Cost = s.cost(limits, overridden)
 }
 
 // overrideFor returns the fields of an override that name a key, or "" if none can.

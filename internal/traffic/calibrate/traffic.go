@@ -289,16 +289,25 @@ func (t *traffic) keepDoubtful(s *stretch, counts *[maxPeriods]int32) {
 // A selection is some of a traffic's requests. The zero selection is all of them.
 type selection struct {
 	ordinary bool
-	// onlyMarked passes over the stretches that cannot have a request that is set aside.
-	onlyMarked bool
 	// If until is set, they are those from since up to it.
 	since, until int64
-	except       []uint32 // keys
+	// If keys is set, they are those of the keys that it accepts.
+	keys func(key uint32) bool
+}
+
+func allBut(keys []uint32) func(uint32) bool {
+	return func(key uint32) bool { return !slices.Contains(keys, key) }
 }
 
 var onlyOrdinary = selection{ordinary: true}
 
 func (sel *selection) has(at int64) bool { return sel.until == 0 || sel.since <= at && at < sel.until }
+
+// maySetAside reports whether any request under a key can have been set aside.
+func (t *traffic) maySetAside(key uint32) bool {
+	judge := t.run.judge
+	return judge.marked(key) || t.hasMore[colPrincipal] && len(judge.failing)+len(judge.outliers) > 0
+}
 
 // each shows visit the selected requests of each stretch that is wanted. wanted is also
 // asked about whole blocks, and nil wants all. The stretch is good until visit returns.
@@ -325,8 +334,7 @@ func (t *traffic) each(sel selection, wanted func(*header) bool, visit func(*str
 				h.safe[i] = int32(r.Uint())
 			}
 			data := r.Bytes()
-			marked := judge.marked(key) || t.hasMore[colPrincipal] && judge.anyMarked()
-			if passOver(&h) || sel.onlyMarked && !marked || slices.Contains(sel.except, key) {
+			if passOver(&h) || sel.keys != nil && !sel.keys(key) {
 				continue
 			}
 			if n > len(room.times) && !t.grow(&room, n+n/8) || t.run.ctx.Err() != nil {
@@ -335,7 +343,7 @@ func (t *traffic) each(sel selection, wanted func(*header) bool, visit func(*str
 			room.key = key
 			s = room.slice(0, n)
 			s.read(new(spill.NewReader(data)), h.from)
-			judged := sel.ordinary && marked
+			judged := sel.ordinary && t.maySetAside(key)
 			if judged || !sel.has(h.from) || !sel.has(h.to) {
 				s.keepOnly(func(i int) bool {
 					return sel.has(s.times[i]) && (!judged || !judge.setsAside(s.principal(i), key, s.times[i]))
