@@ -141,9 +141,9 @@ func (r *run) calibrate(opts Options) {
 		s.findOutliers()
 	}
 	inParallel(r.budgets, func(s *subject) {
-		s.find(nil)
+		s.find()
 		for _, tier := range s.tiers {
-			tier.find(newBaseLimits(s.Finding))
+			tier.find()
 		}
 	})
 	for _, s := range r.budgets {
@@ -223,9 +223,9 @@ func (r *run) makeSubjects(opts Options, withEdge bool) {
 		if opts.Policy == nil {
 			b.Limit = ""
 		}
-		s := r.newSubject(b, "", b.Limit)
+		s := r.newSubject(b, nil, "", b.Limit)
 		for _, tier := range slices.Sorted(maps.Keys(b.Tiers)) {
-			s.tiers = append(s.tiers, r.newSubject(b, tier, b.Tiers[tier]))
+			s.tiers = append(s.tiers, r.newSubject(b, s, tier, b.Tiers[tier]))
 		}
 		r.budgets = append(r.budgets, s)
 		r.router.addSubject(s)
@@ -247,7 +247,7 @@ func (r *run) addFinding(s *subject, given bool) {
 			found.Tiers = map[string]*Finding{}
 		}
 		found.Tiers[tier.tier] = tier.Finding
-		if tier.base.overtakes(tier.Finding) {
+		if tier.isLift() && tighter(tier.limits, s.limits) {
 			r.warn("In %s, the tier %s keeps %s, which is below the %s that others get. Raise it.", s.budget.Name, tier.tier, tier.Recommended, s.Recommended)
 		}
 	}

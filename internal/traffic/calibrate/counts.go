@@ -84,16 +84,20 @@ func roundUp(n int) int {
 	return roundCounts[i]
 }
 
-// countIn returns the count per p among limits, and whether there is one.
-func countIn(limits []weir.Limit, p *period) (int, bool) {
-	if i := slices.IndexFunc(limits, func(l weir.Limit) bool { return l.Period == p.length }); i >= 0 {
-		return limits[i].Count, true
+// countIn returns the count per p among limits, or 0 if there is none.
+func countIn(limits []weir.Limit, p *period) int {
+	if i := slices.IndexFunc(limits, p.isOf); i >= 0 {
+		return limits[i].Count
 	}
-	return 0, false
+	return 0
 }
 
+func hasPeriod(limits []weir.Limit, p *period) bool { return slices.ContainsFunc(limits, p.isOf) }
+
+func (p *period) isOf(l weir.Limit) bool { return l.Period == p.length }
+
 func without(limits []weir.Limit, p *period) []weir.Limit {
-	return slices.DeleteFunc(slices.Clone(limits), func(l weir.Limit) bool { return l.Period == p.length })
+	return slices.DeleteFunc(slices.Clone(limits), p.isOf)
 }
 
 // with returns limits with another count per p.
@@ -104,12 +108,6 @@ func with(limits []weir.Limit, p *period, count int) []weir.Limit {
 func byPeriod(limits []weir.Limit) []weir.Limit {
 	slices.SortFunc(limits, func(a, b weir.Limit) int { return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Period, b.Period)) })
 	return limits
-}
-
-// parse reads limits that have been checked, or none, and leaves out the quotas.
-func parse(text string) []weir.Limit {
-	limits, _ := weir.ParseLimits(text)
-	return byPeriod(slices.DeleteFunc(limits, isQuota))
 }
 
 func isQuota(l weir.Limit) bool { return l.Kind == weir.Quota }

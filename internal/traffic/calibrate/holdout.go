@@ -42,8 +42,8 @@ func (s *subject) holdOut() {
 		h.Days = append(h.Days, HeldDay{utc(int64(day) * dayLength).Format(time.DateOnly), count, refused[day]})
 	}
 
-	earlier, _ := countIn(fitted[0], main)
-	later, _ := countIn(fitted[1], main)
+	earlier := countIn(fitted[0], main)
+	later := countIn(fitted[1], main)
 	h.Unstable = float64(h.OrdinaryRefused) > unstableShare*float64(s.OrdinaryRequests) || max(earlier, later) > unstableFactor*min(earlier, later)
 	s.HoldOut = h
 	if h.Unstable {

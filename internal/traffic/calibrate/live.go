@@ -173,8 +173,8 @@ func (s *subject) addDemand() {
 	}
 	steps := s.run.steps
 	s.Demand = &Demand{Period: p.name, Peaks: make([]int, steps.count), OrdinaryPeaks: make([]int, steps.count)}
-	s.Demand.Current, _ = countIn(s.had, p)
-	s.Demand.Recommended, _ = countIn(s.limits, p)
+	s.Demand.Current = countIn(s.had, p)
+	s.Demand.Recommended = countIn(s.limits, p)
 	measure := func(sel selection, peaks []int) {
 		s.traffic.each(sel, nil, func(st *stretch) {
 			st.scan(p.length, func(i, spent int, _ int64) {

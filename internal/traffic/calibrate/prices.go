@@ -12,8 +12,8 @@ import (
 func (s *subject) conclude() {
 	r := s.run
 	s.Recommended, s.Changed = s.text(s.limits), !slices.Equal(s.limits, s.had)
-	s.Burst, _ = countIn(s.limits, burst)
-	s.Sustained, _ = countIn(s.limits, sustained)
+	s.Burst = countIn(s.limits, burst)
+	s.Sustained = countIn(s.limits, sustained)
 	for _, k := range s.busiest {
 		s.Busiest = append(s.Busiest, PrincipalPeak{r.caller(k.key), k.requests, k.peak, r.judge.marked(k.key)})
 	}
@@ -47,7 +47,7 @@ func (s *subject) conclude() {
 		priced = s.candidatePeriods()
 	}
 	for _, p := range priced {
-		if _, has := countIn(s.limits, p); has {
+		if hasPeriod(s.limits, p) {
 			s.Prices = append(s.Prices, s.prices(p)...)
 		}
 	}
@@ -105,7 +105,7 @@ func (s *subject) prices(p *period) []Price {
 		s.traffic.replayByKey(limits, selection{}, price.add)
 		return price
 	}
-	own, _ := countIn(s.limits, p)
+	own := countIn(s.limits, p)
 	prices := []Price{{Limit: s.Recommended, Period: p.name, Count: own, Recommended: true, Refusals: s.Refusals}}
 	at, isRound := slices.BinarySearch(roundCounts, own)
 	for i := at - 1; i >= max(at-p.tighter, 0) && (i == at-1 || prices[0].OrdinaryRefused < plenty); i-- {

@@ -76,16 +76,16 @@ func (s *subject) candidatePeriods() (all []*period) {
 	}
 	logged := s.run.trace.To - s.run.trace.From
 	for _, p := range slices.Concat([]*period{sustained, burst}, s.traffic.periods[2:]) {
-		if _, has := countIn(s.had, p); has && !slices.Contains(all, p) && !s.run.lacksPeaksOf(p) && (p.index < 2 || logged >= leastPeriods*p.length.Milliseconds()) {
+		if hasPeriod(s.had, p) && !slices.Contains(all, p) && !s.run.lacksPeaksOf(p) && (p.index < 2 || logged >= leastPeriods*p.length.Milliseconds()) {
 			all = append(all, p)
 		}
 	}
 	return all
 }
 
-// find completes the Finding, once all outliers are known. base is set for a tier.
-func (s *subject) find(base *baseLimits) {
-	s.base, s.limits, s.peaks = base, s.had, map[*period]dailyPeaks{}
+// find completes the Finding, once all outliers are known. A tier's comes after its budget's.
+func (s *subject) find() {
+	s.limits, s.peaks = s.had, map[*period]dailyPeaks{}
 	s.countOrdinary()
 	s.OrdinaryPeak = Peak{s.ordinaryPeak(burst).peak, s.ordinaryPeak(sustained).peak}
 	if s.calibrated != nil {
@@ -155,7 +155,9 @@ func (s *subject) count(p *period, peak int) (count int, how string) {
 	if s.isEdge() && s.Current == "" {
 		raise(p.leastRough, "raised to the least that a new edge gets, since one page can make that many requests")
 	}
-	raise(s.base.floor(s.had, p), "raised to the category's own count")
+	if s.isLift() {
+		raise(countIn(s.base.limits, p), "raised to the category's own count")
+	}
 	return p.limit(count).Count, how
 }
 
@@ -164,7 +166,7 @@ func (s *subject) recommend() {
 	var set []*period
 	for _, p := range s.calibrated {
 		top := s.ordinaryPeak(p)
-		if _, has := countIn(s.limits, p); !has && len(s.limits)+len(s.kept) == algorithm.MaxRules {
+		if !hasPeriod(s.limits, p) && len(s.limits)+len(s.kept) == algorithm.MaxRules {
 			s.say("No limit per %s: the policy already joins as many limits as it can.", p.name)
 			continue
 		}
@@ -191,16 +193,15 @@ func (s *subject) recommend() {
 
 // wantsBurst reports whether a limit per second is of use, and if not says why.
 func (s *subject) wantsBurst(peak int) bool {
-	perMinute, _ := countIn(s.limits, sustained)
 	count := roundUp(max(s.withHeadroom(peak), s.leastCount))
-	switch follows, hasBurst := s.base.setsPeriods(s.had); {
-	case s.isEdge() || s.isNamed() || follows && hasBurst:
+	switch {
+	case s.isEdge() || s.isNamed() || s.hasBasePeriods() && hasPeriod(s.base.limits, burst):
 		return true
-	case follows:
+	case s.hasBasePeriods():
 		s.say("No limit per second, since the category has none.")
 	case peak < leastBurst:
 		s.say("No limit per second: ordinary callers send at most %d in one, so there are no bursts to cap.", peak)
-	case 2*count > perMinute:
+	case 2*count > countIn(s.limits, sustained):
 		s.say("No limit per second: it would be %d, over half of the minute's, and add little.", count)
 	default:
 		return true
@@ -244,7 +245,7 @@ func (s *subject) neverLower() {
 	if !slices.Equal(s.limits, wanted) {
 		s.say("Sampled data never lowers a limit or adds one, so %s stands in place of %s.", s.text(s.limits), s.text(wanted))
 	}
-	s.calibrated = slices.DeleteFunc(s.calibrated, func(p *period) bool { _, has := countIn(s.limits, p); return !has })
+	s.calibrated = slices.DeleteFunc(s.calibrated, func(p *period) bool { return !hasPeriod(s.limits, p) })
 }
 
 // prove raises the calibrated counts until a replay of the selected requests refuses none.
@@ -255,7 +256,7 @@ func (s *subject) prove(limits []weir.Limit, sel selection, say func(string, ...
 		s.traffic.replay(limits, sel, func(_ *stretch, _ int, by weir.Limit) { refused[s.traffic.periodOf(by).index]++ })
 		raised = false
 		for _, p := range s.calibrated {
-			count, _ := countIn(limits, p)
+			count := countIn(limits, p)
 			if higher := p.limit(roundUp(count + 1)); refused[p.index] > 0 && higher.Count > count {
 				say("Raised to %v: on replay, %s refused %d ordinary requests at %d.", higher, s.Algorithm, refused[p.index], count)
 				limits, raised = with(limits, p, higher.Count), true

@@ -16,8 +16,8 @@ type subject struct {
 	run    *run
 	budget *weir.BudgetInfo
 	tier   string
-	tiers  []*subject  // of the budget, if this is its own limit
-	base   *baseLimits // of the budget, if this is a tier
+	tiers  []*subject // of the budget, if this is its own limit
+	base   *subject   // the budget's own limit, if this is a tier
 
 	// The policy's limits are in had if they can be replayed, and otherwise in kept.
 	had, kept  []weir.Limit
@@ -38,10 +38,10 @@ type subject struct {
 	asideRefused map[uint32]int // by principal
 }
 
-func (r *run) newSubject(b *weir.BudgetInfo, tier, limit string) *subject {
+func (r *run) newSubject(b *weir.BudgetInfo, base *subject, tier, limit string) *subject {
 	s := &subject{
 		Finding: &Finding{Algorithm: b.Algorithm, Sampled: r.sampled, SetBy: []Episode{}, Outliers: []Outlier{}, Prices: []Price{}, Busiest: []PrincipalPeak{}},
-		run:     r, budget: b, tier: tier, leastCount: leastCount(&r.router.policy, b),
+		run:     r, budget: b, base: base, tier: tier, leastCount: leastCount(&r.router.policy, b),
 	}
 	all, _ := weir.ParseLimits(limit) // none, if it is empty
 	for _, l := range byPeriod(all) {

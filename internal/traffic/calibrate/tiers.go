@@ -6,42 +6,16 @@ import (
 	"github.com/weir/weir"
 )
 
-// baseLimits are a budget's own limits, to which its tiers keep their relation.
-// Its methods take a tier's limits in the policy, and a nil baseLimits binds nothing.
-type baseLimits struct{ had, recommended []weir.Limit }
-
-func newBaseLimits(f *Finding) *baseLimits {
-	return &baseLimits{parse(f.Current), parse(f.Recommended)}
+// hasBasePeriods reports whether s is a tier that had the periods of its budget's own limit.
+// It then keeps to them, since only so does a change of tier keep what was spent.
+func (s *subject) hasBasePeriods() bool {
+	return s.base != nil && slices.EqualFunc(s.had, s.base.had, func(a, b weir.Limit) bool { return a.Period == b.Period })
 }
 
-// setsPeriods reports whether the tier had the category's periods. It then keeps
-// to them, since only so does a change of tier keep what was spent.
-func (o *baseLimits) setsPeriods(tier []weir.Limit) (follows, hasBurst bool) {
-	if o == nil || !slices.EqualFunc(tier, o.had, func(a, b weir.Limit) bool { return a.Period == b.Period }) {
-		return false, false
-	}
-	_, hasBurst = countIn(o.recommended, burst)
-	return true, hasBurst
-}
-
-// floor returns the least count per p for the tier: the category's, if the tier
-// was a lift, and otherwise 0.
-func (o *baseLimits) floor(tier []weir.Limit, p *period) int {
-	if o == nil || !o.lifted(tier) {
-		return 0
-	}
-	count, _ := countIn(o.recommended, p)
-	return count
-}
-
-// overtakes reports whether a tier that was a lift is now tighter than the category.
-func (o *baseLimits) overtakes(tier *Finding) bool {
-	return o.lifted(parse(tier.Current)) && tighter(parse(tier.Recommended), o.recommended)
-}
-
-// lifted reports whether the tier allowed at least what the category did.
-func (o *baseLimits) lifted(tier []weir.Limit) bool {
-	return len(tier) == 0 || len(o.had) > 0 && !tighter(tier, o.had)
+// isLift reports whether s is a tier that allowed at least what its budget's own limit did.
+// Its counts are then never set below the budget's.
+func (s *subject) isLift() bool {
+	return s.base != nil && (len(s.had) == 0 || len(s.base.had) > 0 && !tighter(s.had, s.base.had))
 }
 
 // tighter reports whether a allows less than b in some period that both limit.

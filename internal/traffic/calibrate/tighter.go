@@ -29,11 +29,10 @@ func (s *subject) offerTighter() {
 		except = append(except, e.key)
 	}
 	limits := s.fit(selection{ordinary: true, keys: allBut(except)})
-	if count, _ := countIn(limits, main); slices.Contains(s.limits, main.limit(count)) {
+	if slices.Contains(s.limits, main.limit(countIn(limits, main))) {
 		return
 	}
-	perSecond, _ := countIn(limits, burst)
-	if perMinute, _ := countIn(limits, sustained); main == sustained && !s.isNamed() && s.tier == "" && 2*perSecond > perMinute {
+	if main == sustained && !s.isNamed() && s.tier == "" && 2*countIn(limits, burst) > countIn(limits, sustained) {
 		limits = without(limits, burst) // as in wantsBurst
 	}
 	s.Tighter = &Tighter{Limit: s.text(limits), Overrides: []string{}}
