@@ -2,9 +2,9 @@ package calibrate
 
 import (
 	"math/bits"
-	"net/http"
 	"slices"
 
+	"github.com/weir/weir/internal/traffic/demand"
 	"github.com/weir/weir/internal/traffic/endpoints"
 	"github.com/weir/weir/internal/traffic/trace"
 )
@@ -42,21 +42,18 @@ func dayOf(at int64) int32 {
 
 // A profile is what the logs say of one trace.Name.
 type profile struct {
-	// These are of the requests whose principal it is.
-	own, failed, answered uint32
-	notFound              uint32 // those failures that are a 404 or a 410 from an endpoint that works
-	deadEnds              uint32 // a bit for each endpoint that never works, by its hash
+	demand.Counts
 	// These are of the requests whose principal or key it is.
-	requests, today, busiestDay uint32
-	days, lastDay               uint16 // lastDay counts the log's days from 1
+	today, busiestDay uint32
+	days, lastDay     uint16 // lastDay counts the log's days from 1
 }
 
 const profileSize = 36
 
-func (p *profile) failedShare() float64 { return float64(p.failed) / float64(max(p.own, p.failed, 1)) }
+func (p *profile) failedShare() float64 { return float64(p.Failed) / float64(max(p.Own, p.Failed, 1)) }
 
 func (p *profile) probes() bool {
-	return bits.OnesCount32(p.deadEnds) >= leastDeadEnds && p.failedShare() > failingShare
+	return bits.OnesCount32(p.DeadEnds) >= leastDeadEnds && p.failedShare() > failingShare
 }
 
 // profiles gathers them, from requests in time order.
@@ -93,30 +90,22 @@ func (all *profiles) reach(at int64) {
 func (all *profiles) add(e *trace.Event, to *routing) {
 	all.reach(e.Time)
 	p := &all.byName[to.principal]
-	p.own++
-	switch {
-	case trace.Failed(e.Status):
-		p.failed++
-		if pattern := all.patterns.OfShape[e.Shape]; !all.patterns.All[pattern].Works() {
-			p.deadEnds |= 1 << (uint32(pattern) * 0x9e3779b1 >> 27)
-		} else if e.Status == http.StatusNotFound || e.Status == http.StatusGone {
-			p.notFound++
-		}
-	case endpoints.Answered(e.Status):
-		p.answered++
-	}
+	p.Own++
+	pattern := all.patterns.OfShape[e.Shape]
+	p.AddAnswer(e.Status, uint32(pattern)*0x9e3779b1, all.patterns.All[pattern].Works())
 	for name := range to.names {
-		all.count(name, 1)
+		all.byName[name].Requests++
+		all.countToday(name, 1)
 	}
 }
 
-// count adds requests of the latest day.
-func (all *profiles) count(name, requests uint32) {
+// countToday notes that some of a name's requests are of the latest day.
+func (all *profiles) countToday(name, requests uint32) {
 	p := &all.byName[name]
 	if today := uint16(len(all.days)); p.lastDay != today {
 		p.lastDay, p.days, p.today = today, p.days+1, 0
 	}
-	p.requests, p.today = p.requests+requests, p.today+requests
+	p.today += requests
 	p.busiestDay = max(p.busiestDay, p.today)
 }
 
@@ -168,32 +157,32 @@ func (all *profiles) judge() *judge {
 	j.threshold = min(max(failingShare, 2*usual+0.05), 1)
 
 	failing := func(p *profile, failed uint32) bool {
-		return p.probes() && !probingIsUsual || failed >= leastFailures && float64(failed) > j.threshold*float64(p.own)
+		return p.probes() && !probingIsUsual || failed >= leastFailures && float64(failed) > j.threshold*float64(p.Own)
 	}
 
 	sizes, ordinary := histogram{}, 0
 	for name := range all.byName {
-		if p := &all.byName[name]; p.own > 0 {
+		if p := &all.byName[name]; p.Own > 0 {
 			j.principals++
-			if !failing(p, p.failed) {
-				sizes[int(p.own)]++
-				ordinary += int(p.own)
+			if !failing(p, p.Failed) {
+				sizes[int(p.Own)]++
+				ordinary += int(p.Own)
 			}
 		}
 	}
 	least := min(mainShare*float64(ordinary), max(regularShare*float64(ordinary), float64(regularFactor*sizes.rank(500))))
 	for name := range all.byName {
 		p := &all.byName[name]
-		totals := callerTotals{uint32(name), p.own, p.failed, p.probes() && !probingIsUsual}
-		comesBack := j.byDay && 3*int(p.days) >= 2*len(j.days) && float64(p.requests-p.busiestDay) >= least
+		totals := callerTotals{uint32(name), p.Own, p.Failed, p.probes() && !probingIsUsual}
+		comesBack := j.byDay && 3*int(p.days) >= 2*len(j.days) && float64(p.Requests-p.busiestDay) >= least
 		switch {
 		// A regular may ask for much that is not there, as long as it also finds something.
-		case comesBack && (!failing(p, p.failed) || !failing(p, p.failed-p.notFound) && float64(p.answered) >= failingShare*float64(p.own)):
+		case comesBack && (!failing(p, p.Failed) || !failing(p, p.Failed-p.NotFound) && float64(p.Answered) >= failingShare*float64(p.Own)):
 			j.marks[name] = regular
-			if p.own > 0 {
+			if p.Own > 0 {
 				j.regulars = append(j.regulars, totals)
 			}
-		case name != 0 && failing(p, p.failed): // 0 is all who name nobody, and so no one caller
+		case name != 0 && failing(p, p.Failed): // 0 is all who name nobody, and so no one caller
 			j.marks[name], j.failing = fails, append(j.failing, totals)
 		}
 	}
@@ -209,17 +198,17 @@ func (all *profiles) usualFailures() (share float64, probingIsUsual bool) {
 	others, withProbers := histogram{}, histogram{}
 	succeeding := 0
 	for i := range all.byName {
-		if p := &all.byName[i]; p.own >= leastFailures {
+		if p := &all.byName[i]; p.Own >= leastFailures {
 			perMille := int(1000 * p.failedShare())
 			withProbers[perMille]++
 			if !p.probes() {
 				others[perMille]++
-			} else if float64(p.answered) >= failingShare*float64(p.own) {
+			} else if float64(p.Answered) >= failingShare*float64(p.Own) {
 				succeeding++
 			}
 		}
 	}
-	allProbe := !slices.ContainsFunc(all.byName, func(p profile) bool { return p.answered > 0 && !p.probes() })
+	allProbe := !slices.ContainsFunc(all.byName, func(p profile) bool { return p.Answered > 0 && !p.probes() })
 	probingIsUsual = allProbe || succeeding > others.count()
 	if probingIsUsual {
 		others = withProbers

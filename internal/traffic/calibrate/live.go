@@ -70,13 +70,13 @@ func (f *feed) add(hour *demand.Span) {
 	}
 	for _, c := range hour.Callers {
 		key := t.Number(trace.Name{Application: c.Key.Application, Person: c.Key.Person, Address: c.Key.Address, Values: c.Key.Values})
-		f.addCounts(key, hour.From, &c.Counts)
+		f.addCounts(key, hour.From, c.Counts)
 		overrides := f.overridesOf(c.Key)
 		for _, spend := range f.bySubject(c.Spends, overrides) {
 			s, key := spend.subject, key
 			if slices.Contains(s.budget.Per, "everyone") {
 				key = t.Number(everyone)
-				f.addCounts(key, hour.From, new(demand.Counts))
+				f.addCounts(key, hour.From, demand.Counts{})
 			}
 			s.Requests += spend.Requests
 			if s.isEdge() {
@@ -94,13 +94,11 @@ func (f *feed) add(hour *demand.Span) {
 	}
 }
 
-func (f *feed) addCounts(name uint32, at int64, n *demand.Counts) {
-	all := f.profiles
-	all.reach(at)
-	p := &all.byName[name]
-	p.own, p.failed, p.notFound, p.answered = p.own+n.Own, p.failed+n.Failed, p.notFound+n.NotFound, p.answered+n.Answered
-	p.deadEnds, f.anyStatuses = p.deadEnds|n.DeadEnds, f.anyStatuses || n.Failed+n.Answered > 0
-	all.count(name, n.Requests)
+func (f *feed) addCounts(name uint32, at int64, n demand.Counts) {
+	f.profiles.reach(at)
+	f.profiles.byName[name].Add(n)
+	f.profiles.countToday(name, n.Requests)
+	f.anyStatuses = f.anyStatuses || n.Failed+n.Answered > 0
 }
 
 func (f *feed) overridesOf(key weir.Key) []int {

@@ -9,11 +9,14 @@ package demand
 import (
 	"cmp"
 	"hash/maphash"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/traffic/endpoints"
+	"github.com/weir/weir/internal/traffic/trace"
 )
 
 // Edge is the Budget of what each address has sent.
@@ -56,6 +59,26 @@ type Counts struct {
 	Failed, NotFound, Answered uint32
 	// DeadEnds has a bit for each endpoint that it has tried and that never works, by its hash.
 	DeadEnds uint32
+}
+
+// Add adds the counts of other requests.
+func (n *Counts) Add(other Counts) {
+	*n = Counts{n.Requests + other.Requests, n.Own + other.Own, n.Failed + other.Failed, n.NotFound + other.NotFound, n.Answered + other.Answered, n.DeadEnds | other.DeadEnds}
+}
+
+// AddAnswer counts a status from the endpoint with that hash. works says whether the endpoint has ever answered with success.
+func (n *Counts) AddAnswer(status int, endpoint uint32, works bool) {
+	switch {
+	case endpoints.Answered(status):
+		n.Answered++
+	case trace.Failed(status):
+		n.Failed++
+		if !works {
+			n.DeadEnds |= 1 << (endpoint >> 27)
+		} else if status == http.StatusNotFound || status == http.StatusGone {
+			n.NotFound++
+		}
+	}
 }
 
 // A Spend is what one caller has asked of one series.
@@ -141,12 +164,12 @@ func (s *Span) Merge(other *Span) {
 		s.drop(series, requests)
 	}
 	for _, from := range other.Callers {
-		c, n := s.byHash[from.hash], from.Counts
+		c := s.byHash[from.hash]
 		if c == nil {
 			s.adopt(from)
 			continue
 		}
-		c.Counts = Counts{c.Requests + n.Requests, c.Own + n.Own, c.Failed + n.Failed, c.NotFound + n.NotFound, c.Answered + n.Answered, c.DeadEnds | n.DeadEnds}
+		c.Add(from.Counts)
 		for _, spend := range from.Spends {
 			s.add(c, spend.Series, spend.Requests, spend.Entries...)
 		}

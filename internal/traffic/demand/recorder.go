@@ -1,13 +1,11 @@
 package demand
 
 import (
-	"net/http"
 	"slices"
 	"sync"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/traffic/endpoints"
-	"github.com/weir/weir/internal/traffic/trace"
 )
 
 // The Span that requests go to is put aside to be thinned once it has this much.
@@ -104,18 +102,10 @@ func (r *Recorder) Answered(who weir.Principal, method, path string, status int)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.makeRoomLocked()
-	switch c := r.open.caller(keyOf(who)); {
-	case endpoints.Answered(status):
-		c.Answered++
+	if endpoints.Answered(status) {
 		r.works[word] |= bit
-	case !trace.Failed(status):
-	case r.works[word]&bit == 0:
-		c.Failed, c.DeadEnds = c.Failed+1, c.DeadEnds|1<<(endpoint>>59)
-	case status == http.StatusNotFound || status == http.StatusGone:
-		c.Failed, c.NotFound = c.Failed+1, c.NotFound+1
-	default:
-		c.Failed++
 	}
+	r.open.caller(keyOf(who)).AddAnswer(status, uint32(endpoint>>32), r.works[word]&bit != 0)
 }
 
 func (r *Recorder) makeRoomLocked() {
