@@ -228,8 +228,9 @@ func (r *run) makeSubjects(opts Options, withEdge bool) {
 			s.tiers = append(s.tiers, r.newSubject(b, s, tier, b.Tiers[tier]))
 		}
 		r.budgets = append(r.budgets, s)
-		r.router.addSubject(s)
+		r.router.subjects[b.Name] = s
 	}
+	r.router.edge = r.router.subjects[edge.Name]
 }
 
 func (r *run) subjects() (all []*subject) {

@@ -69,27 +69,40 @@ func (f *feed) add(hour *demand.Span) {
 		}
 	}
 	for _, c := range hour.Callers {
-		key := t.Number(trace.Name{Application: c.Key.Application, Person: c.Key.Person, Address: c.Key.Address, Values: c.Key.Values})
-		f.addCounts(key, hour.From, c.Counts)
-		overrides := f.overridesOf(c.Key)
-		for _, spend := range f.bySubject(c.Spends, overrides) {
-			s, key := spend.subject, key
-			if slices.Contains(s.budget.Per, "everyone") {
-				key = t.Number(everyone)
-				f.addCounts(key, hour.From, demand.Counts{})
-			}
+		f.addCaller(c, hour.From)
+	}
+}
+
+func (f *feed) addCaller(c *demand.Caller, at int64) {
+	own := f.trace.Number(nameOf(c.Key))
+	f.addCounts(own, at, c.Counts)
+	// Only a category can be wrong, and this request has none.
+	x, _ := f.router.limiter.Explain(weir.Request{Application: c.Key.Application, Person: c.Key.Person, Address: c.Key.Address, Values: c.Key.Values})
+	// The tiers that a budget does not list share a subject, which takes a key's requests in order.
+	entries := map[*subject][]demand.Entry{}
+	for _, spend := range c.Spends {
+		if s := f.subjectOf(spend.Series, x.Overrides); s != nil {
 			s.Requests += spend.Requests
+			entries[s] = append(entries[s], spend.Entries...)
 			if s.isEdge() {
-				f.atEdge[key] += spend.Requests
+				f.atEdge[own] += spend.Requests
 			}
-			s.anyStatus, s.anyRealCost = true, true // the costs are the final ones
-			for _, e := range spend.Entries {
-				r := request{time: e.At, principal: key, asked: e.Cost, cost: e.Cost}
-				if s.budget.Settle != nil {
-					r.asked = s.leastCount
-				}
-				s.traffic.add(key, &r)
+		}
+	}
+	for s, all := range entries {
+		key := own
+		if slices.Contains(s.budget.Per, "everyone") {
+			key = f.trace.Number(everyone)
+			f.addCounts(key, at, demand.Counts{})
+		}
+		s.anyStatus, s.anyRealCost = true, true // the costs are the final ones
+		slices.SortStableFunc(all, func(a, b demand.Entry) int { return cmp.Compare(a.At, b.At) })
+		for _, e := range all {
+			r := request{time: e.At, principal: key, asked: e.Cost, cost: e.Cost}
+			if s.budget.Settle != nil {
+				r.asked = s.leastCount
 			}
+			s.traffic.add(key, &r)
 		}
 	}
 }
@@ -101,44 +114,13 @@ func (f *feed) addCounts(name uint32, at int64, n demand.Counts) {
 	f.anyStatuses = f.anyStatuses || n.Failed+n.Answered > 0
 }
 
-func (f *feed) overridesOf(key weir.Key) []int {
-	if len(f.router.policy.Overrides) == 0 {
-		return nil
-	}
-	// Only a category can be wrong, and this request has none.
-	x, _ := f.router.limiter.Explain(weir.Request{Application: key.Application, Person: key.Person, Address: key.Address, Values: key.Values})
-	return x.Overrides
-}
-
 // subjectOf returns nil for a budget that the policy no longer has, or that overrides take the caller out of.
 func (f *feed) subjectOf(series demand.Series, overrides []int) *subject {
 	s := f.router.subjects[series.Budget]
-	if series.Budget == demand.Edge {
-		s = f.router.edge
-	}
 	if s == nil || f.router.passesBy(overrides) {
 		return nil
 	}
 	return f.router.subjectFor(s, series.Tier, overrides)
-}
-
-type subjectSpend struct {
-	demand.Spend
-	subject *subject
-}
-
-// bySubject joins the spends of tiers that a budget does not list, since a key's requests must come in order.
-func (f *feed) bySubject(spends []demand.Spend, overrides []int) (all []subjectSpend) {
-	for _, spend := range spends {
-		s := f.subjectOf(spend.Series, overrides)
-		if i := slices.IndexFunc(all, func(known subjectSpend) bool { return known.subject == s }); i >= 0 {
-			all[i].Requests, all[i].Entries = all[i].Requests+spend.Requests, slices.Concat(all[i].Entries, spend.Entries)
-			slices.SortFunc(all[i].Entries, func(a, b demand.Entry) int { return cmp.Compare(a.At, b.At) })
-		} else if s != nil {
-			all = append(all, subjectSpend{spend, s})
-		}
-	}
-	return all
 }
 
 func (f *feed) end(opts Options) {

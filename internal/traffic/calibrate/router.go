@@ -22,17 +22,30 @@ type router struct {
 	subjects map[string]*subject // by budget
 	edge     *subject
 
-	// These two are caches, in which an entry replaces any other with its hash.
-	callers []callerEntry
-	keys    []keysEntry
-	targets []*targetEntry
+	callers cache[callerEntry]
+	targets cache[targetEntry]
+	keys    cache[[]charge] // in the named budgets, whatever the tier
 	// The caches hold for times in this range, in which no override ends.
 	validFrom, validTo int64
 
 	routing routing // reused for each request
 }
 
-const cacheBits = 16
+// A cache has values for some of a request's numbers. An entry replaces any other with its hash.
+// Its length is a power of two.
+type cache[V any] []struct {
+	numbers [4]uint32
+	known   bool
+	value   V
+}
+
+// find returns the place of a value, which the caller fills in unless it is known.
+func (c cache[V]) find(n [4]uint32) (value *V, known bool) {
+	entry := &c[(n[0]+n[1]*0x9e3779b1+n[2]*0x85ebca6b+n[3]*0xc2b2ae35)&uint32(len(c)-1)]
+	known = entry.known && entry.numbers == n
+	entry.numbers, entry.known = n, true
+	return &entry.value, known
+}
 
 // A routing is where one request goes.
 type routing struct {
@@ -49,17 +62,10 @@ type charge struct {
 }
 
 type callerEntry struct {
-	trace.Keys         // with no Target
-	known, atEdge      bool
+	atEdge             bool
 	principal, network uint32
 	tier               string
 	overrides          []int
-}
-
-type keysEntry struct {
-	trace.Keys
-	known   bool
-	charges []charge // in the named budgets, whatever the tier
 }
 
 type targetEntry struct {
@@ -69,27 +75,15 @@ type targetEntry struct {
 }
 
 func newRouter(t *trace.Trace, policy weir.Policy, byShape bool) (r *router, err error) {
-	r = &router{trace: t, byShape: byShape, subjects: map[string]*subject{}, callers: make([]callerEntry, 1<<cacheBits)}
+	r = &router{trace: t, byShape: byShape, subjects: map[string]*subject{}, callers: make(cache[callerEntry], 1<<16), targets: make(cache[targetEntry], 1<<13)}
 	if r.limiter, err = weir.New(weir.Options{Policy: policy, Now: func() time.Time { return time.UnixMilli(r.now) }}); err != nil {
 		return nil, err
 	}
 	r.policy = r.limiter.Policy()
 	if len(policy.Budgets) > 0 {
-		r.keys = make([]keysEntry, 1<<cacheBits)
+		r.keys = make(cache[[]charge], 1<<16)
 	}
 	return r, nil
-}
-
-func (r *router) addSubject(s *subject) {
-	if s.budget.Kind == weir.EdgeBudget {
-		r.edge = s
-	} else {
-		r.subjects[s.budget.Name] = s
-	}
-}
-
-func slot(k trace.Keys) uint32 {
-	return (k.Identity*0x9e3779b1 + k.Address + k.Values*0x85ebca6b + k.Target*0xc2b2ae35) & (1<<cacheBits - 1)
 }
 
 // route returns a routing that is good until the next call.
@@ -163,15 +157,14 @@ func (r *router) subjectFor(s *subject, tier string, overrides []int) *subject {
 }
 
 func (r *router) caller(e *trace.Event) *callerEntry {
-	keys := trace.Keys{Identity: e.Identity, Address: e.Address, Values: e.Values}
-	c := &r.callers[slot(keys)]
-	if c.known && c.Keys == keys {
+	c, known := r.callers.find([4]uint32{e.Address, e.Identity, e.Values})
+	if known {
 		return c
 	}
 	all := r.trace.Request(e)
 	// Only a category can be wrong, and these requests have none.
 	x, _ := r.limiter.Explain(weir.Request{Application: all.Application, Person: all.Person, Tier: all.Tier, Address: all.Address, Values: all.Values})
-	*c = callerEntry{Keys: keys, known: true, principal: r.number(x.Principal, e, &all), tier: x.Tier, overrides: x.Overrides}
+	*c = callerEntry{principal: r.number(x.Principal, e, &all), tier: x.Tier, overrides: x.Overrides}
 	if r.edge == nil || e.Address == 0 {
 		return c
 	}
@@ -198,32 +191,22 @@ func (r *router) number(p weir.Principal, e *trace.Event, logged *weir.Request) 
 }
 
 func (r *router) target(e *trace.Event) *targetEntry {
-	index := int(e.Target)
+	var shape uint32
 	if r.byShape {
-		index = int(e.Shape)
+		shape = e.Shape
 	}
-	if more := index + 1 - len(r.targets); more > 0 {
-		r.targets = append(r.targets, make([]*targetEntry, more)...)
-	}
-	if known := r.targets[index]; known != nil && !r.byShape {
-		return known
+	target, known := r.targets.find([4]uint32{e.Target, shape})
+	if known {
+		return target
 	}
 	request := r.trace.Request(&trace.Event{Keys: trace.Keys{Target: e.Target}})
-	// A request that names its category or its cost is rare enough to be asked about each time.
-	plain := request.Category == "" && request.Cost == 0 && !request.Preflight && request.Credential == 0
-	if known := r.targets[index]; known != nil && plain {
-		return known
-	}
-	if r.byShape && e.Shape != 0 {
-		request.Method, request.Path = r.trace.Shapes.Example(e.Shape)
+	if shape != 0 {
+		request.Method, request.Path = r.trace.Shapes.Example(shape)
 	}
 	x, _ := r.limiter.Explain(request) // the trace has no category that the policy lacks
 	hasEdge := r.policy.Edge.Limit != "" && r.policy.Edge.Limit != unlimited
 	meetsNoLimit := x.Exempt || x.Ambiguous || request.Preflight && hasEdge || request.Credential == weir.BadKey
-	target := &targetEntry{r.subjects[x.Category], x.Cost, meetsNoLimit, x.Category == ""}
-	if plain || !r.byShape {
-		r.targets[index] = target
-	}
+	*target = targetEntry{r.subjects[x.Category], x.Cost, meetsNoLimit, x.Category == ""}
 	return target
 }
 
@@ -231,15 +214,19 @@ func (r *router) target(e *trace.Event) *targetEntry {
 // it is no other's.
 var everyone = trace.Name{Tier: "everyone"}
 
+func nameOf(k weir.Key) trace.Name {
+	return trace.Name{Application: k.Application, Person: k.Person, Address: k.Address, Values: k.Values}
+}
+
 func (r *router) named(e *trace.Event) []charge {
-	k := &r.keys[slot(e.Keys)]
-	if k.known && k.Keys == e.Keys {
-		return k.charges
+	charges, known := r.keys.find([4]uint32{e.Address, e.Identity, e.Values, e.Target})
+	if known {
+		return *charges
 	}
 	x, _ := r.limiter.Explain(r.trace.Request(e))
-	k.Keys, k.known, k.charges = e.Keys, true, k.charges[:0]
+	*charges = (*charges)[:0]
 	for _, b := range x.Budgets {
-		s, name := r.subjects[b.Name], trace.Name{Application: b.Key.Application, Person: b.Key.Person, Address: b.Key.Address, Values: b.Key.Values}
+		s, name := r.subjects[b.Name], nameOf(b.Key)
 		if !b.Applies {
 			s.lackedKey = true
 			continue
@@ -247,7 +234,7 @@ func (r *router) named(e *trace.Event) []charge {
 		if slices.Contains(s.budget.Per, "everyone") {
 			name = everyone
 		}
-		k.charges = append(k.charges, charge{s, r.trace.Number(name)})
+		*charges = append(*charges, charge{s, r.trace.Number(name)})
 	}
-	return k.charges
+	return *charges
 }
