@@ -71,13 +71,15 @@ type run struct {
 	patterns *endpoints.Patterns
 	router   *router
 	judge    *judge
-	evidence *evidence // nil for live demand
 	steps    steps
 	sampled  bool
 	zone     *time.Location // the policy's
 
 	// budgets has a subject for each budget's own limit, and those have their tiers'.
 	budgets []*subject
+
+	recordsMu sync.Mutex
+	records   map[uint32]*record // of the callers that the Result names
 }
 
 // Run calibrates every category, named budget and tier of the policy, and the edge.
@@ -88,7 +90,6 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 		return nil, err
 	}
 	r.Skipped, r.Excluded, r.Warnings, r.patterns = t.Summary.Skipped, t.Excluded, t.Warnings(), t.Shapes.Group()
-	r.evidence = &evidence{run: r, byName: map[uint32]*record{}}
 	r.setTimes()
 	if opts.Sampled && !t.Sampled() {
 		r.warn("The logs are sampled: real peaks and refusals may be far higher.")
@@ -100,7 +101,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 		return nil, err
 	}
 	r.calibrate(opts)
-	r.evidence.gather()
+	r.gatherEvidence()
 	if opts.Discover && opts.Policy != nil {
 		r.findUnrouted()
 	}
@@ -117,7 +118,7 @@ func newRun(ctx context.Context, t *trace.Trace, opts Options) (*run, error) {
 	}
 	return &run{
 		Result: &Result{Headroom: headroom, Warnings: []string{}, Categories: map[string]*Category{}, Budgets: map[string]*Category{}, Published: published()},
-		ctx:    ctx, trace: t, sampled: opts.Sampled || t.Sampled(),
+		ctx:    ctx, trace: t, sampled: opts.Sampled || t.Sampled(), records: map[uint32]*record{},
 	}, nil
 }
 

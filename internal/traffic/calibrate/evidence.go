@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/weir/weir"
@@ -24,13 +23,6 @@ const (
 	leastSharing = 3
 )
 
-// evidence gathers what the logs say of the callers that the Result names.
-type evidence struct {
-	run    *run
-	mu     sync.Mutex
-	byName map[uint32]*record
-}
-
 // A record is Evidence in the making.
 type record struct {
 	Evidence
@@ -46,18 +38,18 @@ func (r *run) caller(name uint32) Caller {
 	return Caller{Principal: n.Principal()}
 }
 
-// withEvidence returns a Caller whose Evidence will be filled in by gather.
+// withEvidence returns a Caller whose Evidence will be filled in by gatherEvidence. Live demand has none.
 func (r *run) withEvidence(name uint32) Caller {
-	ev, c := r.evidence, r.caller(name)
-	if ev == nil {
+	c := r.caller(name)
+	if r.Live {
 		return c
 	}
-	ev.mu.Lock()
-	defer ev.mu.Unlock()
-	if ev.byName[name] == nil {
-		ev.byName[name] = &record{endpoints: map[uint32]int{}, statuses: map[uint32]int{}, agents: map[uint32]int{}}
+	r.recordsMu.Lock()
+	defer r.recordsMu.Unlock()
+	if r.records[name] == nil {
+		r.records[name] = &record{endpoints: map[uint32]int{}, statuses: map[uint32]int{}, agents: map[uint32]int{}}
 	}
-	c.Evidence = &ev.byName[name].Evidence
+	c.Evidence = &r.records[name].Evidence
 	return c
 }
 
@@ -120,15 +112,14 @@ func timeTaken(e *trace.Event) time.Duration {
 	return e.Duration
 }
 
-// gather reads the requests once more, for the evidence and the endpoints.
-func (ev *evidence) gather() {
-	r := ev.run
+// gatherEvidence reads the requests once more, for the evidence and the endpoints.
+func (r *run) gatherEvidence() {
 	meter, names := endpoints.NewMeter(r.patterns), r.trace.Names()
 	if !r.trace.Space.Reserve(meter.Size(names)+2*names, "the endpoints' callers") {
 		return
 	}
 	wanted, began, sharing := make([]bool, names), make([]bool, names), map[uint32]int{}
-	for name := range ev.byName {
+	for name := range r.records {
 		wanted[name] = true
 	}
 	for e := range r.trace.Events(r.ctx) {
@@ -140,7 +131,7 @@ func (ev *evidence) gather() {
 		for name := range to.names {
 			setAside = setAside || r.judge.setsAside(to.principal, name, e.Time)
 			if wanted[name] {
-				ev.byName[name].add(e, r.patterns)
+				r.records[name].add(e, r.patterns)
 			}
 		}
 		if setAside {
@@ -153,7 +144,7 @@ func (ev *evidence) gather() {
 	}
 
 	r.Endpoints, r.Excludable = meter.Endpoints(), r.patterns.Offers()
-	for _, rec := range ev.byName {
+	for _, rec := range r.records {
 		rec.Endpoints = commonest(rec.endpoints, func(i uint32) string { return r.patterns.All[i].Match })
 		rec.Statuses = commonest(rec.statuses, func(status uint32) string { return strconv.Itoa(int(status)) })
 		rec.UserAgents, rec.DistinctUserAgents = commonest(rec.agents, r.trace.Agent), len(rec.agents)

@@ -2,6 +2,7 @@ package calibrate
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/weir/weir"
@@ -139,9 +140,8 @@ func (s *subject) measureQuotas() {
 			use        = QuotaUse{Limit: l.String()}
 			calendar   = algorithm.Rule{Kind: algorithm.Quota, Period: l.Period.Milliseconds(), Zone: s.run.zone}
 			fullest    = best[keyUse]{most: 1, compare: func(a, b *keyUse) int { return s.run.thenByName(cmp.Compare(b.most, a.most), a.key, b.key) }}
-			k          keyUse
+			k          = keyUse{most: -1} // which is less than any key's
 			spent, end int64
-			started    bool
 		)
 		endKey := func() {
 			fullest.add(k)
@@ -153,15 +153,12 @@ func (s *subject) measureQuotas() {
 			}
 		}
 		s.traffic.each(selection{}, nil, func(st *stretch) {
+			if k.most < 0 || k.key != st.key {
+				endKey()
+				k, end = keyUse{key: st.key}, math.MinInt64
+			}
 			for i, at := range st.times {
-				newKey := !started || k.key != st.key
-				if newKey {
-					if started {
-						endKey()
-					}
-					k, started = keyUse{key: st.key}, true
-				}
-				if newKey || at >= end {
+				if at >= end {
 					spent, end = 0, calendar.WindowEnd(at)
 				}
 				spent += int64(st.cost(i))
