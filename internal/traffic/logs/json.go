@@ -26,8 +26,8 @@ var (
 	objectPattern = regexp.MustCompile(`^[\s\x1e\x{feff}]*\{\s*"[^"]*"\s*:`)
 	// A document is an array of objects, or objects spread over lines.
 	documentPattern = regexp.MustCompile(`^\s*(\[\s*(\{|\]?\s*$)|\{\s*\n\s*"|\{[^\n]*[\[{,]\s*\n[ \t]+["{])`)
-	// nanPattern finds strings, so as to keep them, and what Python writes for a number that is missing.
-	nanPattern = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
+	// withoutNaN makes valid JSON of what Python writes for a number that is missing. It changes strings too.
+	withoutNaN = strings.NewReplacer("NaN", "0", "Infinity", "0")
 )
 
 // isValidJSON leaves long text to encoding/json, which unlike gjson limits its depth.
@@ -75,7 +75,7 @@ func (r *jsonReader) readText(l line, out *output) error {
 		return errNotObject
 	}
 	// gjson reads as much as there is of an object that is cut short, and takes NaN.
-	if !r.trial && !isValidJSON(l.text) && !isValidJSON(nanPattern.ReplaceAllStringFunc(l.text, nanAsNull)) {
+	if !r.trial && !isValidJSON(l.text) && !isValidJSON(withoutNaN.Replace(l.text)) {
 		return fmt.Errorf("not valid JSON: %w", json.Unmarshal([]byte(l.text), new(struct{})))
 	}
 	return r.readObject(l, gjson.Parse(l.text), out)
@@ -191,11 +191,4 @@ func scalarText(value gjson.Result) string {
 		return value.Raw
 	}
 	return value.String()
-}
-
-func nanAsNull(token string) string {
-	if token[0] == '"' {
-		return token
-	}
-	return "null"
 }

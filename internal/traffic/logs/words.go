@@ -1,6 +1,7 @@
 package logs
 
 import (
+	"cmp"
 	"strconv"
 	"strings"
 )
@@ -34,16 +35,6 @@ func unescapeValue(s string) string {
 	if strings.IndexByte(s, '\\') < 0 {
 		return s
 	}
-	b := make([]byte, 0, len(s))
-	for s != "" {
-		switch c, wide, rest, err := strconv.UnquoteChar(s, '"'); {
-		case s[0] != '\\' || err != nil:
-			b, s = append(b, s[0]), s[1:]
-		case wide:
-			b, s = append(b, string(c)...), rest
-		default:
-			b, s = append(b, byte(c&0xff)), rest
-		}
-	}
-	return string(b)
+	plain, _ := strconv.Unquote(`"` + s + `"`) // empty if they are not the escapes of a server
+	return cmp.Or(plain, s)
 }
