@@ -18,8 +18,14 @@ const (
 type usage struct {
 	offered  bool // some record might have been a request
 	requests int
-	used     map[string][]*meaning // by field, as --field calls it
-	last     [colPart]*meaning     // the latest of each field, which most requests have too
+	used     []use
+	last     [colPart]*meaning // the latest of each field, which most requests have too
+}
+
+// A use is a column that gave a field, as --field calls that.
+type use struct {
+	field string
+	*meaning
 }
 
 // countRequest notes the columns of a record that its request has kept something of.
@@ -27,7 +33,7 @@ func (u *usage) countRequest(r *record, req *Request) {
 	u.requests += 1 + int(req.copies)
 	for _, p := range r.parts {
 		if p.from.rank < rankUsual {
-			u.use(p.from.part, p.from)
+			u.used = addOnce(u.used, use{p.from.part, p.from}, maxBindings)
 		}
 	}
 	unused := [colPart]bool{
@@ -38,17 +44,10 @@ func (u *usage) countRequest(r *record, req *Request) {
 	}
 	for col, m := range r.from[:colPart] {
 		if m != nil && m != u.last[col] && !unused[col] {
-			u.use(fieldNames[col], m)
+			u.used = addOnce(u.used, use{fieldNames[col], m}, maxBindings)
 			u.last[col] = m
 		}
 	}
-}
-
-func (u *usage) use(field string, m *meaning) {
-	if u.used == nil {
-		u.used = map[string][]*meaning{}
-	}
-	u.used[field] = addOnce(u.used[field], m, maxShown)
 }
 
 // layouts describes the records that gave requests, and then their messages.
@@ -60,18 +59,14 @@ func (how *reading) layouts(file string) (layouts []Layout) {
 			around = append(around, e.name)
 		}
 		layout := Layout{Format: how.name, Envelopes: slices.Compact(slices.Clone(around)), Columns: map[string][]string{}, Names: names, File: file, Files: 1}
-		used := map[string][]*meaning{}
+		var used []use
 		for _, r := range how.readers {
 			layout.Requests += r.requests
-			for field, meanings := range r.used {
-				used[field] = append(used[field], meanings...)
-			}
+			used = append(used, r.used...)
 		}
-		for field, meanings := range used {
-			slices.SortStableFunc(meanings, func(a, b *meaning) int { return a.rank - b.rank })
-			for _, m := range meanings {
-				layout.Columns[field] = addOnce(layout.Columns[field], m.name, maxShown)
-			}
+		slices.SortStableFunc(used, func(a, b use) int { return a.rank - b.rank })
+		for _, u := range used {
+			layout.Columns[u.field] = addOnce(layout.Columns[u.field], u.name, maxShown)
 		}
 		if layout.Requests > 0 {
 			layouts = append(layouts, layout)
