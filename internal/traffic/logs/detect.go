@@ -56,15 +56,13 @@ func (s *source) anyLine(test func(text string) bool) bool {
 	return slices.ContainsFunc(s.lines, func(l line) bool { return test(l.text) })
 }
 
-// try gives the first records to a parser, whose reader is r, and returns what they hold.
-func (s *source) try(p parser, r *recordReader) *output {
-	out := &output{}
+// try gives the first records to a parser, whose reader is r.
+func (s *source) try(p parser, r *recordReader) {
 	r.trial = true
 	for i := 0; i < len(s.lines) && r.records < surveyed; i++ {
-		_ = p.parse(s.lines[i], out) // broken lines are counted when the file is read
+		_ = p.parse(s.lines[i]) // broken lines are counted when the file is read
 	}
-	p.finish(out)
-	return out
+	p.finish()
 }
 
 // errorLinePattern is how nginx and Apache start a line of their error logs.
@@ -189,8 +187,8 @@ func (how *reading) describe(among []*format, forced string, depth int) *reading
 	how.schema = newSchema(how.src, how.format, forced)
 	how.wrapped = how.wrapped || depth > 0
 	var lines []line
-	r := newRecordReader(how.schema)
-	r.messages.parse = func(l line, _ *output) error {
+	r := newRecordReader(how.schema, &output{})
+	r.messages.parse = func(l line) error {
 		l.export = new(*l.export)
 		lines = append(lines, l)
 		return nil
@@ -205,7 +203,9 @@ func (how *reading) describe(among []*format, forced string, depth int) *reading
 	src := newSource(how.opts, lines)
 	how.messages = unwrap(src, among).describe(among, "", depth+1)
 	if how.messages != nil {
-		how.isExport = slices.ContainsFunc(src.try(how.messages.newParser()).requests, func(r Request) bool {
+		var found output
+		src.try(how.messages.newParser(&found))
+		how.isExport = slices.ContainsFunc(found.requests, func(r Request) bool {
 			return r.Address.IsValid() || r.Person != "" || r.Application != ""
 		})
 	}
@@ -239,21 +239,21 @@ func (how *reading) check() (err error) {
 
 // newParser joins the parsers of the envelopes, the format and the messages. It also returns
 // the reader of the format's records.
-func (how *reading) newParser() (parser, *recordReader) {
-	r := newRecordReader(how.schema)
+func (how *reading) newParser(out *output) (parser, *recordReader) {
+	r := newRecordReader(how.schema, out)
 	how.readers = append(how.readers, r)
 	records := how.format.newParser(how.src, r)
 	if how.messages != nil {
-		r.messages, _ = how.messages.newParser()
+		r.messages, _ = how.messages.newParser(out)
 	}
-	p := parser{parse: records.parse, end: func(out *output) {
-		records.finish(out)
-		r.messages.finish(out)
+	p := parser{parse: records.parse, end: func() {
+		records.finish()
+		r.messages.finish()
 	}}
 	if how.wrapped {
 		// A collector gathers a program's other output too, which is not broken.
-		p.parse = func(l line, out *output) error {
-			err := records.parse(l, out)
+		p.parse = func(l line) error {
+			err := records.parse(l)
 			otherService := how.opts.Service != "" && l.service != "" && l.service != how.opts.Service
 			if _, foreign := errors.AsType[foreignLine](err); foreign && (otherService || !mentionsRequest(l.text)) {
 				return errNoRequest
@@ -262,7 +262,7 @@ func (how *reading) newParser() (parser, *recordReader) {
 		}
 	}
 	for _, e := range slices.Backward(how.envelopes) {
-		p = e.around(p)
+		p = e.around(p, out)
 	}
 	return p, r
 }

@@ -174,10 +174,10 @@ func (s *source) envelope(afterTime bool) *envelope {
 // unwrapAll returns what the envelope holds at the start of a file.
 func (e *envelope) unwrapAll(src *source) *source {
 	var lines []line
-	src.try(e.around(parser{parse: func(l line, _ *output) error {
+	src.try(e.around(parser{parse: func(l line) error {
 		lines = append(lines, l)
 		return nil
-	}}), &recordReader{})
+	}}, &output{}), &recordReader{})
 	return newSource(src.opts, lines)
 }
 
@@ -188,12 +188,12 @@ var repeatPattern = regexp.MustCompile(`^(?:message repeated ([1-9]\d{0,5}) time
 var errRepeatsUnknown = errors.New("it repeats a line that was not read with it")
 
 // around returns a parser that takes the envelope off for next.
-func (e *envelope) around(next parser) parser {
+func (e *envelope) around(next parser, out *output) parser {
 	var (
 		pieces   joiner
 		previous line
 	)
-	pass := func(l line, out *output) error {
+	pass := func(l line) error {
 		if strings.HasPrefix(strings.TrimPrefix(l.text, "last "), "message repeated ") {
 			if m := repeatPattern.FindStringSubmatch(strings.TrimSpace(l.text)); m != nil {
 				l.text, l.copies = m[2], int32(digitsValue(m[1]+m[3])-1)
@@ -209,11 +209,11 @@ func (e *envelope) around(next parser) parser {
 		if l.text == "" {
 			return nil
 		}
-		return next.parse(l, out)
+		return next.parse(l)
 	}
 	notInside := foreignLine("not in " + e.name + ", as the file's other lines are")
 	return parser{
-		parse: func(l line, out *output) error {
+		parse: func(l line) error {
 			c, ok := e.open(l.text + strings.Repeat(" ", int(l.spaces)))
 			switch {
 			case !ok && mentionsRequest(l.text):
@@ -225,14 +225,14 @@ func (e *envelope) around(next parser) parser {
 			if whole, err := pieces.join(&l, c); !whole {
 				return err
 			}
-			return pass(l, out)
+			return pass(l)
 		},
-		end: func(out *output) {
+		end: func() {
 			for _, p := range pieces {
 				p.first.text = string(p.text)
-				out.report(p.first, pass(p.first, out))
+				out.report(p.first, pass(p.first))
 			}
-			next.finish(out)
+			next.finish()
 		},
 	}
 }

@@ -59,17 +59,17 @@ type line struct {
 	export  *record // the record of a log store's export whose message it is
 }
 
-// A parser takes a file's lines one by one, and adds their requests to out.
+// A parser takes a file's lines one by one, and adds their requests to an output.
 type parser struct {
 	// parse returns errNoRequest, or else why the line is broken.
-	parse func(l line, out *output) error
+	parse func(l line) error
 	// end, if set, deals with the lines that are still held.
-	end func(out *output)
+	end func()
 }
 
-func (p parser) finish(out *output) {
+func (p parser) finish() {
 	if p.end != nil {
-		p.end(out)
+		p.end()
 	}
 }
 

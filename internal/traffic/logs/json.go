@@ -47,21 +47,21 @@ type jsonReader struct {
 
 func newJSONParser(src *source, records *recordReader) parser {
 	r := &jsonReader{recordReader: records, list: findList(src)}
-	objects := &objectCutter{read: r.readText}
+	objects := &objectCutter{read: r.readText, out: r.out}
 	return parser{
-		parse: func(l line, out *output) error {
+		parse: func(l line) error {
 			l.text = strings.TrimLeft(l.text, " \t\x1e\ufeff") // files joined by cat keep their marks
 			switch {
 			case l.text == "":
 			case src.document:
-				objects.write(l, out)
+				objects.write(l)
 			case l.text[0] != '{' && !documentPattern.MatchString(l.text):
 				return errNotObject
 			case l.text[0] == '{' && isValidJSON(l.text):
-				return r.readObject(l, gjson.Parse(l.text), out)
+				return r.readObject(l)
 			default: // it has several objects, a comma after one, or a fault
-				objects.write(l, out)
-				objects.end(out)
+				objects.write(l)
+				objects.end()
 			}
 			return nil
 		},
@@ -70,7 +70,7 @@ func newJSONParser(src *source, records *recordReader) parser {
 }
 
 // readText reads what may be an object.
-func (r *jsonReader) readText(l line, out *output) error {
+func (r *jsonReader) readText(l line) error {
 	if !strings.HasPrefix(l.text, "{") {
 		return errNotObject
 	}
@@ -78,21 +78,22 @@ func (r *jsonReader) readText(l line, out *output) error {
 	if !r.trial && !isValidJSON(l.text) && !isValidJSON(withoutNaN.Replace(l.text)) {
 		return fmt.Errorf("not valid JSON: %w", json.Unmarshal([]byte(l.text), new(struct{})))
 	}
-	return r.readObject(l, gjson.Parse(l.text), out)
+	return r.readObject(l)
 }
 
-func (r *jsonReader) readObject(l line, object gjson.Result, out *output) error {
+func (r *jsonReader) readObject(l line) error {
+	object := gjson.Parse(l.text)
 	if r.list == spanList {
-		return r.readSpans(l, object, out)
+		return r.readSpans(l, object)
 	}
 	read := func(record gjson.Result) error {
-		r.begin(l, out)
+		r.begin(l)
 		r.visit(record, 0)
 		return r.end()
 	}
 	if r.list != "" {
 		if list := object.Get(r.list); list.IsArray() {
-			readEach(list, l, out, read)
+			r.readEach(list, l, read)
 			return nil
 		}
 	}
@@ -100,10 +101,10 @@ func (r *jsonReader) readObject(l line, object gjson.Result, out *output) error 
 }
 
 // readEach reads a list of records that share a line, and reports each.
-func readEach(list gjson.Result, l line, out *output, read func(gjson.Result) error) {
+func (r *jsonReader) readEach(list gjson.Result, l line, read func(gjson.Result) error) {
 	for _, item := range list.ForEach {
 		l.text = item.Raw
-		out.report(l, read(item))
+		r.out.report(l, read(item))
 	}
 }
 

@@ -239,20 +239,20 @@ func (f *textFormat) format() *format {
 		newParser: func(_ *source, r *recordReader) parser {
 			s := newSplitter(&r.times)
 			var header []*binding
-			p := parser{parse: func(l line, out *output) error {
+			p := parser{parse: func(l line) error {
 				if err := s.split(l.text); err != nil {
 					return err
 				}
 				// A format that no line is in adds no names to a message.
 				if header == nil {
-					header = r.bindHeader(columns, l, out)
+					header = r.bindHeader(columns, l)
 				}
 				if f.escaped && strings.IndexByte(l.text, '\\') >= 0 {
 					for i, value := range s.values {
 						s.values[i] = unescapeValue(value)
 					}
 				}
-				return r.readRow(header, s.values, l, out)
+				return r.readRow(header, s.values, l)
 			}}
 			if f.shortCut != nil && len(r.opts.fields) == 0 && !r.surveying {
 				return f.shortCut(p, r)

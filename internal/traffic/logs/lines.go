@@ -138,8 +138,8 @@ func parseAll(chunks *chunker, how *reading, deliver func(*output) error) error 
 			next++
 		}
 		if len(busy) < most {
-			p, _ := how.newParser()
-			busy = slices.Insert(busy, 0, &worker{parser: p})
+			busy = slices.Insert(busy, 0, &worker{})
+			busy[0].parser, _ = how.newParser(&busy[0].out)
 			defer busy[0].running.Wait()
 		}
 		w := busy[0]
@@ -149,7 +149,7 @@ func parseAll(chunks *chunker, how *reading, deliver func(*output) error) error 
 		w.running.Go(func() {
 			w.out.report(line{number: number}, err)
 			for l := range eachLine(chunk, number) {
-				if err := w.parse(l, &w.out); err != nil {
+				if err := w.parse(l); err != nil {
 					w.out.report(l, err)
 				}
 			}
@@ -160,7 +160,7 @@ func parseAll(chunks *chunker, how *reading, deliver func(*output) error) error 
 	}
 	for _, w := range busy {
 		w.running.Wait()
-		w.finish(&w.out)
+		w.finish()
 		if err := deliver(&w.out); err != nil {
 			return err
 		}

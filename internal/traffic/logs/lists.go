@@ -27,7 +27,7 @@ var storeLists = []struct{ mark, path string }{
 // messages and are not part of a request.
 func findList(src *source) string {
 	columnsIn := func(object gjson.Result) columnSet {
-		r := &jsonReader{recordReader: newRecordReader(&schema{opts: src.opts, vocabulary: usualVocabulary})}
+		r := &jsonReader{recordReader: newRecordReader(&schema{opts: src.opts, vocabulary: usualVocabulary}, &output{})}
 		r.visit(object, 0)
 		r.schema.findObjects(r.names())
 		if r.schema.objects != nil {
@@ -36,16 +36,16 @@ func findList(src *source) string {
 		return r.present
 	}
 	var objects []gjson.Result
-	cutter := objectCutter{read: func(l line, _ *output) error {
+	cutter := objectCutter{out: &output{}, read: func(l line) error {
 		objects = append(objects, gjson.Parse(l.text))
 		return nil
 	}}
 	for _, l := range src.lines {
 		if len(objects) < voters && (src.document || objectPattern.MatchString(l.text)) {
-			cutter.write(l, &output{})
+			cutter.write(l)
 		}
 	}
-	cutter.end(&output{})
+	cutter.end()
 	for _, object := range objects[:min(len(objects), voters)] {
 		for _, store := range storeLists {
 			if object.Get(store.mark).Exists() {
@@ -68,19 +68,19 @@ func findList(src *source) string {
 }
 
 // readSpans reads the server spans of OTLP, each with the attributes of its resource.
-func (r *jsonReader) readSpans(l line, object gjson.Result, out *output) error {
+func (r *jsonReader) readSpans(l line, object gjson.Result) error {
 	start, end := r.bind("startTimeUnixNano"), r.bind("endTimeUnixNano")
 	resources := firstOf(object, "resourceSpans", "resource_spans", "batches")
 	if !resources.IsArray() {
 		return errNoRequest
 	}
 	for _, resource := range resources.ForEach {
-		r.begin(l, out)
+		r.begin(l)
 		r.visit(resource.Get("resource.attributes"), 0)
 		shared, ids := r.record, map[string]bool{}
 		var parents []string
 		for _, scope := range firstOf(resource, "scopeSpans", "scope_spans", "instrumentationLibrarySpans").ForEach {
-			readEach(scope.Get("spans"), l, out, func(span gjson.Result) error {
+			r.readEach(scope.Get("spans"), l, func(span gjson.Result) error {
 				if kind := span.Get("kind").String(); kind != "2" && kind != "SPAN_KIND_SERVER" {
 					return errNoRequest
 				}
@@ -95,7 +95,7 @@ func (r *jsonReader) readSpans(l line, object gjson.Result, out *output) error {
 			})
 		}
 		if slices.ContainsFunc(parents, func(parent string) bool { return ids[parent] }) {
-			out.note(fmt.Sprintf("The service %q has server spans inside its own server spans, so some requests count twice. If a proxy is in front, pick that with --service.",
+			r.out.note(fmt.Sprintf("The service %q has server spans inside its own server spans, so some requests count twice. If a proxy is in front, pick that with --service.",
 				excerpt(shared.value[colService])))
 		}
 	}

@@ -11,7 +11,8 @@ var errLongObject = errors.New("the JSON object is over 16 MiB; if it wraps a li
 // passes on any other text, and an unfinished last object, which will not parse. Unlike
 // a json.Decoder, it goes on after a fault.
 type objectCutter struct {
-	read            func(line, *output) error
+	read            func(line) error
+	out             *output
 	start           line // where the object began
 	text            []byte
 	number          int // of the last line, which a chunk may have ended inside
@@ -19,7 +20,7 @@ type objectCutter struct {
 	quoted, escaped bool
 }
 
-func (c *objectCutter) write(l line, out *output) {
+func (c *objectCutter) write(l line) {
 	if l.number != c.number {
 		c.number, c.quoted = l.number, false
 	}
@@ -47,12 +48,12 @@ func (c *objectCutter) write(l line, out *output) {
 			c.depth--
 		}
 		if c.depth <= 0 && (c.text[0] == '{' || i == len(l.text)-1 || b == ',' && !c.quoted) {
-			c.end(out)
+			c.end()
 		}
 	}
 }
 
-func (c *objectCutter) end(out *output) {
+func (c *objectCutter) end() {
 	if len(c.text) == 0 {
 		return
 	}
@@ -62,8 +63,8 @@ func (c *objectCutter) end(out *output) {
 	object, err := c.start, errLongObject
 	object.text = string(c.text)
 	if len(c.text) <= maxLine {
-		err = c.read(object, out)
+		err = c.read(object)
 	}
-	out.report(object, err)
-	*c = objectCutter{read: c.read, text: c.text[:0], number: c.number}
+	c.out.report(object, err)
+	*c = objectCutter{read: c.read, out: c.out, text: c.text[:0], number: c.number}
 }

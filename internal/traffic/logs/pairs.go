@@ -17,11 +17,11 @@ func pairFormat(name string, errForeign foreignLine, each func(text string, yiel
 			return each(text, func(key, _ string) { keys = append(keys, key) }) && count(keys, opts.knowsColumn) >= 2
 		},
 		newParser: func(_ *source, r *recordReader) parser {
-			return parser{parse: func(l line, out *output) error {
+			return parser{parse: func(l line) error {
 				if !each(l.text, func(string, string) {}) {
 					return errForeign
 				}
-				r.begin(l, out)
+				r.begin(l)
 				each(l.text, func(key, value string) { r.set(r.bind(key), value) })
 				return r.end()
 			}}

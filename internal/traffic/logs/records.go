@@ -56,8 +56,8 @@ func (r *record) put(col column, value string, from *meaning) {
 type recordReader struct {
 	record
 	line line // that the record is in
-	out  *output
 
+	out      *output
 	schema   *schema
 	opts     *settings
 	messages parser // of the records' messages, if they are to be read
@@ -73,9 +73,9 @@ type recordReader struct {
 	usage
 }
 
-func newRecordReader(s *schema) *recordReader {
+func newRecordReader(s *schema, out *output) *recordReader {
 	return &recordReader{
-		schema: s, opts: s.opts, bindings: map[string]*binding{},
+		out: out, schema: s, opts: s.opts, bindings: map[string]*binding{},
 		times:    timeParser{order: s.opts.DateOrder, zone: s.opts.Zone},
 		utcTimes: timeParser{order: s.opts.DateOrder, zone: time.UTC},
 	}
@@ -126,7 +126,7 @@ func (r *recordReader) bind(name string) *binding {
 
 // bindHeader takes the columns that every row will have. If they are not enough, it
 // stops the reading at once.
-func (r *recordReader) bindHeader(names []string, l line, out *output) []*binding {
+func (r *recordReader) bindHeader(names []string, l line) []*binding {
 	header := make([]*binding, len(names))
 	r.present = 0
 	for i, name := range names {
@@ -135,14 +135,14 @@ func (r *recordReader) bindHeader(names []string, l line, out *output) []*bindin
 	}
 	r.offered = true
 	if l.export == nil && !r.present.has(colMessage) {
-		out.fail(r.schema.missingColumn(header, l.time != ""))
+		r.out.fail(r.schema.missingColumn(header, l.time != ""))
 	}
 	return header
 }
 
 // readRow reads the values of a header's columns, or of the first few.
-func (r *recordReader) readRow(header []*binding, values []string, l line, out *output) error {
-	r.begin(l, out)
+func (r *recordReader) readRow(header []*binding, values []string, l line) error {
+	r.begin(l)
 	r.named = true
 	for i, value := range values[:min(len(values), len(header))] {
 		if value != "" && value != "-" { // in any style but weir's own, which has no rows
@@ -152,8 +152,8 @@ func (r *recordReader) readRow(header []*binding, values []string, l line, out *
 	return r.end()
 }
 
-func (r *recordReader) begin(l line, out *output) {
-	r.line, r.out = l, out
+func (r *recordReader) begin(l line) {
+	r.line = l
 	// Clearing the whole record would take a tenth of a line's time.
 	for ; r.filled != 0; r.filled &= r.filled - 1 {
 		col := bits.TrailingZeros64(uint64(r.filled))
@@ -234,7 +234,7 @@ func (r *recordReader) readMessage() error {
 		inner.number, inner.time, inner.export = r.line.number, r.line.time, &r.record
 		inner.copies = r.line.copies
 		inner.service = cmp.Or(r.value[colService], r.line.service)
-		if err := r.messages.parse(inner, r.out); errors.Is(result, errNoRequest) {
+		if err := r.messages.parse(inner); errors.Is(result, errNoRequest) {
 			result = err
 		} else if !errors.Is(err, errNoRequest) {
 			r.out.report(inner, err)

@@ -75,7 +75,7 @@ func all[T any](items []T, test func(T) bool) bool { return count(items, test) =
 // of a dialect to take whatever they show, or "".
 func newSchema(src *source, f *format, forced string) *schema {
 	s := &schema{dialect: f.dialect, opts: src.opts, sample: sample{}, semicolons: f.isTable && src.header.Separator == ';'}
-	r := newRecordReader(s)
+	r := newRecordReader(s, &output{})
 	r.surveying = true
 	src.try(f.newParser(src, r), r)
 	names := r.names()

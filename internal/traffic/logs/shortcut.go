@@ -10,7 +10,8 @@ import (
 func withShortCut(long parser, r *recordReader) parser {
 	// The first line of each shape goes the long way, which notes the columns that it uses.
 	var shown [8]bool
-	return parser{parse: func(l line, out *output) error {
+	out := r.out
+	return parser{parse: func(l line) error {
 		req := out.next()
 		plain := l.export == nil && l.service == "" && l.copies == 0 && readPlainLine(l.text, req, &r.times)
 		shape := min(len(req.UserAgent), 1) | min(len(req.ForwardedFor), 1)<<1
@@ -23,7 +24,7 @@ func withShortCut(long parser, r *recordReader) parser {
 		}
 		out.requests = out.requests[:len(out.requests)-1]
 		shown[shape] = shown[shape] || plain
-		return long.parse(l, out)
+		return long.parse(l)
 	}}
 }
 

@@ -49,7 +49,6 @@ func (s *source) tableFormat() *format {
 func newTableParser(src *source, r *recordReader) parser {
 	var (
 		header []*binding
-		out    *output
 		begun  = src.header.Index >= len(src.lines) // whether the lines above the header are past
 		rows   = table.Rows[line]{Separator: src.header.Separator}
 	)
@@ -59,43 +58,40 @@ func newTableParser(src *source, r *recordReader) parser {
 		switch {
 		case err != nil, !slices.ContainsFunc(cells, filled):
 		case header == nil, !slices.ContainsFunc(cells, numeric) && namesColumns(cells, r.opts): // exports may have been joined
-			header, rows.Width = r.readHeader(cells, l, out), len(cells)
+			header, rows.Width = r.readHeader(cells, l), len(cells)
 		case slices.ContainsFunc(cells[min(len(cells), len(header)):], filled):
 			err = fmt.Errorf("%d cells, but the header has %d", len(cells), len(header))
 		default:
-			err = r.readRow(header, cells, l, out)
+			err = r.readRow(header, cells, l)
 		}
 		// A row may start with # too, as in #1042 or #VALUE!.
 		if comment := strings.HasPrefix(l.text, "# ") || strings.HasPrefix(l.text, "#") && len(cells) != len(header); !comment {
-			out.report(l, err)
+			r.out.report(l, err)
 		}
 	}
 	return parser{
-		parse: func(l line, to *output) error {
-			out, begun = to, begun || l.text == src.lines[src.header.Index].text
+		parse: func(l line) error {
+			begun = begun || l.text == src.lines[src.header.Index].text
 			if begun {
 				rows.Add(l.text, l)
 			}
 			return nil
 		},
-		end: func(to *output) {
-			out = to
-			rows.End()
-		},
+		end: rows.End,
 	}
 }
 
 // totalNames, folded, mark an export of a chart or a pivot table.
 var totalNames = []string{"count", "hits", "requests", "requestcount", "numrequests", "totalrequests", "itemcount"}
 
-func (r *recordReader) readHeader(cells []string, l line, out *output) []*binding {
+func (r *recordReader) readHeader(cells []string, l line) []*binding {
 	if slices.ContainsFunc(cells, isStamp) && !namesColumns(cells, r.opts) {
-		out.fail(errors.New("the table has no header. Add a first line that names its columns, such as time,user,method,path"))
+		r.out.fail(errors.New("the table has no header. Add a first line that names its columns, such as time,user,method,path"))
 	}
-	header := r.bindHeader(cells, l, out)
+	header := r.bindHeader(cells, l)
 	for _, b := range header {
 		if b.columns == 0 && slices.Contains(totalNames, fold(b.name)) && !all(r.schema.sample[fold(b.name)], func(v string) bool { return v == "1" }) {
-			out.note(fmt.Sprintf("The column %q suggests that a row sums up several requests. weir takes each row for one, "+
+			r.out.note(fmt.Sprintf("The column %q suggests that a row sums up several requests. weir takes each row for one, "+
 				"so the peaks would be far too low: export a row for each request.", excerpt(b.name)))
 		}
 	}

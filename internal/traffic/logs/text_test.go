@@ -114,12 +114,12 @@ func TestCombinedParserAllocatesNothing(t *testing.T) {
 		t.Fatal(err)
 	}
 	lines := []line{{text: strings.TrimSpace(plainLine)}, {text: "192.0.2.2 - -" + afterClient}}
-	p, _ := detect(newSource(opts, lines)).newParser()
 	out := &output{}
+	p, _ := detect(newSource(opts, lines)).newParser(out)
 	if n := testing.AllocsPerRun(100, func() {
 		out.reset()
 		for _, l := range lines {
-			if err := p.parse(l, out); err != nil {
+			if err := p.parse(l); err != nil {
 				t.Fatal(err)
 			}
 		}

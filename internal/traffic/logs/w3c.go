@@ -32,7 +32,7 @@ func newW3CParser(_ *source, r *recordReader) parser {
 		header []*binding
 		day    string
 	)
-	return parser{parse: func(l line, out *output) error {
+	return parser{parse: func(l line) error {
 		if fields, ok := strings.CutPrefix(l.text, "#Fields:"); ok {
 			names, header = strings.Fields(fields), nil
 		} else if date, ok := strings.CutPrefix(l.text, "#Date:"); ok {
@@ -48,9 +48,9 @@ func newW3CParser(_ *source, r *recordReader) parser {
 			return errors.New("it does not have the columns that #Fields names")
 		}
 		if header == nil {
-			header = r.bindHeader(append(names, "#Date"), l, out)
+			header = r.bindHeader(append(names, "#Date"), l)
 		}
-		return r.readRow(header, append(values, day), l, out)
+		return r.readRow(header, append(values, day), l)
 	}}
 }
 
