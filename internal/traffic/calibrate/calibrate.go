@@ -37,7 +37,7 @@ type Options struct {
 	Policy *weir.Policy
 	// Discover adds routes and categories to DefaultPolicy, or finds the endpoints that Policy has no route for.
 	Discover bool
-	// Headroom multiplies the highest ordinary peak. It is from 1 to 100.
+	// Headroom multiplies the highest ordinary peak. The caller checks that it is from 1 to 100, or 0 for the default.
 	Headroom float64
 	// Sampled says that the logs hold only some requests, though their format
 	// does not show it.
@@ -70,6 +70,7 @@ type run struct {
 	trace    *trace.Trace
 	patterns *endpoints.Patterns
 	router   *router
+	profiles *profiles
 	judge    *judge
 	steps    steps
 	sampled  bool
@@ -85,12 +86,8 @@ type run struct {
 // Run calibrates every category, named budget and tier of the policy, and the edge.
 // The trace must have been loaded with Describe.
 func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
-	r, err := newRun(ctx, t, opts)
-	if err != nil {
-		return nil, err
-	}
+	r := newRun(ctx, t, opts)
 	r.Skipped, r.Excluded, r.Warnings, r.patterns = t.Summary.Skipped, t.Excluded, t.Warnings(), t.Shapes.Group()
-	r.setTimes()
 	if opts.Sampled && !t.Sampled() {
 		r.warn("The logs are sampled: real peaks and refusals may be far higher.")
 	}
@@ -111,31 +108,21 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 	return r.Result, nil
 }
 
-func newRun(ctx context.Context, t *trace.Trace, opts Options) (*run, error) {
-	headroom := cmp.Or(opts.Headroom, DefaultHeadroom)
-	if !(headroom >= 1 && headroom <= 100) {
-		return nil, fmt.Errorf("the headroom is from 1 to 100, not %v", headroom)
-	}
+func newRun(ctx context.Context, t *trace.Trace, opts Options) *run {
 	return &run{
-		Result: &Result{Headroom: headroom, Warnings: []string{}, Categories: map[string]*Category{}, Budgets: map[string]*Category{}, Published: published()},
+		Result: &Result{Headroom: cmp.Or(opts.Headroom, DefaultHeadroom), Warnings: []string{}, Categories: map[string]*Category{}, Budgets: map[string]*Category{}, Published: published()},
 		ctx:    ctx, trace: t, sampled: opts.Sampled || t.Sampled(), records: map[uint32]*record{},
-	}, nil
-}
-
-func (r *run) setTimes() {
-	r.From, r.To, r.steps = utc(r.trace.From), utc(r.trace.To), newSteps(r.trace.From, r.trace.To)
-}
-
-func (r *run) setJudge(all *profiles) {
-	r.judge = all.judge()
-	r.Principals, r.Days = r.judge.principals, len(r.judge.days)
+	}
 }
 
 // lacksPeaksOf reports whether only some requests were kept, and too few to tell the peaks in a period.
 func (r *run) lacksPeaksOf(p *period) bool { return r.Thinned && p.length > time.Minute }
 
-// calibrate takes steps 3 to 5, once the subjects have their requests.
+// calibrate takes steps 2 to 5, once the subjects and the profiles have their requests.
 func (r *run) calibrate(opts Options) {
+	r.From, r.To, r.steps = utc(r.trace.From), utc(r.trace.To), newSteps(r.trace.From, r.trace.To)
+	r.judge = r.profiles.judge()
+	r.Principals, r.Days = r.judge.principals, len(r.judge.days)
 	subjects := r.subjects()
 	inParallel(subjects, (*subject).gather)
 	for _, s := range subjects {
@@ -170,7 +157,7 @@ func (r *run) discover() {
 	}
 }
 
-// route gives each subject its requests, and judges who fails.
+// route gives each subject its requests, and each caller its profile.
 func (r *run) route(opts Options) (err error) {
 	if r.router, err = newRouter(r.trace, r.trace.Fit(*cmp.Or(opts.Policy, new(DefaultPolicy(r.Discovered)))), opts.Discover && opts.Policy == nil); err != nil {
 		return err
@@ -178,7 +165,7 @@ func (r *run) route(opts Options) (err error) {
 	// An edge that the policy has is always judged, and one is added only on good evidence.
 	doubtful := opts.BehindGateway || r.trace.BehindProxy() || opts.Policy != nil && r.sampled
 	r.makeSubjects(opts, r.trace.HasAddresses() && (r.router.policy.Edge.Limit != "" || !doubtful))
-	profiles := newProfiles(r.trace, r.patterns)
+	r.profiles = newProfiles(r.trace, r.patterns)
 	unrouted, overridden := 0, 0
 	for e := range r.trace.Events(r.ctx) {
 		to := r.router.route(e)
@@ -188,7 +175,7 @@ func (r *run) route(opts Options) (err error) {
 		if e.AddedCost {
 			continue
 		}
-		profiles.add(e, to)
+		r.profiles.add(e, to)
 		r.Requests++
 		if to.unrouted {
 			unrouted++
@@ -202,7 +189,6 @@ func (r *run) route(opts Options) (err error) {
 	if 2*overridden > r.Requests {
 		r.warn("Requests that an override exempts or blocks, and that so set no limit: %d.", overridden)
 	}
-	r.setJudge(profiles)
 	return r.trace.Err(r.ctx)
 }
 

@@ -18,19 +18,17 @@ var ErrNoDemand = errors.New("no request has come yet, so there is no demand to 
 
 // Live is Run for the demand that nodes have kept, an hour at a time and in order. That takes
 // the place of the first step. It has no paths or user agents, so there is no last one.
-func Live(ctx context.Context, hours iter.Seq2[*demand.Span, error], opts Options) (*Result, error) {
+func Live(ctx context.Context, hours iter.Seq2[*demand.Span, error], opts Options) (_ *Result, err error) {
 	t := trace.OfNames()
 	defer t.Close()
-	r, err := newRun(ctx, t, opts)
-	if err != nil {
-		return nil, err
-	}
+	r := newRun(ctx, t, opts)
 	r.Live, r.Endpoints = true, []endpoints.Endpoint{}
+	r.profiles = newProfiles(t, nil)
 	if r.router, err = newRouter(t, *cmp.Or(opts.Policy, new(DefaultPolicy(nil))), false); err != nil {
 		return nil, err
 	}
 	r.makeSubjects(opts, true)
-	f := &feed{run: r, profiles: newProfiles(t, nil), atEdge: map[uint32]int{}}
+	f := &feed{run: r, atEdge: map[uint32]int{}}
 	for hour, err := range hours {
 		if err != nil {
 			return nil, err
@@ -53,7 +51,6 @@ func Live(ctx context.Context, hours iter.Seq2[*demand.Span, error], opts Option
 // A feed gives demand to a run's subjects.
 type feed struct {
 	*run
-	profiles    *profiles
 	atEdge      map[uint32]int // requests, by address
 	anyStatuses bool
 }
@@ -124,8 +121,6 @@ func (f *feed) subjectOf(series demand.Series, overrides []int) *subject {
 }
 
 func (f *feed) end(opts Options) {
-	f.setTimes()
-	f.setJudge(f.profiles)
 	edge, busiest := f.router.edge, 0
 	for _, requests := range f.atEdge {
 		busiest = max(busiest, requests)
