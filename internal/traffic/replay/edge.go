@@ -51,17 +51,15 @@ func (s *edges) answer(i int, e *trace.Event) weir.Decision {
 			s.player.reserve()
 		}
 	}
-	d, answered := s.answers[i]
-	for delete(s.answers, i); !answered && len(s.waiting.Items) > 0; {
+	for len(s.waiting.Items) > 0 && s.waiting.Items[0].time <= e.EdgeTime {
 		a := s.waiting.Pop()
-		d, answered = s.decide(a), a.event == i
-		if !answered {
-			s.answers[a.event] = d
-			if len(s.answers)%checkEvery == 0 {
-				s.player.reserve()
-			}
+		s.answers[a.event] = s.decide(a)
+		if len(s.answers)%checkEvery == 0 {
+			s.player.reserve()
 		}
 	}
+	d := s.answers[i]
+	delete(s.answers, i)
 	return d
 }
 

@@ -12,8 +12,7 @@ import (
 // A tally adds up decisions, which come in time order.
 type tally struct {
 	Result
-	from, to int64
-	trace    *trace.Trace
+	trace *trace.Trace
 	// These two are by the number of a trace.Name.
 	names      []nameTally
 	refused    map[uint32]*principalRefusals
@@ -93,10 +92,6 @@ func (t *tally) refusalsOf(principal uint32) *principalRefusals {
 
 // add counts one decision. wasRefused is the earlier policy's word, if any.
 func (t *tally) add(at int64, principal uint32, d *weir.Decision, wasRefused bool) {
-	t.to = at
-	if t.Requests == 0 {
-		t.from = at
-	}
 	category := cmp.Or(t.Categories[d.Category], &t.NoCategory)
 	t.Requests++
 	category.Requests++
@@ -185,7 +180,7 @@ func deciderOf(d *weir.Decision) decider {
 // result finishes the tally, in an order that depends on the numbers alone.
 func (t *tally) result() *Result {
 	r := t.Result
-	r.From, r.To = utc(t.from), utc(t.to)
+	r.From, r.To = utc(t.trace.From), utc(t.trace.To)
 
 	for d, refusals := range t.limits {
 		row := LimitRefusals{Decider{By: cmp.Or(d.by.String(), "error"), Category: d.category, Budget: d.budget}, *refusals}
