@@ -5,7 +5,6 @@ package synthetic
 import (
 	"bufio"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
@@ -16,7 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir/weir/internal/decisionlog"
 	"github.com/weir/weir/internal/traffic/logs"
 )
 
@@ -151,24 +149,13 @@ func (w *week) visit(person int) {
 	}
 }
 
-// WriteLog writes requests as JSON Lines.
+// WriteLog writes a Week as JSON Lines. None of its text needs escaping.
 func WriteLog(w io.Writer, requests iter.Seq[logs.Request]) error {
-	type line struct {
-		Time      decisionlog.Time `json:"time"`
-		Method    string           `json:"method"`
-		Path      string           `json:"path"`
-		Address   netip.Addr       `json:"address"`
-		Person    string           `json:"person,omitempty"`
-		Status    int              `json:"status"`
-		Duration  int64            `json:"duration_ms"`
-		UserAgent string           `json:"user_agent,omitempty"`
-	}
+	const line = `{"time":%q,"method":%q,"path":%q,"address":%q,"person":%q,"status":%d,"duration_ms":%d}` + "\n"
 	buffered := bufio.NewWriter(w)
-	enc := json.NewEncoder(buffered)
 	for r := range requests {
-		if err := enc.Encode(line{decisionlog.Time(r.Time), r.Method, r.Path, r.Address, r.Person, r.Status, r.Duration.Milliseconds(), r.UserAgent}); err != nil {
-			return err
-		}
+		at := time.UnixMilli(r.Time).UTC().Format("2006-01-02T15:04:05.000Z")
+		fmt.Fprintf(buffered, line, at, r.Method, r.Path, r.Address, r.Person, r.Status, r.Duration.Milliseconds())
 	}
-	return buffered.Flush()
+	return buffered.Flush() // which has any error of a write
 }
