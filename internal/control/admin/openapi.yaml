@@ -484,6 +484,7 @@ components:
         category: {type: string}
         budget: {type: string}
         key: {type: string}
+        by: {type: string, enum: [block, identity, path, key, store], description: Set for refusals that were not by a limit}
         requests: {type: integer}
         last: {$ref: "#/components/schemas/Time"}
     Review:

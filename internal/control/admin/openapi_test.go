@@ -106,6 +106,7 @@ func TestOpenAPI(t *testing.T) {
 	w.traffic(3, "/", "X-App: acme", "X-User: u1")
 	w.traffic(3, "/")
 	w.traffic(2, "/reports")
+	w.traffic(1, "/", "X-Forwarded-For: 10.0.0.1")
 	w.pending("second", "", "u1", "")
 	w.moderator("m1")
 	w.check(os.WriteFile(w.policyFile, []byte("version: 0"), 0o600))

@@ -122,6 +122,18 @@ func TestOverview(t *testing.T) {
 	w.get("/").want(http.StatusOK, "The breaker of search is open", "was not reloaded", "<b>", "2/hour")
 }
 
+func TestMostRefusedTellsABlockFromALimit(t *testing.T) {
+	t.Parallel()
+	w := start(t, lookupPolicy)
+	w.traffic(3, "/", "X-User: u1")
+	w.do("POST /v1/overrides", `{"person":"u1","block":true}`, asAdmin).want(http.StatusCreated)
+	w.traffic(4, "/", "X-User: u1")
+	for _, path := range []string{"/", "/refused"} {
+		w.get(path).want(http.StatusOK, "a block 4", "default 1")
+	}
+	w.get("/v1/history").want(http.StatusOK, `"category":"default","by":"block","requests":4`, `"category":"default","requests":1`)
+}
+
 func TestPagesWhileTheDatabaseFails(t *testing.T) {
 	t.Parallel()
 	name := filepath.Join(t.TempDir(), "weir.db")
@@ -223,7 +235,7 @@ func TestMostRefusedIsOfThePeriodChosen(t *testing.T) {
 	w.burst(policy, time.Now().Add(-2*time.Hour), 7)
 	w.burst(policy, time.Now(), 2)
 	for hours, n := range map[int]int{1: 2, 24: 9} {
-		w.get(fmt.Sprint("/?hours=", hours)).want(http.StatusOK, "Who Budget Refused Last", fmt.Sprint(" default ", n, " "))
+		w.get(fmt.Sprint("/?hours=", hours)).want(http.StatusOK, "Who By Refused Last", fmt.Sprint(" default ", n, " "))
 	}
 }
 

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"html/template"
 	"net/url"
 	"strconv"
@@ -41,6 +42,7 @@ var templateFuncs = template.FuncMap{
 	"join":      strings.Join,
 	"trimRight": strings.TrimRight,
 	"split":     strings.Split,
+	"refusedBy": refusedBy,
 	"refused":   refusedLink,
 	"span":      spanName,
 }
@@ -139,6 +141,11 @@ func refusedLink(r history.Refusal) string {
 		return keyLink(r.Budget, r.Parts)
 	}
 	return keyLink(strings.Trim(r.Category, "()"), history.KeyOf(r.Principal))
+}
+
+// refusedBy names what refused a row of a list.
+func refusedBy(r history.Refusal) string {
+	return cmp.Or(refusers[r.By], r.Budget, categoryName(r.Category))
 }
 
 func categoryName(name string) string {

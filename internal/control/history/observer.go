@@ -28,14 +28,17 @@ func (h *History) seriesLocked(k key, listed weir.Outcome) *series {
 }
 
 // count does nothing for the nil series, or a check that was not made. It lists nobody if who is nil.
-func (s *series) count(outcome weir.Outcome, who *weir.Key) {
+func (s *series) count(outcome weir.Outcome, who *weir.Key) { s.countBy(outcome, who, 0) }
+
+// countBy also takes the cause of a refusal that was not by the series' own limits.
+func (s *series) countBy(outcome weir.Outcome, who *weir.Key, by weir.Cause) {
 	if s == nil || outcome == 0 {
 		return
 	}
 	s.counts[outcome].Add(1)
 	if outcome == s.listed && who != nil {
 		s.mu.Lock()
-		s.refused.add(*who, tally{n: 1}) // Collect adds the time
+		s.refused.add(refused{*who, by}, tally{n: 1}) // Collect adds the time
 		s.mu.Unlock()
 	}
 }
@@ -134,6 +137,10 @@ func (all *watchedBudgets) count(r *weir.Record) {
 		limit = d.Outcome
 	}
 	category := all.byName[d.Category]
-	category.outcomes.count(d.Outcome, unlisted)
+	by := d.By
+	if by == weir.ByLimit {
+		by = 0
+	}
+	category.outcomes.countBy(d.Outcome, unlisted, by)
 	category.countChecks(limit, d.Checks.Trial, &principal)
 }

@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/weir/weir"
@@ -104,8 +105,10 @@ type Refusal struct {
 	Budget    string         `json:"budget,omitempty"`
 	Key       string         `json:"key,omitempty"` // of a named budget
 	Parts     weir.Key       `json:"-"`
-	Requests  int64          `json:"requests"`
-	Last      time.Time      `json:"last"`
+	// By is the [weir.Cause] of refusals that were not by a limit, such as a block's.
+	By       string    `json:"by,omitempty"`
+	Requests int64     `json:"requests"`
+	Last     time.Time `json:"last"`
 }
 
 // Refusals are one page of a list of them, the most refused first.
@@ -124,6 +127,7 @@ func scanRefusal(scan database.Scan, r *Refusal) error {
 	err := scan(&principal, &r.Category, &r.Requests, database.Time(&r.Last))
 	key := database.ParseKey(principal)
 	r.Principal = weir.Principal{Application: key.Application, Person: key.Person, Address: key.Address}
+	_, r.By, _ = strings.Cut(principal, "&by=")
 	r.Category, r.Budget = SplitSeries(r.Category)
 	if r.Budget != "" {
 		r.Key, r.Parts = key.String(), key

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/control/database"
 )
 
 const (
@@ -27,13 +28,26 @@ const (
 // A tally is how often a principal was refused, and when last, in Unix milliseconds.
 type tally struct{ n, last int64 }
 
+// A refused is one row of a list. by is zero for a refusal by the limits of the list's own budget.
+type refused struct {
+	weir.Key
+	by weir.Cause
+}
+
+func (r refused) stored() string {
+	if r.by == 0 {
+		return database.KeyQuery(r.Key)
+	}
+	return database.KeyQuery(r.Key) + "&by=" + r.by.String()
+}
+
 // refusals counts by key, within a bound. When it is full it forgets the
 // half that were refused least, so a count is never too high, and a flood of
 // strangers does not push out those who matter.
-type refusals map[weir.Key]tally
+type refusals map[refused]tally
 
-func (r refusals) add(who weir.Key, t tally) {
-	if sizeOf(who) > maxPrincipalBytes {
+func (r refusals) add(who refused, t tally) {
+	if sizeOf(who.Key) > maxPrincipalBytes {
 		return
 	}
 	had, known := r[who]
@@ -57,8 +71,8 @@ func (r refusals) keepMost(n int) {
 		return
 	}
 	least := slices.SortedFunc(maps.Values(r), func(a, b tally) int { return cmp.Compare(b.n, a.n) })[n-1].n
-	maps.DeleteFunc(r, func(_ weir.Key, t tally) bool { return t.n < least })
-	maps.DeleteFunc(r, func(_ weir.Key, t tally) bool { return t.n == least && len(r) > n })
+	maps.DeleteFunc(r, func(_ refused, t tally) bool { return t.n < least })
+	maps.DeleteFunc(r, func(_ refused, t tally) bool { return t.n == least && len(r) > n })
 }
 
 // KeyOf returns the key that a principal has in a category.

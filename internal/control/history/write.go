@@ -159,7 +159,7 @@ func writeLists(ctx context.Context, tx *database.Tx, lists map[slot]refusals) e
 		lists[s].keepMost(principalsPerWrite)
 		most := map[string]tally{}
 		for who, t := range lists[s] {
-			most[database.KeyQuery(who)] = t
+			most[who.stored()] = t
 		}
 		for _, principal := range slices.Sorted(maps.Keys(most)) {
 			rows = append(rows, []any{s.category, s.watch, s.at, principal, most[principal].n, most[principal].last})
