@@ -19,6 +19,7 @@ import (
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/admin"
+	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/instance"
 	"github.com/weir/weir/internal/testenv"
@@ -132,6 +133,18 @@ func TestMostRefusedTellsABlockFromALimit(t *testing.T) {
 		w.get(path).want(http.StatusOK, "a block 4", "default 1")
 	}
 	w.get("/v1/history").want(http.StatusOK, `"category":"default","by":"block","requests":4`, `"category":"default","requests":1`)
+}
+
+func TestANamedBudgetAllowsOnlyWhatIsServed(t *testing.T) {
+	t.Parallel()
+	w := start(t, lookupPolicy)
+	w.traffic(5, "/", "X-User: u1", "X-Org: acme") // the category refuses three
+	var got struct{ Budgets map[string]history.Timeline }
+	w.get("/v1/history").decode(&got)
+	if total := got.Budgets["organization"].Total; total != (history.Counts{Allowed: 2}) {
+		t.Errorf("the budget counts %+v, of two that were served", total)
+	}
+	w.get("/").want(http.StatusOK, "organization per value.org enforce 2 requests")
 }
 
 func TestPagesWhileTheDatabaseFails(t *testing.T) {

@@ -43,7 +43,7 @@ func overviewAddsUp(p *person) {
 	p.reload(strings.ReplaceAll(renamed, "reads", "lookups"))
 	p.traffic(1, "/", "X-User: u0")
 
-	p.visit("/", "Allowed 18", "Refused 13", "reads 30 requests No longer in the policy", "17 allowed 13 refused", "lookups enforce 1 request", "25 allowed 6 refused")
+	p.visit("/", "Allowed 18", "Refused 13", "reads 30 requests No longer in the policy", "17 allowed 13 refused", "lookups enforce 1 request", "18 allowed 6 refused")
 	const sum = `[...document.querySelectorAll("%s tbody td.n:not(.quiet)")].reduce((sum, cell) => sum + Number(cell.innerText), 0)`
 	if got := p.Eval(fmt.Sprintf(sum, "#refused")); got != "13" {
 		p.t.Errorf("the rows add up to %s: %s", got, p.Text())

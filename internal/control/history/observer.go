@@ -125,7 +125,9 @@ func (all *watchedBudgets) count(r *weir.Record) {
 			if b.Limit == weir.Refused && b.Budget == d.Budget && unlisted != nil {
 				who, unlisted = &b.Key, nil
 			}
-			w.outcomes.count(limit, who)
+			if limit != weir.Allowed || d.Outcome != weir.Refused { // "allowed" is read as served
+				w.outcomes.count(limit, who)
+			}
 			w.countChecks(limit, b.Trial, &b.Key)
 		}
 	}
