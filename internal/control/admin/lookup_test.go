@@ -218,6 +218,39 @@ func TestARaiseThatDoesNotReachTheCallerSaysSo(t *testing.T) {
 	w.submit(w.get(mariasPage), "raise", "limit", "900/month").want(http.StatusOK, "Done").wantNo("still wins")
 }
 
+func TestARaiseThatLowersALimitSaysSo(t *testing.T) {
+	t.Parallel()
+	const policy = `version: 1
+identity: [{header: {application: X-App, person: X-User, tier: X-Tier, from: [127.0.0.1]}}]
+categories:
+  default: {limit: 10/minute, tiers: {pro: 5/second;100/minute, basic: 20/minute}}
+  free: {limit: unlimited}
+`
+	w := start(t, policy)
+	for i, c := range []struct {
+		typed []string
+		says  string
+	}{
+		{[]string{"limit", "50/minute"}, "This lowers the limit in default, which was 5/second;100/minute."},
+		{[]string{"limit", "1000/hour"}, "This lowers"},
+		{[]string{"limit", "4/second;200/minute"}, "This lowers"},
+		{[]string{"tier", "basic"}, "This lowers"},
+		{[]string{"budget", "free", "limit", "900/minute"}, "This lowers the limit in free, which was unlimited."},
+		{[]string{"limit", "200/minute"}, ""},
+		{[]string{"limit", "5/second;9000/hour"}, ""},
+		{[]string{"limit", "unlimited"}, ""},
+	} {
+		person := fmt.Sprint("u", i)
+		w.traffic(1, "/", "X-User: "+person, "X-Tier: pro")
+		page := w.submit(w.get("/principal?person="+person), "raise", append([]string{"budget", "default"}, c.typed...)...).want(http.StatusOK, "Done", c.says)
+		if c.says == "" {
+			page.wantNo("This lowers")
+		}
+	}
+	w.submit(w.get("/overrides"), "raise", "address", "10.0.0.0/8", "budget", "default", "limit", "9/minute").want(http.StatusOK, "which was 10/minute.")
+	w.submit(w.get("/overrides"), "raise", "person", "new", "budget", "default", "limit", "11/minute").want(http.StatusOK, "Done").wantNo("This lowers")
+}
+
 func TestAPageWithNothingToOfferSaysWhy(t *testing.T) {
 	t.Parallel()
 	const why = "It takes an operator or the admin"

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"net/url"
 	"slices"
 	"strings"
@@ -153,21 +154,67 @@ func (c *call) overrideAction(why registry.Cause) error {
 	if in.Who, err = whoIn(who); err != nil {
 		return err
 	}
+	var caller *lookup // of a raise, as it was before
 	if c.field("do") == "raise" {
 		if in.Limits, err = c.raisedLimits(); err != nil {
 			return err
 		}
+		caller = c.raisedCaller(in.Who)
 	}
 	if in.Until, err = c.lastsUntil(); err != nil {
 		return err
 	}
 	added, err := c.addOverride(why, &in)
-	if err == nil {
-		c.takeOverrides()
-		c.sent.Warning = c.beaten(added.Override)
-		c.sent.added = &added.Override
+	if err != nil {
+		return err
 	}
-	return err
+	c.takeOverrides()
+	c.sent.Warning, c.sent.added = c.beaten(added.Override), &added.Override
+	if caller != nil {
+		c.sent.Warning = cmp.Or(c.sent.Warning, c.lowered(caller))
+	}
+	return nil
+}
+
+// raisedCaller looks up the caller whose page the form is on, or else one whom it names.
+// It returns nil if their limits cannot be read.
+func (c *call) raisedCaller(who Who) *lookup {
+	who.Address, _, _ = strings.Cut(who.Address, "/") // the first of a range
+	if c.sent.Has("who") {
+		who, _ = whoIn(c.r.URL.Query()) // the page reports a fault in that
+	}
+	l, err := c.lookUp(who, "", c.query("tier"))
+	if err == nil {
+		l.Limits, err = c.limitsOf(l.Request) // those per principal too, for a key that is none
+	}
+	if err != nil {
+		return nil
+	}
+	return l
+}
+
+// lowered warns of a budget in which a caller has less than when they were looked up:
+// a smaller count for the same period, or a lower rate than any that they had of its kind.
+func (c *call) lowered(before *lookup) string {
+	after, _ := c.limitsOf(before.Request) // without them there is nothing to compare
+	for _, now := range after {
+		var was []string
+		slowest, smaller := true, false
+		for _, old := range before.Limits {
+			if old.Title() != now.Title() || old.Trial {
+				continue
+			}
+			was = append(was, old.Limit)
+			if a, b := now.limit, old.limit; a.Kind == b.Kind {
+				slowest = slowest && float64(a.Count)*b.Period.Seconds() < float64(b.Count)*a.Period.Seconds()
+				smaller = smaller || a.Period == b.Period && a.Count < b.Count
+			}
+		}
+		if !now.Trial && (slowest || smaller) {
+			return "This lowers the limit in " + now.Title() + ", which was " + cmp.Or(strings.Join(was, ";"), "unlimited") + ". If you meant to raise it, remove this override."
+		}
+	}
+	return ""
 }
 
 // raisedLimits reads the limits that a raise gives, which are none if it gives only a tier. The limit
