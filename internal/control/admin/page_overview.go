@@ -16,6 +16,8 @@ type card struct {
 	// BudgetInfo is zero for requests with no category, and for a budget that the policy no longer has.
 	weir.BudgetInfo
 	Timeline *history.Timeline // nil without requests
+	// Learning is set under "weir serve --learn", whose budgets are in shadow but have no limits to review.
+	Learning bool
 }
 
 // A choice is one of some links, of which one may be the current page.
@@ -79,13 +81,13 @@ func (c *call) addCards(data *overviewData, traffic map[string]*history.Timeline
 		t := traffic[series]
 		delete(traffic, series)
 		if _, budget := history.SplitSeries(series); budget != "" || series == history.Edge {
-			data.Others = append(data.Others, card{series, b, t})
+			data.Others = append(data.Others, card{series, b, t, c.file.Learns})
 			if series == history.Edge && t != nil {
 				data.Total.Refused += t.Total.Refused // those alone reach no category
 			}
 			return
 		}
-		data.Categories = append(data.Categories, card{series, b, t})
+		data.Categories = append(data.Categories, card{series, b, t, c.file.Learns})
 		if t != nil {
 			data.Total = data.Total.Plus(t.Total)
 		}

@@ -18,12 +18,14 @@ import (
 	"time"
 
 	"github.com/weir/weir"
+	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/admin"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/instance"
 	"github.com/weir/weir/internal/testenv"
 	"github.com/weir/weir/internal/testenv/dbtest"
+	"github.com/weir/weir/internal/traffic/calibrate"
 )
 
 var links = regexp.MustCompile(`<a [^>]*href="(/[^"]*)"`)
@@ -145,6 +147,18 @@ func TestANamedBudgetAllowsOnlyWhatIsServed(t *testing.T) {
 		t.Errorf("the budget counts %+v, of two that were served", total)
 	}
 	w.get("/").want(http.StatusOK, "organization per value.org enforce 2 requests")
+}
+
+func TestPagesWhileLearning(t *testing.T) {
+	t.Parallel()
+	learning, err := config.ForLearning(calibrate.DefaultPolicy(nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := start(t, "", func(o *instance.Options) { o.Node.PolicyFile, o.Node.Policy = "", learning })
+	w.traffic(2, "/")
+	w.get("/").want(http.StatusOK, "read learning 2 requests").wantNo(">shadow<")
+	w.get("/shadow").want(http.StatusOK, "weir is learning").wantNo("mode: shadow")
 }
 
 func TestPagesWhileTheDatabaseFails(t *testing.T) {

@@ -131,11 +131,12 @@ func (c *call) shadowPage() (view, error) {
 	}
 	edits := c.inShadow().edits()
 	data := struct {
-		Reviews []reviewCard
-		Kept    time.Duration
+		Reviews  []reviewCard
+		Kept     time.Duration
+		Learning bool
 		// All enforces the policy's own mode, if that is shadow.
 		All *policyEdit
-	}{Kept: c.History.Keep(), All: edits["all"]}
+	}{Kept: c.History.Keep(), Learning: c.file.Learns, All: edits["all"]}
 	for _, r := range reviews {
 		card := reviewCard{review: r, Edit: edits[r.ID()], Outlasts: r.Enough.Sub(r.First) > data.Kept}
 		card.Affected = newShortList("Would refuse", r.Most, r.Principals, r.WouldRefuse, "/refused?review="+r.ID())
