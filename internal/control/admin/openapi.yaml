@@ -498,7 +498,8 @@ components:
         tiers: {type: object, additionalProperties: {type: string}}
         resource: {type: string, description: "Set in the review of a resource, whose category, algorithm and limit are empty"}
         guards: {type: string, example: "timeout: 10s"}
-        verdict: {type: string, enum: [no_traffic, refuses, unknown, too_early, safe], description: "Of the edits alone, from what was seen under the policy as it is now. It is unknown if nothing would be refused but there are overlaps"}
+        verdict: {type: string, enum: [no_traffic, refuses, unknown, too_early, safe], description: "Of the edits alone, from what was seen under the policy as it is now. It is unknown if nothing would be refused but there are overlaps or ended_overrides"}
+        ended_overrides: {type: array, items: {type: string}, description: Up to 10 exemptions and raises in the registry that may have hidden refusals before they ended}
         overlaps:
           description: Other budgets in shadow that would have refused requests first, which these limits therefore did not count
           type: array

@@ -13,6 +13,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/weir/weir"
 	"github.com/weir/weir/internal/control/admin"
 )
 
@@ -141,6 +142,11 @@ func TestOpenAPI(t *testing.T) {
 	check("GET /v1/usage", "200", w.get("/v1/usage?budget=reports&by=model"))
 	check("GET /v1/budgets", "200", w.get("/v1/budgets?application=acme"))
 	check("POST /v1/overrides", "201", w.do("POST /v1/overrides", `{"person":"u9","block":true}`, asAdmin))
+	watched := watchedForNineDays(t)
+	exemption, err := watched.Registry.AddOverride(t.Context(), setup, weir.Override{Person: "u2", Exempt: true})
+	w.check(err)
+	watched.do("DELETE /v1/overrides/"+exemption.ID, "", asAdmin)
+	check("GET /v1/shadow", "200", watched.get("/v1/shadow"))
 	for field, seen := range s.seen {
 		if !seen {
 			t.Errorf("no answer has %s", field)

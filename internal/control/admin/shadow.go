@@ -2,6 +2,7 @@ package admin
 
 import (
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
+	"github.com/weir/weir/internal/control/registry"
 	"github.com/weir/weir/internal/engine/algorithm"
 )
 
@@ -28,7 +30,9 @@ type review struct {
 	// Edits alone, with all else as it is now.
 	Verdict  string            `json:"verdict"`
 	Overlaps []history.Overlap `json:"overlaps,omitempty"`
-	Edits    []edit            `json:"edits"`
+	// EndedOverrides describe some that kept callers from these limits, and no longer do.
+	EndedOverrides []string `json:"ended_overrides,omitempty"`
+	Edits          []edit   `json:"edits"`
 	// Enough is when it will have been watched for long enough.
 	Enough time.Time `json:"-"`
 }
@@ -104,8 +108,31 @@ func (c *call) review(w history.Watch) (review, error) {
 		r.Verdict = "unknown"
 	case r.Watched() < r.Enough.Sub(r.First)-slack || r.Hours < leastHours:
 		r.Verdict = "too_early"
+	case err == nil && !w.IsResource() && c.file.Envoy.Rule(w.Budget) == nil: // overrides reach neither
+		r.EndedOverrides, err = c.endedOverrides(r)
+		if len(r.EndedOverrides) > 0 {
+			r.Verdict = "unknown"
+		}
 	}
 	return r, err
+}
+
+// endedOverrides describes the registry's exemptions and raises that may have hidden refusals from r.
+// One no longer matters once another has taken its place, or r has gone on for long enough without it.
+// A block never does, since enforcing could do nothing worse to its caller.
+func (c *call) endedOverrides(r review) (described []string, err error) {
+	const most = 10
+	lifts := func(o weir.Override) bool {
+		reaches := r.Of.Kind != weir.EdgeBudget || o.Application+o.Person == "" && o.Values == weir.Values{} // the edge knows only addresses
+		return reaches && (o.Exempt || r.Tiers[o.Tier] != "" || len(config.KindsReplaced(o, r.Of)) > 0)
+	}
+	ended, err := c.Registry.EndedOverrides(c.ctx, r.Last.Add(-r.Enough.Sub(r.First)), most, func(o weir.Override) bool {
+		return lifts(o) && !slices.ContainsFunc(c.covering(o), lifts)
+	})
+	for _, o := range ended {
+		described = append(described, registry.Whom(o)+": "+registry.Effect(o))
+	}
+	return described, err
 }
 
 // A reviewCard is a review as the page shows it.

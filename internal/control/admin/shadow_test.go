@@ -6,6 +6,7 @@ import (
 	"html"
 	"net/http"
 	"net/netip"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -17,6 +18,7 @@ import (
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/control/history"
 	"github.com/weir/weir/internal/instance"
+	"github.com/weir/weir/internal/testenv/dbtest"
 )
 
 type review struct {
@@ -340,5 +342,52 @@ func TestALimitIsWatchedForAWholePeriod(t *testing.T) {
 		}
 		w.burst(policy, c.last, 1)
 		w.get("/shadow").want(http.StatusOK, c.says)
+	}
+}
+
+// watchedForNineDays has a category in shadow that is safe to enforce.
+func watchedForNineDays(t *testing.T, changes ...func(*instance.Options)) *running {
+	const policy = "version: 1\nmode: shadow\ncategories: {default: {limit: 2/minute}, other: {limit: 2/minute, mode: enforce}}"
+	w, now := start(t, policy, changes...), time.Now()
+	for ago := 9 * 24; ago >= 0; ago -= 6 {
+		w.burst(policy, now.Add(-time.Duration(ago)*time.Hour), 1)
+	}
+	return w
+}
+
+func TestAnOverrideThatHasEndedHidesRefusals(t *testing.T) {
+	t.Parallel()
+	name, now := filepath.Join(t.TempDir(), "weir.db"), time.Now()
+	w := watchedForNineDays(t, func(o *instance.Options) { o.Database = name })
+	add := func(o weir.Override) string {
+		added, err := w.Registry.AddOverride(t.Context(), setup, o)
+		w.check(err)
+		return added.ID
+	}
+	remove := func(id string) { w.do("DELETE /v1/overrides/"+id, "", asAdmin).want(http.StatusNoContent) }
+	wantVerdict := func(when, want string) {
+		t.Helper()
+		if r := w.reviews()[0]; r.Verdict != want || r.Requests != 37 {
+			t.Errorf("%s, the verdict is %s of %d requests, want %s of 37", when, r.Verdict, r.Requests, want)
+		}
+	}
+	raised := weir.Override{Person: "u2", Limits: map[string]string{"default": "99/minute"}}
+
+	remove(add(weir.Override{Person: "u2", Block: true}))
+	remove(add(weir.Override{Person: "u2", Limits: map[string]string{"other": "99/minute"}}))
+	wantVerdict("after a block, and a raise elsewhere", "safe")
+	exemption := add(weir.Override{Person: "u2", Exempt: true})
+	wantVerdict("while an exemption stands", "safe")
+	remove(exemption)
+	wantVerdict("once it is removed", "unknown")
+	w.get("/shadow").want(http.StatusOK, "cannot tell", "person=u2: exempt", "Download policy.yaml").wantNo("Nobody would have been refused in")
+	renewal := add(raised)
+	wantVerdict("once another has taken its place", "safe")
+	remove(renewal)
+
+	db := dbtest.Open(t, name)
+	for days, want := range map[int]string{6: "unknown", 8: "safe"} {
+		dbtest.Exec(t, db, `UPDATE weir_overrides SET ends_at = $1`, now.AddDate(0, 0, -days).UnixMilli())
+		wantVerdict(fmt.Sprint(days, " days after they ran out"), want)
 	}
 }

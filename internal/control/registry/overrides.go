@@ -216,6 +216,22 @@ func (r *Registry) Overrides(ctx context.Context, search string, p Paging) (data
 	}.page(ctx, r.db, p)
 }
 
+// EndedOverrides returns up to so many of those that match, and that have run out or been removed since a time.
+func (r *Registry) EndedOverrides(ctx context.Context, since time.Time, most int, match func(weir.Override) bool) (ended []weir.Override, err error) {
+	const removedAt = `(SELECT at FROM weir_audit WHERE weir_audit.id = weir_overrides.revision)`
+	err = r.db.Each(ctx, func(scan database.Scan) error {
+		var o Override
+		if err := scanOverride(scan, &o); err != nil {
+			return err
+		}
+		if len(ended) < most && match(o.Override) {
+			ended = append(ended, o.Override)
+		}
+		return nil
+	}, selectOverrides+`ends_at BETWEEN $1 AND $2 OR ends_at = 1 AND `+removedAt+` >= $1 ORDER BY created_in DESC`, since.UnixMilli(), time.Now().UnixMilli())
+	return ended, err
+}
+
 // FollowOverrides has apply called with the overrides in force, oldest first:
 // now, and whenever they change.
 func (r *Registry) FollowOverrides(apply func([]weir.Override)) {

@@ -9,6 +9,9 @@ import (
 	"reflect"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/weir/weir"
 
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/testenv/dbtest"
@@ -40,6 +43,7 @@ func TestRegistry(t *testing.T) {
 			"no change without an entry": on(noChangeWithoutAnEntry),
 			"a follower sees each kind":  on(followerSeesEachKind),
 			"a follower misses nothing":  on(followerMissesNothing),
+			"ended overrides":            on(endedOverrides),
 			"a restored backup":          on(restoredBackup),
 		},
 		Postgres: map[string]func(*testing.T, *pgtest.Server){"outage": outage},
@@ -173,5 +177,23 @@ func badTextIsRefused(f fixture) {
 	f.is("reset", f.Audited(ctx, admin, "budgets.reset", name, name, func(context.Context, *database.Tx) error { return nil }), nil)
 	if detail := f.trail("")[0].Detail; !strings.HasPrefix(detail, `"\x00\xffx`) || len(detail) > 2*maxProse {
 		f.Errorf("recorded %d bytes: %.20q", len(detail), detail)
+	}
+}
+
+func endedOverrides(f fixture) {
+	add := func(person string, until time.Time) string {
+		return must(f.AddOverride(f.Context(), admin, weir.Override{Person: person, Exempt: true, Until: until})).ID
+	}
+	now := time.Now()
+	add("lasting", time.Time{})
+	add("ending", now.Add(time.Hour))
+	dbtest.Exec(f, f.db, `UPDATE weir_overrides SET ends_at = $1 WHERE id = $2`, now.Add(-time.Hour).UnixMilli(), add("ran out", time.Time{}))
+	must(f.RemoveOverride(f.Context(), admin, add("removed", time.Time{})))
+	for ago, want := range map[time.Duration][]string{2 * time.Hour: {"removed", "ran out"}, time.Minute: {"removed"}, -time.Hour: nil} {
+		var got []string
+		for _, o := range must(f.EndedOverrides(f.Context(), now.Add(-ago), 10, func(weir.Override) bool { return true })) {
+			got = append(got, o.Person)
+		}
+		f.equal("since "+ago.String(), got, want)
 	}
 }
