@@ -81,9 +81,14 @@ func (c *crowd) send(caller string, w work, seen *answers) bool {
 		_, err = io.Copy(io.Discard, res.Body)
 		_ = res.Body.Close()
 	}
-	ok := err == nil && res.StatusCode == http.StatusOK
-	seen.add(ok, time.Since(sent))
-	return ok
+	seen.mu.Lock()
+	defer seen.mu.Unlock()
+	if err != nil || res.StatusCode != http.StatusOK {
+		seen.errors++
+		return false
+	}
+	seen.served = append(seen.served, 1000*time.Since(sent).Seconds())
+	return true
 }
 
 // answers are what some callers have seen.
@@ -91,16 +96,6 @@ type answers struct {
 	mu     sync.Mutex
 	served []float64 // milliseconds
 	errors int
-}
-
-func (a *answers) add(ok bool, took time.Duration) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if ok {
-		a.served = append(a.served, 1000*took.Seconds())
-	} else {
-		a.errors++
-	}
 }
 
 // take returns those since the last call.

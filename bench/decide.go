@@ -20,7 +20,7 @@ func decideSuite() []contest {
 	for _, keys := range []int{100_000, 1} {
 		for _, cpus := range []int{1, 2} {
 			contests = append(contests, limiterContest(fmt.Sprintf("One decision, %d keys, %d CPU", keys, cpus), "ns", onCPUs(cpus, keys),
-				memoryPeers, throughAllow(), weirLimiter("weir", "", false), weirLimiter("weir, two limits", "", true)))
+				memoryPeers, throughAllow, weirLimiter("weir", "", false), weirLimiter("weir, two limits", "", true)))
 		}
 	}
 	return contests

@@ -40,40 +40,29 @@ func meteredSuite() (contests []contest) {
 // ledgerSuite restores and exports ledgers that synthetic requests have just filled.
 func ledgerSuite() []contest {
 	restore := contest{title: fmt.Sprintf("Restoring %d quotas", *ledgerKeys), unit: "seconds", versus: []string{"from SQLite into memory"}, rounds: min(*rounds, 3)}
-	var exports []contest
-	for _, database := range []struct{ name, small, large string }{
-		{"SQLite", filepath.Join(scratch(), "small.db"), filepath.Join(scratch(), "large.db")},
-		{"PostgreSQL", startPostgres(), startPostgres()},
-	} {
-		small, large := fillLedger(database.small, *ledgerKeys/10), fillLedger(database.large, *ledgerKeys)
-		restore.ours = append(restore.ours,
-			entrant{"from " + database.name + " into memory", large.restoreIntoMemory},
-			entrant{"from " + database.name + " into Redis", large.restoreIntoRedis})
-		exports = append(exports, contest{
-			title: "Exporting CSV from " + database.name, unit: "seconds", rounds: restore.rounds,
-			ours:  []entrant{{fmt.Sprint(large.keys, " keys"), large.export}},
-			peers: []entrant{{fmt.Sprint(small.keys, " keys"), small.export}},
-			notes: []note{large.describe, small.describe},
-		})
+	export := contest{title: fmt.Sprintf("Exporting %d keys as CSV", *ledgerKeys), unit: "seconds", versus: []string{"from SQLite"}, rounds: restore.rounds}
+	for _, l := range []*filledLedger{fillLedger("SQLite", filepath.Join(scratch(), "ledger.db")), fillLedger("PostgreSQL", startPostgres())} {
+		restore.ours = append(restore.ours, entrant{"from " + l.kind + " into memory", l.restoreIntoMemory}, entrant{"from " + l.kind + " into Redis", l.restoreIntoRedis})
+		export.ours = append(export.ours, entrant{"from " + l.kind, l.export})
+		export.notes = append(export.notes, l.describe)
 	}
-	return append([]contest{restore}, exports...)
+	return []contest{restore, export}
 }
 
 // A filledLedger is a database and a Redis in which each key has been served one request.
 type filledLedger struct {
-	database, redis   string
-	keys              int
-	nodePeak, cliPeak int64 // KiB resident, in any export
+	kind, database, redis string
+	nodePeak, cliPeak     int64 // KiB resident, in any export
 }
 
-func fillLedger(database string, keys int) *filledLedger {
+func fillLedger(kind, database string) *filledLedger {
 	const connections = 16
-	l := &filledLedger{database: database, redis: startRedis(), keys: keys}
+	l := &filledLedger{kind: kind, database: database, redis: startRedis()}
 	n := l.startNode("--redis", "redis://"+l.redis)
 	var sending sync.WaitGroup
 	for i := range connections {
 		sending.Go(func() {
-			for key := i; key < keys; key += connections {
+			for key := i; key < *ledgerKeys; key += connections {
 				if status := n.statusFor(fmt.Sprint("app-", key)); status/100 != 2 {
 					panic(fmt.Sprint("a new key got ", status))
 				}
@@ -93,7 +82,7 @@ func fillLedger(database string, keys int) *filledLedger {
 
 // restoreIntoMemory has room to spare, since a full memory is not filled.
 func (l *filledLedger) restoreIntoMemory() float64 {
-	return l.restore("--max-principals", strconv.Itoa(max(2*l.keys, 1_000_000)))
+	return l.restore("--max-principals", strconv.Itoa(max(*ledgerKeys*2, 1_000_000)))
 }
 
 func (l *filledLedger) restoreIntoRedis() float64 {
@@ -106,7 +95,7 @@ func (l *filledLedger) restore(args ...string) float64 {
 	began := time.Now()
 	n := l.startNode(args...)
 	defer n.kill()
-	await("every quota", longWait, func() bool { return n.metric("weir_quotas_restored_total") >= l.keys })
+	await("every quota", longWait, func() bool { return n.metric("weir_quotas_restored_total") >= *ledgerKeys })
 	return time.Since(began).Seconds()
 }
 
@@ -130,15 +119,15 @@ func (l *filledLedger) export() float64 {
 		}
 	}
 	check(cmd.Wait())
-	if rows != l.keys {
-		panic(fmt.Sprintf("%d of %d keys were exported with their one request", rows, l.keys))
+	if rows != *ledgerKeys {
+		panic(fmt.Sprintf("%d of %d keys were exported with their one request", rows, *ledgerKeys))
 	}
 	l.nodePeak = max(l.nodePeak, memoryOf(n.cmd, "VmHWM"))
 	return time.Since(began).Seconds()
 }
 
 func (l *filledLedger) describe() string {
-	return fmt.Sprintf("With %d keys, the node had at most %d MiB resident, and the command %d MiB.", l.keys, l.nodePeak>>10, l.cliPeak>>10)
+	return fmt.Sprintf("With %s, the node had at most %d MiB resident, and the command %d MiB.", l.kind, l.nodePeak>>10, l.cliPeak>>10)
 }
 
 func (l *filledLedger) startNode(args ...string) *node {

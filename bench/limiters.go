@@ -108,12 +108,10 @@ var memoryPeers = []limiter{
 	}},
 }
 
-func throughAllow() limiter {
-	return limiter{"weir, Allow", func(count int) allowFunc {
-		l := must(weir.New(weir.Options{Limit: fmt.Sprint(count, "/hour")}))
-		return func(key string) bool {
-			allowed, _, _ := l.Allow(context.Background(), key)
-			return allowed
-		}
-	}}
-}
+var throughAllow = limiter{"weir, Allow", func(count int) allowFunc {
+	l := must(weir.New(weir.Options{Limit: fmt.Sprint(count, "/hour")}))
+	return func(key string) bool {
+		allowed, _, _ := l.Allow(context.Background(), key)
+		return allowed
+	}
+}}

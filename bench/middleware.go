@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"sync"
-	"testing"
 	"time"
 
 	"github.com/go-chi/httprate"
@@ -114,22 +113,17 @@ func (m middleware) open(count int) func() *sink {
 }
 
 func middlewareSuite() []contest {
-	var (
-		all         []entrant
-		allocations []string
-	)
+	var all []entrant
 	for _, m := range middlewares {
 		serve := m.open(1_000_000)
 		for range 1000 {
 			serve()
 		}
-		allocations = append(allocations, fmt.Sprint(m.name, " ", testing.AllocsPerRun(1000, func() { serve() })))
 		all = append(all, entrant{m.name, func() float64 {
 			return timeEach(func() bool { return serve().status == http.StatusOK })
 		}})
 	}
-	listAllocations := func() string { return "Allocations: " + strings.Join(allocations, "; ") }
-	return []contest{{title: "Middleware, 1,000 addresses, 1 CPU", unit: "ns", ours: all[:2], peers: all[2:], notes: []note{listAllocations}}}
+	return []contest{{title: "Middleware, 1,000 addresses, 1 CPU", unit: "ns", ours: all[:2], peers: all[2:]}}
 }
 
 // timeEach returns the nanoseconds that work takes on one CPU, garbage
