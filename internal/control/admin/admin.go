@@ -198,8 +198,9 @@ func (c *call) explain(err error) (status int, detail string) {
 	return status, strings.ToUpper(detail[:1]) + detail[1:] + "."
 }
 
+// logFailure logs err, unless it is nil or the caller has gone.
 func (c *call) logFailure(err error) {
-	if c.ctx.Err() == nil {
+	if err != nil && c.ctx.Err() == nil {
 		c.Logger.Error("admin request failed", "route", c.r.Pattern, "error", err)
 	}
 }

@@ -185,14 +185,15 @@ func (c *call) formCause() registry.Cause {
 // field returns what was typed in one of the form's fields.
 func (c *call) field(name string) string { return strings.TrimSpace(c.sent.Get(name)) }
 
-// chosen reads a choice whose value is a URL's query. A browser would alter a
-// name with a line break, or one that is not UTF-8, in a field of its own.
-func (c *call) chosen(name string) (url.Values, error) {
+// chosen reads a choice whose value is a URL's query, and whom that names. A browser would
+// alter a name with a line break, or one that is not UTF-8, in a field of its own.
+func (c *call) chosen(name string) (url.Values, Who, error) {
 	q, err := url.ParseQuery(c.field(name))
 	if err != nil {
-		return nil, invalid("the choice cannot be read: %.100s", err)
+		return nil, Who{}, invalid("the choice cannot be read: %.100s", err)
 	}
-	return q, nil
+	who, err := whoIn(q)
+	return q, who, err
 }
 
 func (c *call) parseForm() error {

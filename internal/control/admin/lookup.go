@@ -146,9 +146,7 @@ func (c *call) recall(ctx context.Context, l *lookup) {
 	}
 	find := func(who weir.Principal) *history.Caller {
 		found, err := c.History.Caller(ctx, who)
-		if err != nil {
-			c.logFailure(err)
-		}
+		c.logFailure(err)
 		return found
 	}
 	var seen history.Caller
@@ -216,9 +214,8 @@ func (c *call) latestSpender(ctx context.Context, l *lookup, key weir.Key) *weir
 			continue
 		}
 		who, found, err := c.Ledger.LatestCaller(ctx, b.Name, key)
-		if err != nil {
-			c.logFailure(err)
-		} else if found {
+		c.logFailure(err)
+		if err == nil && found {
 			return &who
 		}
 	}
@@ -271,10 +268,7 @@ func (c *call) findRelated(ctx context.Context, l *lookup, asked weir.Request) {
 		return
 	}
 	found, err := c.History.Callers(ctx, text, nil, 1, most)
-	if err != nil {
-		c.logFailure(err)
-		return
-	}
+	c.logFailure(err)
 	l.Related = slices.DeleteFunc(found.Items, func(other history.Caller) bool { return other.Principal == l.Principal })
 	l.RelatedTotal, l.RelatedSearch = found.Place.Total-int64(len(found.Items)-len(l.Related)), text
 }

@@ -140,20 +140,18 @@ func nameable(values weir.Values) weir.Values {
 }
 
 func (c *call) overrideAction(why registry.Cause) error {
-	who, err := c.chosen("who")
+	_, who, err := c.chosen("who")
+	if !c.sent.Has("who") {
+		typed := url.Values{"values": {c.field("values")}}
+		for _, name := range []string{"application", "person", "address"} {
+			typed.Set(name, unprinted(name, c.field(name)))
+		}
+		who, err = whoIn(typed)
+	}
 	if err != nil {
 		return err
 	}
-	if !c.sent.Has("who") {
-		who = url.Values{"values": {c.field("values")}}
-		for _, name := range []string{"application", "person", "address"} {
-			who.Set(name, unprinted(name, c.field(name)))
-		}
-	}
-	in := NewOverride{Block: c.field("do") == "block", Exempt: c.field("do") == "exempt", Tier: c.field("tier")}
-	if in.Who, err = whoIn(who); err != nil {
-		return err
-	}
+	in := NewOverride{Who: who, Block: c.field("do") == "block", Exempt: c.field("do") == "exempt", Tier: c.field("tier")}
 	var caller *lookup // of a raise, as it was before
 	if c.field("do") == "raise" {
 		if in.Limits, err = c.raisedLimits(); err != nil {

@@ -88,11 +88,8 @@ func (c *call) searchCallers(data *principalData) error {
 		}
 	}
 	recent, err := c.History.Callers(ctx, text, ids, c.pageNumber("page"), pageSize)
-	if err != nil {
-		c.logFailure(err)
-		data.Searchable = false
-		return nil
-	}
+	c.logFailure(err)
+	data.Searchable = err == nil
 	data.Recent, data.Pager = recent.Items, c.pager("page", "principal", recent.Place)
 	return nil
 }

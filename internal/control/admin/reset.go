@@ -102,14 +102,11 @@ func (c *call) reached(limits []limitLeft, budget string, r weir.Request) []limi
 }
 
 func (c *call) resetAction(why registry.Cause) error {
-	q, err := c.chosen("what")
+	q, who, err := c.chosen("what")
 	if err != nil {
 		return err
 	}
-	in := Reset{Budget: q.Get("budget"), KeepQuotas: q.Has("keep_quotas")}
-	if in.Who, err = whoIn(q); err != nil {
-		return err
-	}
+	in := Reset{Who: who, Budget: q.Get("budget"), KeepQuotas: q.Has("keep_quotas")}
 	isForgotten := func(l limitLeft) bool { return l.Spent() > 0 && (!in.KeepQuotas || !l.isQuota()) }
 	err = c.reset(why, in, func(r weir.Request) error {
 		// What is spent is kept apart for each period, so it shows only under a tier that has the period.

@@ -3,7 +3,6 @@ package history
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/weir/weir/internal/control/database"
@@ -24,35 +23,28 @@ type Review struct {
 	Most       []Refusal `json:"most"`
 	Timeline   *Timeline `json:"timeline,omitempty"`
 
-	stored []string // the watches that its rows have
+	earlier bool
+}
+
+// rows returns the condition that selects r's, with arguments that are numbered from first.
+func (r Review) rows(first int) (where string, args []any) {
+	if !r.earlier {
+		return fmt.Sprintf(`category = $%d AND watch = $%d`, first, first+1), []any{r.series, r.key().watch}
+	}
+	// Finding the watches among the hours spares a search of all the minutes.
+	return fmt.Sprintf(`category = $%d AND watch IN (SELECT watch FROM weir_counts WHERE step = $%d AND category = $%[1]d AND watch LIKE $%[3]d AND watch <> $%d)`,
+		first, first+1, first+2, first+3), []any{r.series, time.Hour.Milliseconds(), r.own + "%", r.key().watch}
 }
 
 // Review returns w's Review.
 func (h *History) Review(ctx context.Context, w Watch) (Review, error) {
-	return h.review(ctx, Review{Watch: w, stored: []string{w.key().watch}})
+	return h.review(ctx, Review{Watch: w})
 }
 
 // Earlier returns what w's limits have seen under other conditions, and under
 // an older weir, which did not note those. It is no evidence of what they would do now.
 func (h *History) Earlier(ctx context.Context, w Watch) (Review, error) {
-	const most = 100 // sets of conditions, which bounds a query's arguments
-	stored, err := database.All(ctx, h.db, func(scan database.Scan, watch *string) error { return scan(watch) },
-		`SELECT watch FROM weir_counts WHERE step = $1 AND category = $2 AND watch LIKE $3 AND watch <> $4 GROUP BY watch ORDER BY MAX(at) DESC LIMIT $5`,
-		time.Hour.Milliseconds(), w.series, w.own+"%", w.key().watch, most)
-	if err != nil || len(stored) == 0 {
-		return Review{Watch: w}, err
-	}
-	return h.review(ctx, Review{Watch: w, stored: stored})
-}
-
-// rows returns the condition that selects r's, with arguments that are numbered from first.
-func (r Review) rows(first int) (where string, args []any) {
-	args = []any{r.series}
-	var marks []string
-	for _, watch := range r.stored {
-		marks, args = append(marks, fmt.Sprint("$", first+len(args))), append(args, watch)
-	}
-	return fmt.Sprint(`category = $`, first, ` AND watch IN (`, strings.Join(marks, ", "), `)`), args
+	return h.review(ctx, Review{Watch: w, earlier: true})
 }
 
 func (h *History) review(ctx context.Context, r Review) (Review, error) {
@@ -78,9 +70,6 @@ func (h *History) review(ctx context.Context, r Review) (Review, error) {
 
 // Affected returns a page of those whom a review would have refused.
 func (h *History) Affected(ctx context.Context, r Review, page, size int) (Refusals, error) {
-	if len(r.stored) == 0 {
-		return Refusals{}, nil
-	}
 	where, args := r.rows(1)
 	return h.refusals(ctx, page, size, where, args...)
 }

@@ -28,7 +28,7 @@ func changedLimits(t *testing.T, name string) {
 	old.send("u2", 1)
 	n.write(later)
 	r = n.review(0)
-	n.equal("changed", r, Review{Watch: r.Watch, Most: []Refusal{}, stored: r.stored})
+	n.equal("changed", r, Review{Watch: r.Watch, Most: []Refusal{}})
 	n.equal("old", old.review(0).WouldRefuse, int64(4))
 
 	for range 100 {
