@@ -14,6 +14,7 @@ var fieldCases = map[string]readCase{
 		want: list("+0 person=a", "+0 person=a", "+0 person=a", "+0 person=a", "+0 person=à")},
 	"unseen in a text format": {text: `::1 - a\xC2\xA0` + afterClient, opts: fields("person=remote_user"), want: list("+0 GET /a 200 from=::1 person=a")},
 	"NaN":                     {text: lines(object(`"user":"NaN!","status":NaN,"x":[-Infinity]`), object(`"user":"a","status":"nan"`)), want: list("+0 person=NaN!", "+0 person=a")},
+	"NaN before other keys":   {text: object(`"user":NaN,"ip":"::1","status":NaN,"cost":5,"duration_ms":Infinity,"path":"/a"`), want: list("+0 /a from=::1 cost=5"), note: "no duration"},
 
 	"off":           {text: object(`"app":"web","ip":"::1","path":"/a"`), opts: fields("application=-"), want: list("+0 /a from=::1"), layout: "no person, application,"},
 	"off in a line": {text: plainLine, opts: fields("method=-", "query=-", "User-Agent=-"), extras: true, want: list("+0 /a 200 from=192.0.2.1")},

@@ -26,8 +26,8 @@ var (
 	objectPattern = regexp.MustCompile(`^[\s\x1e\x{feff}]*\{\s*"[^"]*"\s*:`)
 	// A document is an array of objects, or objects spread over lines.
 	documentPattern = regexp.MustCompile(`^\s*(\[\s*(\{|\]?\s*$)|\{\s*\n\s*"|\{[^\n]*[\[{,]\s*\n[ \t]+["{])`)
-	// withoutNaN makes valid JSON of what Python writes for a number that is missing. It changes strings too.
-	withoutNaN = strings.NewReplacer("NaN", "0", "Infinity", "0")
+	// nanPattern finds strings, so as to keep them, and what Python writes for a number that JSON cannot hold.
+	nanPattern = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
 )
 
 // isValidJSON leaves long text to encoding/json, which unlike gjson limits its depth.
@@ -74,11 +74,22 @@ func (r *jsonReader) readText(l line) error {
 	if !strings.HasPrefix(l.text, "{") {
 		return errNotObject
 	}
-	// gjson reads as much as there is of an object that is cut short, and takes NaN.
-	if !r.trial && !isValidJSON(l.text) && !isValidJSON(withoutNaN.Replace(l.text)) {
+	valid := isValidJSON(l.text)
+	if !valid { // gjson would pass over a bare NaN, and take the next key for its value
+		l.text = nanPattern.ReplaceAllStringFunc(l.text, quoteNaN)
+	}
+	// It reads as much as there is of an object that is cut short.
+	if !valid && !r.trial && !isValidJSON(l.text) {
 		return fmt.Errorf("not valid JSON: %w", json.Unmarshal([]byte(l.text), new(struct{})))
 	}
 	return r.readObject(l)
+}
+
+func quoteNaN(token string) string {
+	if token[0] == '"' {
+		return token
+	}
+	return `"` + token + `"`
 }
 
 func (r *jsonReader) readObject(l line) error {
