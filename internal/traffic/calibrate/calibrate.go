@@ -111,7 +111,7 @@ func Run(ctx context.Context, t *trace.Trace, opts Options) (*Result, error) {
 func newRun(ctx context.Context, t *trace.Trace, opts Options) *run {
 	return &run{
 		Result: &Result{Headroom: cmp.Or(opts.Headroom, DefaultHeadroom), Warnings: []string{}, Categories: map[string]*Category{}, Budgets: map[string]*Category{}, Published: published()},
-		ctx:    ctx, trace: t, sampled: opts.Sampled || t.Sampled(), records: map[uint32]*record{},
+		ctx:    ctx, trace: t, profiles: &profiles{trace: t}, sampled: opts.Sampled || t.Sampled(), records: map[uint32]*record{},
 	}
 }
 
@@ -165,7 +165,6 @@ func (r *run) route(opts Options) (err error) {
 	// An edge that the policy has is always judged, and one is added only on good evidence.
 	doubtful := opts.BehindGateway || r.trace.BehindProxy() || opts.Policy != nil && r.sampled
 	r.makeSubjects(opts, r.trace.HasAddresses() && (r.router.policy.Edge.Limit != "" || !doubtful))
-	r.profiles = newProfiles(r.trace, r.patterns)
 	unrouted, overridden := 0, 0
 	for e := range r.trace.Events(r.ctx) {
 		to := r.router.route(e)
@@ -175,7 +174,7 @@ func (r *run) route(opts Options) (err error) {
 		if e.AddedCost {
 			continue
 		}
-		r.profiles.add(e, to)
+		r.profiles.add(e, to, r.patterns)
 		r.Requests++
 		if to.unrouted {
 			unrouted++

@@ -58,41 +58,29 @@ func (p *profile) probes() bool {
 
 // profiles gathers them, from requests in time order.
 type profiles struct {
-	trace    *trace.Trace
-	patterns *endpoints.Patterns
-	byName   []profile
-	days     []int32
-}
-
-func newProfiles(t *trace.Trace, patterns *endpoints.Patterns) *profiles {
-	all := &profiles{trace: t, patterns: patterns}
-	all.grow()
-	return all
-}
-
-// grow leaves room for the names that routing adds.
-func (all *profiles) grow() {
-	size := all.trace.Names() + all.trace.Names()/8
-	all.trace.Space.Reserve(profileSize*(size-len(all.byName)), "the callers' totals")
-	all.byName = append(make([]profile, 0, size), all.byName...)[:size]
+	trace  *trace.Trace
+	byName []profile
+	days   []int32
 }
 
 // reach makes ready for a request at some time, and for the names that it has added.
 func (all *profiles) reach(at int64) {
-	if all.trace.Names() > len(all.byName) {
-		all.grow()
+	if names := all.trace.Names(); names > len(all.byName) {
+		size := names + names/8 // with room for those that routing will add
+		all.trace.Space.Reserve(profileSize*(size-len(all.byName)), "the callers' totals")
+		all.byName = append(make([]profile, 0, size), all.byName...)[:size]
 	}
 	if day := dayOf(at); len(all.days) == 0 || all.days[len(all.days)-1] != day {
 		all.days = append(all.days, day)
 	}
 }
 
-func (all *profiles) add(e *trace.Event, to *routing) {
+func (all *profiles) add(e *trace.Event, to *routing, patterns *endpoints.Patterns) {
 	all.reach(e.Time)
 	p := &all.byName[to.principal]
 	p.Own++
-	pattern := all.patterns.OfShape[e.Shape]
-	p.AddAnswer(e.Status, uint32(pattern)*0x9e3779b1, all.patterns.All[pattern].Works())
+	pattern := patterns.OfShape[e.Shape]
+	p.AddAnswer(e.Status, uint32(pattern)*0x9e3779b1, patterns.All[pattern].Works())
 	for name := range to.names {
 		all.byName[name].Requests++
 		all.countToday(name, 1)

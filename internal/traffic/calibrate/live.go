@@ -23,7 +23,6 @@ func Live(ctx context.Context, hours iter.Seq2[*demand.Span, error], opts Option
 	defer t.Close()
 	r := newRun(ctx, t, opts)
 	r.Live, r.Endpoints = true, []endpoints.Endpoint{}
-	r.profiles = newProfiles(t, nil)
 	if r.router, err = newRouter(t, *cmp.Or(opts.Policy, new(DefaultPolicy(nil))), false); err != nil {
 		return nil, err
 	}

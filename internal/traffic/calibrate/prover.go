@@ -22,21 +22,21 @@ type runner struct {
 func (t *traffic) runner(limits []weir.Limit) *runner {
 	r := &runner{traffic: t}
 	opts := weir.Options{
-		Policy:        weir.Policy{Algorithm: t.algorithm},
+		Policy:        weir.Policy{Algorithm: t.budget.Algorithm},
 		MaxPrincipals: 16, // one key, in each kind of limit
 		MaxLogEntries: maxCount,
 		Simulation:    &r.timeline.Simulation,
 	}
-	if t.settle != nil {
+	if t.budget.Settle != nil {
 		// A reserve comes as each request's cost, since a policy's has to fit the limits and a
 		// candidate may be lower. Statuses have been applied to the costs, and are not given.
-		settle := &weir.Settle{KeepOn: t.settle.KeepOn}
-		if t.settle.Reserve != nil && *t.settle.Reserve == 0 {
-			settle.Reserve = t.settle.Reserve
+		settle := &weir.Settle{KeepOn: t.budget.Settle.KeepOn}
+		if t.budget.Settle.Reserve != nil && *t.budget.Settle.Reserve == 0 {
+			settle.Reserve = t.budget.Settle.Reserve
 		}
-		opts.Policy.Budgets = map[string]weir.Budget{"settled": {Limit: join(limits), Settle: settle, Wait: t.wait}}
+		opts.Policy.Budgets = map[string]weir.Budget{"settled": {Limit: join(limits), Settle: settle, Wait: t.budget.Wait}}
 	} else {
-		opts.Policy.Categories = map[string]weir.Category{"default": {Limit: join(limits), Wait: t.wait}}
+		opts.Policy.Categories = map[string]weir.Category{"default": {Limit: join(limits), Wait: t.budget.Wait}}
 	}
 	var err error
 	if r.limiter, err = weir.New(opts); err != nil {
@@ -143,7 +143,7 @@ func (t *traffic) replayByKey(limits []weir.Limit, sel selection, refused func(k
 // nothing is refused everything is charged, so such counts can be found one
 // period at a time, and a higher count refuses nothing either.
 func (t *traffic) smallestCount(p *period) int {
-	count, fullest := 1, t.fullest.safe[p.index]
+	count, fullest := 1, t.fullest[p.index]
 	refuses := func(r *runner, s *stretch) (refused bool) {
 		r.run(s, func(int, weir.Limit) bool { refused = true; return false })
 		return refused

@@ -22,22 +22,20 @@ const (
 // Each stretch has a header with bounds on its peaks. Most come nowhere near a limit,
 // so most passes over the traffic decode little of it.
 type traffic struct {
-	run       *run
-	periods   []*period
-	algorithm weir.Algorithm
-	settle    *weir.Settle
-	wait      time.Duration // the budget's
-	waits     bool          // for that, or for reserves
-	finishes  bool          // it is settled, or has a limit in flight
-	pause     int64         // milliseconds of idleness that end a stretch
+	run      *run
+	periods  []*period
+	budget   *weir.BudgetInfo
+	waits    bool  // requests may, for the limit or for reserves
+	finishes bool  // it is settled, or has a limit in flight
+	pause    int64 // milliseconds of idleness that end a stretch
 
 	arrived []spill.Block
 	buffer  []byte // the arrivals that are not yet in a block
 	last    int64
 	hasMore [columns]bool
 
-	stretches *spill.Sorter // by key
-	fullest   header        // has the highest bounds of any stretch
+	stretches *spill.Sorter     // by key
+	fullest   [maxPeriods]int32 // the highest safe count of any stretch
 }
 
 type header struct {
@@ -47,8 +45,7 @@ type header struct {
 }
 
 func newTraffic(r *run, b *weir.BudgetInfo, limits []weir.Limit) traffic {
-	t := traffic{run: r, periods: periodsOf(limits), algorithm: b.Algorithm, settle: b.Settle, finishes: b.Settle != nil}
-	t.wait, t.waits = b.Wait, b.Wait > 0 || b.WaitsForReserves()
+	t := traffic{run: r, periods: periodsOf(limits), budget: b, waits: b.Wait > 0 || b.WaitsForReserves(), finishes: b.Settle != nil}
 	longest := time.Minute
 	for _, l := range limits {
 		longest, t.finishes = max(longest, l.Period), t.finishes || l.Kind == weir.InFlight
@@ -119,6 +116,7 @@ func (t *traffic) grow(room *stretch, n int) bool {
 	if n <= len(room.times) {
 		return true
 	}
+	n += n / 8
 	if !t.space().Reserve((n-len(room.times))*t.requestSize(), "the requests of the busiest caller") {
 		return false
 	}
@@ -144,7 +142,7 @@ func (t *traffic) sort(visit func(*stretch)) {
 		for room.key = uint32(r.Major); r != nil && uint32(r.Major) == room.key; r = merged.Next() {
 			from := n
 			n += int(r.Uint())
-			if n > len(room.times) && !t.grow(&room, n+n/8) {
+			if !t.grow(&room, n) {
 				return
 			}
 			new(room.slice(from, n)).read(&r.Reader, t.run.trace.From+int64(r.Uint()))
@@ -222,14 +220,14 @@ func (t *traffic) write(s *stretch) {
 	b := spill.Append(t.stretches.Buffer(), uint64(len(s.times)), uint64(from-t.run.trace.From), uint64(to-from))
 	for i, p := range t.periods {
 		safe := int32(min(t.safeCount(s, p), maxCount+1))
-		b, t.fullest.safe[i] = spill.Append(b, uint64(safe)), max(t.fullest.safe[i], safe)
+		b, t.fullest[i] = spill.Append(b, uint64(safe)), max(t.fullest[i], safe)
 	}
 	t.buffer = s.appendTo(t.buffer[:0])
 	t.stretches.Add(int64(s.key), 0, spill.AppendText(b, t.buffer))
 }
 
 func (t *traffic) safeCount(s *stretch, p *period) int {
-	if t.settle == nil || p.length == 0 {
+	if t.budget.Settle == nil || p.length == 0 {
 		return s.peak(t.reach(p))
 	}
 	// Reserves are held, and costs land later than they are asked for: only the total is sure.
@@ -242,7 +240,7 @@ func (t *traffic) safeCount(s *stretch, p *period) int {
 
 // reach is how long a request counts for.
 func (t *traffic) reach(p *period) time.Duration {
-	if t.algorithm == weir.SlidingWindowCounter {
+	if t.budget.Algorithm == weir.SlidingWindowCounter {
 		return 2 * p.length // it counts a share of everything in the previous window
 	}
 	return p.length
@@ -251,7 +249,7 @@ func (t *traffic) reach(p *period) time.Duration {
 // keepDoubtful leaves only the requests that a count may refuse, and those that count
 // against them. The rest pass whatever else does, so a replay need not ask about them.
 func (t *traffic) keepDoubtful(s *stretch, counts *[maxPeriods]int32) {
-	if t.finishes || t.waits || t.algorithm == weir.TokenBucket || t.algorithm == weir.FixedWindow {
+	if t.finishes || t.waits || t.budget.Algorithm == weir.TokenBucket || t.budget.Algorithm == weir.FixedWindow {
 		return // their state depends on requests from further back
 	}
 	needed := make([]bool, len(s.times))
@@ -309,7 +307,7 @@ func (t *traffic) each(sel selection, wanted func(*header) bool, visit func(*str
 		if sel.until != 0 && (h.to < sel.since || h.from >= sel.until) || wanted != nil && !wanted(&h) || sel.keys != nil && !sel.keys(key) {
 			continue
 		}
-		if n > len(room.times) && !t.grow(&room, n+n/8) || t.run.ctx.Err() != nil {
+		if !t.grow(&room, n) || t.run.ctx.Err() != nil {
 			return
 		}
 		room.key = key
