@@ -128,7 +128,7 @@ func checkRead(t *testing.T, text string, opts Options) {
 	t.Helper()
 	requests, summary, err := readPiped(text, opts)
 	if err != nil {
-		if message := strings.ReplaceAll(err.Error(), "\n", ""); printable(message) != message {
+		if message := strings.ReplaceAll(err.Error(), "\n", ""); Printable(message) != message {
 			t.Errorf("the error is not safe to print: %q", err)
 		}
 		return
@@ -148,7 +148,7 @@ func checkRead(t *testing.T, text string, opts Options) {
 	for _, l := range summary.Layouts {
 		said = append(said, l.Source(), l.Fields(), l.Names)
 	}
-	if text := strings.Join(said, " "); printable(text) != text {
+	if text := strings.Join(said, " "); Printable(text) != text {
 		t.Errorf("this is not safe to print: %q", text)
 	}
 }

@@ -42,11 +42,11 @@ func (r *reader) readFile(ctx context.Context, path string) error {
 	f := &fileReader{reader: r, path: displayName(path), sequence: sequence{clock: clock{zone: r.opts.Zone}, merger: merger{byID: map[string]*Request{}}}}
 	f.found.Files = []File{{Path: f.path}}
 	defer r.summary.add(&f.found)
-	name, head := printable(f.path), chunks.head
+	name, head := Printable(f.path), chunks.head
 	if original, err := r.copies.original(ctx, path, head); err != nil || strings.TrimSpace(head) == "" && len(head) < headSize {
 		return err
 	} else if original != "" {
-		r.summary.note(fmt.Sprintf("%s was left out, since it is a copy of %s.", name, printable(displayName(original))))
+		r.summary.note(fmt.Sprintf("%s was left out, since it is a copy of %s.", name, Printable(displayName(original))))
 		return nil
 	}
 
@@ -73,7 +73,7 @@ func (r *reader) readFile(ctx context.Context, path string) error {
 	// A folder of logs gathers strays: a mark left by rotation, a checksum, a note.
 	case len(head) <= maxStray && top.requests == nil && (essentials == 0 || essentials == 1 && len(top.lines) <= 3):
 		f.found = Summary{Files: []File{{Path: f.path}}}
-		f.found.note(fmt.Sprintf("%s was left out, since it holds no request. It begins: %s", name, printable(excerpt(top.lines[0].text))))
+		f.found.note(fmt.Sprintf("%s was left out, since it holds no request. It begins: %s", name, Printable(excerpt(top.lines[0].text))))
 	default:
 		return err
 	}
@@ -85,7 +85,7 @@ func (r *reader) readFile(ctx context.Context, path string) error {
 func (s *source) beginning() string {
 	text := " It begins:"
 	for _, line := range s.first(3) {
-		text += "\n  " + printable(excerpt(line))
+		text += "\n  " + Printable(excerpt(line))
 	}
 	return text
 }
@@ -139,7 +139,7 @@ func (f *fileReader) read(ctx context.Context, chunks *chunker, top *source) err
 		message += " " + how.hint
 	}
 	if len(found.Broken) > 0 {
-		message += fmt.Sprintf(" Line %d: %s.", found.Broken[0].Line, printable(found.Broken[0].Reason))
+		message += fmt.Sprintf(" Line %d: %s.", found.Broken[0].Line, Printable(found.Broken[0].Reason))
 	}
 	return unusable{error: errors.New(message + top.beginning()), columns: columnsOf(how.bindings()), sound: found.Skipped == 0 || found.Ignored > 0}
 }

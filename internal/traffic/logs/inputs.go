@@ -34,9 +34,6 @@ func displayName(path string) string {
 
 // listInputs expands folders and drops repeats. size is 0 if it is unknown.
 func listInputs(paths []string) (inputs []string, size int64, err error) {
-	if len(paths) == 0 {
-		return nil, 0, errors.New("no logs: name a file, a folder, or - for standard input")
-	}
 	sized := true
 	type likeness struct{ size, modified int64 }
 	seen := map[likeness][]fs.FileInfo{}
@@ -44,7 +41,7 @@ func listInputs(paths []string) (inputs []string, size int64, err error) {
 	visit = func(path string, named bool) error {
 		info, err := os.Stat(path)
 		if err != nil {
-			return fmt.Errorf("%s: cannot read the log: %w", printable(path), errors.Unwrap(err))
+			return fmt.Errorf("%s: cannot read the log: %w", Printable(path), errors.Unwrap(err))
 		}
 		key := likeness{info.Size(), info.ModTime().UnixNano()}
 		if slices.ContainsFunc(seen[key], func(other fs.FileInfo) bool { return os.SameFile(info, other) }) {

@@ -98,7 +98,7 @@ func Read(ctx context.Context, paths []string, opts Options, sink func(batch []R
 	r := &reader{opts: s, sink: sink, size: size, buffer: bufio.NewReaderSize(nil, headSize)}
 	for _, path := range inputs {
 		if err := r.readFile(ctx, path); err != nil {
-			return r.summary, fmt.Errorf("%s: %w", printable(displayName(path)), err)
+			return r.summary, fmt.Errorf("%s: %w", Printable(displayName(path)), err)
 		}
 	}
 	err = r.finish()
@@ -143,7 +143,7 @@ func (r *reader) finish() error {
 	case r.noRequest != nil:
 		return r.noRequest
 	case len(r.summary.Files) == 1:
-		return fmt.Errorf("%s: no usable request: it is empty", printable(r.summary.Files[0].Path))
+		return fmt.Errorf("%s: no usable request: it is empty", Printable(r.summary.Files[0].Path))
 	}
 	return fmt.Errorf("no usable request: all %d files are empty", len(r.summary.Files))
 }

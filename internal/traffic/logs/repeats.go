@@ -182,9 +182,9 @@ func (o *overlaps) report(to *Summary) {
 		if both.count < 2 || !lasting || 5*both.count < 4*of {
 			continue
 		}
-		where := fmt.Sprintf("in both %s and %s", printable(a.path), printable(b.path))
+		where := fmt.Sprintf("in both %s and %s", Printable(a.path), Printable(b.path))
 		if a.path == b.path {
-			where = "in " + printable(a.path) + " twice"
+			where = "in " + Printable(a.path) + " twice"
 		}
 		found = append(found, fmt.Sprintf("%s, from about %s to %s UTC", where,
 			time.Unix(both.first, 0).UTC().Format(time.DateTime), time.Unix(both.last, 0).UTC().Format(time.DateTime)))

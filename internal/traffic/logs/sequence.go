@@ -51,7 +51,7 @@ func (s *sequence) end(path string, to *Summary) ([]Request, error) {
 	if s.dates.held != nil {
 		return nil, s.dates.doubt()
 	}
-	path = printable(path)
+	path = Printable(path)
 	s.clock.report(path, to)
 	s.merger.report(to)
 	return settled(slices.Concat(s.merger.held...)), nil

@@ -71,7 +71,7 @@ func (s *Summary) countService(name string, n int) {
 func (s *Summary) listServices() string {
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(s.services)) {
-		list = append(list, fmt.Sprintf("%s (%d)", printable(excerpt(name)), s.services[name]))
+		list = append(list, fmt.Sprintf("%s (%d)", Printable(excerpt(name)), s.services[name]))
 	}
 	return strings.Join(list, ", ")
 }
@@ -111,7 +111,7 @@ func (l *Layout) IsDecisionLog() bool { return l.Format == decisionFormat }
 
 // Source names the files and their format. It is safe to print on a terminal.
 func (l *Layout) Source() string {
-	text := printable(l.File)
+	text := Printable(l.File)
 	if l.Files > 1 {
 		text += fmt.Sprintf(" and %d more", l.Files-1)
 	}
@@ -140,7 +140,7 @@ func (l *Layout) Fields() string {
 			names = append(names, quoteName(name))
 		}
 		if names != nil {
-			found = append(found, printable(field)+"="+strings.Join(names, "|"))
+			found = append(found, Printable(field)+"="+strings.Join(names, "|"))
 		} else if field != "time" { // which a date alone may give
 			absent = append(absent, field)
 		}
@@ -155,7 +155,7 @@ var mainFields = []string{"time", "person", "application", "address", "method", 
 
 // quoteName puts a name in quotes if a shell would split it or act on it.
 func quoteName(name string) string {
-	name = printable(excerpt(name))
+	name = Printable(excerpt(name))
 	if strings.ContainsAny(name, " \"'`$&;|<>()*?!\\") {
 		return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 	}
@@ -181,7 +181,7 @@ func (b Broken) String() string {
 	if b.Text != "" {
 		s += ": " + b.Text
 	}
-	return printable(s)
+	return Printable(s)
 }
 
 // excerpt returns a copy of the start of a line.
@@ -193,8 +193,8 @@ func excerpt(line string) string {
 	return strings.Clone(line)
 }
 
-// printable replaces whatever a terminal might act on.
-func printable(s string) string {
+// Printable replaces whatever a terminal might act on.
+func Printable(s string) string {
 	return strings.Map(func(r rune) rune {
 		switch {
 		case r == '\t':

@@ -112,7 +112,7 @@ func (s *schema) missingColumn(columns []*binding, timed bool) error {
 	switch {
 	case unmatched >= 0:
 		m := s.opts.mappings[unmatched]
-		problem = fmt.Sprintf("--field %s=%s matches no column.", printable(m.field), printable(m.name))
+		problem = fmt.Sprintf("--field %s=%s matches no column.", Printable(m.field), Printable(m.name))
 	case present&timeColumns == 0 && !timed:
 		problem = "no column holds the time. Name it with --field time=NAME."
 	case present&callerColumns == 0:
@@ -154,5 +154,5 @@ func listNames(columns []*binding) string {
 		names = short
 	}
 	maps.DeleteFunc(names, func(name string, _ bool) bool { return fold(name) == "" })
-	return printable(strings.Join(slices.Sorted(maps.Keys(names))[:min(len(names), maxListed)], ", "))
+	return Printable(strings.Join(slices.Sorted(maps.Keys(names))[:min(len(names), maxListed)], ", "))
 }

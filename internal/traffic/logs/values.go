@@ -132,7 +132,7 @@ func (r *recordReader) setParts(req *Request) error {
 		case ok && (cost <= 1e12 || r.schema.style == verbatim && cost < math.MaxInt64):
 			req.Settled = append(req.Settled, Settlement{budget, int64(math.Ceil(cost))}) // rounded up, as by the gateway
 		default:
-			r.out.note("Some values of " + printable(p.from.part) + " are not numbers from 0 to 10^12. Those requests keep their reserve. " + separatorAdvice)
+			r.out.note("Some values of " + Printable(p.from.part) + " are not numbers from 0 to 10^12. Those requests keep their reserve. " + separatorAdvice)
 		}
 	}
 	return nil

@@ -8,11 +8,11 @@ import (
 	"slices"
 	"strings"
 	"text/tabwriter"
-	"unicode"
 
 	"github.com/mitchellh/go-wordwrap"
 
 	"github.com/weir/weir/internal/traffic/calibrate"
+	"github.com/weir/weir/internal/traffic/logs"
 )
 
 // The summary leaves a few lines of a 40 by 100 screen for the next step.
@@ -168,8 +168,8 @@ func table(rows []entry, withPeaks bool) []string {
 		if e.Basis == calibrate.Measured && e.Changed && e.Limited() {
 			status = "was " + e.Current
 		}
-		fmt.Fprintf(t, "%s\t%s\t%s\t%s%s\t%s\n", cut(printable(e.Name), maxName), printable(e.Recommended),
-			number(e.Requests), peaks(number(e.Peak.Second), number(e.Peak.Minute)), number(e.Refused), printable(status))
+		fmt.Fprintf(t, "%s\t%s\t%s\t%s%s\t%s\n", cut(logs.Printable(e.Name), maxName), logs.Printable(e.Recommended),
+			number(e.Requests), peaks(number(e.Peak.Second), number(e.Peak.Minute)), number(e.Refused), logs.Printable(status))
 	}
 	_ = t.Flush() // into memory
 	lines := strings.Split(strings.TrimSuffix(b.String(), "\n"), "\n")
@@ -236,7 +236,7 @@ func (f *facts) add(label, text string) {
 
 // essentials are why the limit is what it is, and who made it so.
 func essentials(e entry, days int) facts {
-	lines := slices.Concat(facts{""}, wrap(cut(printable(e.Name), maxName)+": ", strings.Join(e.Reasons, " ")))
+	lines := slices.Concat(facts{""}, wrap(cut(logs.Printable(e.Name), maxName)+": ", strings.Join(e.Reasons, " ")))
 	if len(e.SetBy) > 0 && e.Measured() {
 		lines.add("Set by", callerText(e.SetBy[0].Caller, days))
 	}
@@ -304,22 +304,12 @@ func margin(label string) string { return fmt.Sprintf("  %-24s ", label) }
 // wrap breaks text into lines that hang under the end of label.
 func wrap(label, text string) []string {
 	indent := len([]rune(label))
-	lines := strings.Split(wordwrap.WrapString(printable(text), uint(screenColumns-indent)), "\n")
+	lines := strings.Split(wordwrap.WrapString(logs.Printable(text), uint(screenColumns-indent)), "\n")
 	for i := range lines {
 		lines[i] = label + lines[i]
 		label = strings.Repeat(" ", indent)
 	}
 	return lines
-}
-
-// printable replaces whatever a terminal would obey rather than show.
-func printable(s string) string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, s)
 }
 
 func cut(s string, length int) string {
