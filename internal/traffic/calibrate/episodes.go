@@ -32,7 +32,7 @@ type episode struct {
 
 func (e *episode) has(at int64) bool { return e.from <= at && at <= e.to }
 
-func (r *run) compareEpisodes(a, b *episode) int {
+func (r *run) compareEpisodes(a, b episode) int {
 	return r.thenByName(cmp.Or(cmp.Compare(b.peak, a.peak), cmp.Compare(a.at, b.at)), a.key, b.key)
 }
 
@@ -176,7 +176,7 @@ func (t *traffic) dailyPeaks(p *period, sel selection) dailyPeaks {
 // highest returns the highest peak of the selected days, which is 0 if there is none.
 func (r *run) highest(peaks dailyPeaks, sel selection) (top episode) {
 	for day, e := range peaks {
-		if sel.has(int64(day)*dayLength) && (top.period == nil || r.compareEpisodes(e, &top) < 0) {
+		if sel.has(int64(day)*dayLength) && (top.period == nil || r.compareEpisodes(*e, top) < 0) {
 			top = *e
 		}
 	}

@@ -175,7 +175,7 @@ func (rec *record) add(e *trace.Event, patterns *endpoints.Patterns) {
 }
 
 func commonest(counts map[uint32]int, name func(uint32) string) []Share {
-	top := best[Share]{most: maxShares, items: []Share{}, compare: func(a, b *Share) int { return cmp.Or(b.Requests-a.Requests, cmp.Compare(a.Name, b.Name)) }}
+	top := best[Share]{most: maxShares, items: []Share{}, compare: func(a, b Share) int { return cmp.Or(b.Requests-a.Requests, cmp.Compare(a.Name, b.Name)) }}
 	for what, n := range counts {
 		top.add(Share{name(what), n})
 	}

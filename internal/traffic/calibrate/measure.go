@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"sort"
 	"time"
 )
 
@@ -25,14 +24,14 @@ type keyPeak struct {
 // gather sorts the subject's requests, and measures them all, ordinary or not.
 func (s *subject) gather() {
 	r, minutes := s.run, histogram{}
-	busiest := best[keyPeak]{most: maxBusiest, compare: func(a, b *keyPeak) int {
+	busiest := best[keyPeak]{most: maxBusiest, compare: func(a, b keyPeak) int {
 		first, then := cmp.Compare(b.peak.Minute, a.peak.Minute), cmp.Compare(b.peak.Second, a.peak.Second)
 		if s.isEdge() {
 			first, then = then, first
 		}
 		return r.thenByName(cmp.Or(first, then), a.key, b.key)
 	}}
-	largest := best[keyPeak]{most: fewCallers, compare: func(a, b *keyPeak) int { return r.thenByName(b.requests-a.requests, a.key, b.key) }}
+	largest := best[keyPeak]{most: fewCallers, compare: func(a, b keyPeak) int { return r.thenByName(b.requests-a.requests, a.key, b.key) }}
 	s.Timeline = r.steps.timeline()
 
 	s.traffic.sort(func(all *stretch) {
@@ -83,21 +82,19 @@ func (s *subject) gather() {
 // best keeps the first few items, in the order of compare.
 type best[T any] struct {
 	most    int
-	compare func(a, b *T) int
+	compare func(a, b T) int
 	items   []T
-	offered T // here, so that offering one does not allocate
 }
 
 func (b *best[T]) full() bool { return len(b.items) == b.most }
 
-func (b *best[T]) last() *T { return &b.items[len(b.items)-1] }
+func (b *best[T]) last() T { return b.items[len(b.items)-1] }
 
 func (b *best[T]) add(item T) {
-	b.offered = item
-	if b.full() && b.compare(&b.offered, b.last()) >= 0 {
+	if b.full() && b.compare(item, b.last()) >= 0 {
 		return
 	}
-	i := sort.Search(len(b.items), func(i int) bool { return b.compare(&b.offered, &b.items[i]) < 0 })
+	i, _ := slices.BinarySearchFunc(b.items, item, b.compare)
 	b.items = slices.Insert(b.items, i, item)[:min(len(b.items)+1, b.most)]
 }
 

@@ -75,7 +75,7 @@ const mostRefused, mostExplained = 10_000, 10
 // cost replays some limits. The overridden keys get the recommended ones in their place.
 func (s *subject) cost(limits []weir.Limit, overridden []uint32) Cost {
 	cost := Cost{Most: []CallerRefusals{}}
-	most := best[keyRefusals]{most: mostRefused, compare: func(a, b *keyRefusals) int {
+	most := best[keyRefusals]{most: mostRefused, compare: func(a, b keyRefusals) int {
 		return s.run.thenByName(cmp.Or(b.refused-a.refused, b.ordinary-a.ordinary), a.key, b.key)
 	}}
 	add := func(k keyRefusals) {
@@ -139,7 +139,7 @@ func (s *subject) measureQuotas() {
 		var (
 			use        = QuotaUse{Limit: l.String()}
 			calendar   = algorithm.Rule{Kind: algorithm.Quota, Period: l.Period.Milliseconds(), Zone: s.run.zone}
-			fullest    = best[keyUse]{most: 1, compare: func(a, b *keyUse) int { return s.run.thenByName(cmp.Compare(b.most, a.most), a.key, b.key) }}
+			fullest    = best[keyUse]{most: 1, compare: func(a, b keyUse) int { return s.run.thenByName(cmp.Compare(b.most, a.most), a.key, b.key) }}
 			k          = keyUse{most: -1} // which is less than any key's
 			spent, end int64
 		)
