@@ -231,6 +231,20 @@ func TestExposeHeadersAreMerged(t *testing.T) {
 		"ETag, retry-after, X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset")
 }
 
+func TestRoutesSeeAStrippedPrefixInEveryFormOfTarget(t *testing.T) {
+	policy := weir.Policy{
+		Categories: map[string]weir.Category{"export": {Limit: "1/minute"}},
+		Routes:     []weir.Route{{Match: "/api/export", Category: "export"}},
+	}
+	for _, target := range []string{"/api/export", "http://example.com/api/export?all", "http:/api/export"} {
+		h := http.StripPrefix("/api", weirhttp.New(limiter(t, "", policy), weirhttp.Options{})(ok))
+		send(h, "GET "+target, peer)
+		if got := send(h, "GET "+target, peer).Code; got != http.StatusTooManyRequests {
+			t.Errorf("the second request for %s got %d, want 429", target, got)
+		}
+	}
+}
+
 func TestClientAddress(t *testing.T) {
 	trusting := weir.Policy{TrustedProxies: []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8")}}
 	const proxy, xff = "10.0.0.1:1", "X-Forwarded-For: "

@@ -36,17 +36,11 @@ func Request(r *http.Request, addr netip.Addr) weir.Request {
 // path returns the path as the caller spelt it, even after a handler in front
 // has stripped a prefix from r.URL.
 func path(r *http.Request) string {
-	target := r.RequestURI
-	if target == "" || target[0] != '/' {
-		// An absolute target, or a request that no server read. RawPath is set
-		// when the usual escaping is not what was sent.
-		if r.URL.RawPath != "" {
-			return r.URL.RawPath
-		}
-		return r.URL.EscapedPath()
+	if path := PathOf(r.RequestURI); strings.HasPrefix(path, "/") {
+		return path
 	}
-	path, _, _ := strings.Cut(target, "?")
-	return path
+	// No server read the request, or its target is no path. RawPath is set when the usual escaping is not what was sent.
+	return cmp.Or(r.URL.RawPath, r.URL.EscapedPath())
 }
 
 // hyphens replaces each mark that a header's name can have.
@@ -66,12 +60,11 @@ func Preflight(method string, h http.Header) bool {
 	return method == http.MethodOptions && h.Get("Origin") != "" && h.Get("Access-Control-Request-Method") != ""
 }
 
-// PathOf returns the path of a request target that a proxy relays, as the
-// client spelt it.
+// PathOf returns the path of a request target, as the client spelt it.
 func PathOf(target string) string {
 	path, _, _ := strings.Cut(target, "?")
 	if !strings.HasPrefix(path, "/") {
-		if u, err := url.ParseRequestURI(path); err == nil && u.Host != "" {
+		if u, err := url.ParseRequestURI(path); err == nil && (u.Host != "" || u.Path != "") {
 			return cmp.Or(u.RawPath, u.EscapedPath())
 		}
 	}
