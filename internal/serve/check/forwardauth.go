@@ -24,7 +24,7 @@ func (c call) check(w http.ResponseWriter, r *http.Request) {
 // forwarded returns the request that a proxy asks about. If the proxy does
 // not say, it answers 500: a guess would charge the wrong budget.
 func (c call) forwarded(w http.ResponseWriter, r *http.Request) (req weir.Request, ok bool) {
-	method, uri := last(r.Header, "X-Forwarded-Method"), last(r.Header, "X-Forwarded-Uri")
+	method, uri := inbound.LastLine(r.Header, "X-Forwarded-Method"), inbound.LastLine(r.Header, "X-Forwarded-Uri")
 	if method == "" || uri == "" {
 		c.warn("a proxy does not describe the request", "have it set X-Forwarded-Method and X-Forwarded-Uri")
 		fail(w, r, http.StatusInternalServerError, "The proxy must send the rate limiter X-Forwarded-Method and X-Forwarded-Uri.")
@@ -33,7 +33,7 @@ func (c call) forwarded(w http.ResponseWriter, r *http.Request) (req weir.Reques
 	return weir.Request{
 		Address:   c.clientAddress(r.Header),
 		Method:    method,
-		Host:      cmp.Or(last(r.Header, "X-Forwarded-Host"), r.Host),
+		Host:      cmp.Or(inbound.LastLine(r.Header, "X-Forwarded-Host"), r.Host),
 		Path:      inbound.PathOf(uri),
 		Query:     inbound.QueryOf(uri),
 		Header:    r.Header,
@@ -69,13 +69,4 @@ func (c call) clientAddress(h http.Header) netip.Addr {
 		return addr
 	}
 	return c.node.ClientAddress(c.snapshot, clientaddr.LastUntrusted(nil, c.peer, lines), h)
-}
-
-// last returns a header's last line, which is the proxy's own if it adds to
-// what its client sent.
-func last(h http.Header, canonicalName string) string {
-	if lines := h[canonicalName]; len(lines) > 0 {
-		return lines[len(lines)-1]
-	}
-	return ""
 }

@@ -1,6 +1,10 @@
 package identity
 
 import (
+	"sync/atomic"
+
+	"github.com/weir/weir"
+
 	"hash/maphash"
 	"time"
 
@@ -20,59 +24,50 @@ const (
 type digest [2]uint64
 
 // A verdict is what a source has learnt about a token, and until when it holds.
-type verdict[V any] struct {
-	value   V
-	expires time.Time
+type verdict struct {
+	identity weir.Identity // zero for a bad token
+	expires  time.Time
+	keys     *keySet      // what a JWT was checked against
+	refresh  atomic.Int64 // when to introspect a good token again, in Unix nanoseconds
 }
 
 // A tokenCache remembers verdicts. Bad tokens cost nothing to make, so they are
 // kept apart, where a flood of them can only evict each other.
-type tokenCache[V any] struct {
+type tokenCache struct {
 	seeds     [2]maphash.Seed
-	good, bad *otter.Cache[digest, *verdict[V]]
+	good, bad *otter.Cache[digest, *verdict]
 }
 
-// newTokenCache returns one that sweeps out expired verdicts for a lifetime, and still answers after it.
-func newTokenCache[V any](life *lifetime) *tokenCache[V] {
-	bounded := func(size int) *otter.Cache[digest, *verdict[V]] {
-		cache := otter.Must(&otter.Options[digest, *verdict[V]]{
-			MaximumSize: size,
-			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[digest, *verdict[V]]) time.Duration {
-				return min(max(time.Until(e.Value.expires), time.Nanosecond), maxLifetime)
-			}),
-		})
-		life.atEnd(func() { cache.StopAllGoroutines() })
-		return cache
-	}
-	return &tokenCache[V]{
+func newTokenCache() *tokenCache {
+	expiry := otter.ExpiryWritingFunc(func(e otter.Entry[digest, *verdict]) time.Duration {
+		return min(max(time.Until(e.Value.expires), time.Nanosecond), maxLifetime)
+	})
+	return &tokenCache{
 		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		good:  bounded(maxGoodTokens),
-		bad:   bounded(maxBadTokens),
+		good:  otter.Must(&otter.Options[digest, *verdict]{MaximumSize: maxGoodTokens, ExpiryCalculator: expiry}),
+		bad:   otter.Must(&otter.Options[digest, *verdict]{MaximumSize: maxBadTokens, ExpiryCalculator: expiry}),
 	}
 }
 
-func (c *tokenCache[V]) digest(token string) digest {
+func (c *tokenCache) digest(token string) digest {
 	// Comparable hashes a long string in one pass, where String goes by blocks.
 	return digest{maphash.Comparable(c.seeds[0], token), maphash.Comparable(c.seeds[1], token)}
 }
 
-// get returns the unexpired verdict on a token, or nil, and whether it is good.
-func (c *tokenCache[V]) get(d digest) (value *V, good bool) {
-	if v, ok := c.good.GetIfPresent(d); ok {
-		return &v.value, true
+// get returns the unexpired verdict on a token, or nil.
+func (c *tokenCache) get(d digest) *verdict {
+	v, ok := c.good.GetIfPresent(d)
+	if !ok {
+		v, _ = c.bad.GetIfPresent(d)
 	}
-	if v, ok := c.bad.GetIfPresent(d); ok {
-		return &v.value, false
-	}
-	return nil, false
+	return v
 }
 
-func (c *tokenCache[V]) accept(d digest, value V, expires time.Time) {
-	c.good.Set(d, &verdict[V]{value, expires})
-	c.bad.Invalidate(d)
-}
-
-func (c *tokenCache[V]) reject(d digest, value V, expires time.Time) {
-	c.bad.Set(d, &verdict[V]{value, expires})
-	c.good.Invalidate(d)
+func (c *tokenCache) put(d digest, v *verdict) {
+	own, other := c.good, c.bad
+	if !isSomeone(v.identity) {
+		own, other = other, own
+	}
+	own.Set(d, v)
+	other.Invalidate(d)
 }

@@ -2,11 +2,9 @@ package identity
 
 import (
 	"encoding/json"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -51,13 +49,13 @@ func bearerToken(h http.Header) string {
 	return token
 }
 
-// newIdentity looks up each part, and reports whether they name a principal. An
+// newIdentity looks up each part, and returns nobody unless they name a principal. An
 // over-long application or person voids the whole: cutting it short or leaving it out
 // would name some other principal, and so reach another budget.
-func newIdentity(names *config.Names, lookUp func(name string) string) (weir.Identity, bool) {
+func newIdentity(names *config.Names, lookUp func(name string) string) weir.Identity {
 	application, person, tier := lookUp(names.Application), lookUp(names.Person), lookUp(names.Tier)
 	if application == "" && person == "" || len(application) > maxValue || len(person) > maxValue {
-		return weir.Identity{}, false
+		return weir.Identity{}
 	}
 	// Auth0 calls an application that acts for itself ID@clients.
 	if application != "" && (person == application || strings.TrimSuffix(person, "@clients") == application) {
@@ -71,35 +69,27 @@ func newIdentity(names *config.Names, lookUp func(name string) string) (weir.Ide
 		text := lookUp(source)
 		return text[:min(len(text), keypart.MaxValue+1)]
 	})
-	return weir.Identity{Application: application, Person: person, Tier: tier, Values: values}, true
+	return weir.Identity{Application: application, Person: person, Tier: tier, Values: values}
 }
 
-// A claimReader takes identities from the claims of one source's valid tokens.
-type claimReader struct {
-	names  config.Names
-	logger *slog.Logger
-	// A token may rightly lack either part, so each is noted only once. If all
-	// lack it the name is wrong, and nothing else would show that.
-	noApplication, noPerson sync.Once
-}
-
-// identity reads claims whose numbers are json.Numbers.
-func (r *claimReader) identity(claims map[string]any) (weir.Identity, bool) {
-	id, ok := newIdentity(&r.names, func(name string) string { return firstClaim(claims, name) })
+// identityIn reads the claims of a valid token, whose numbers are json.Numbers.
+func (s *tokenSource) identityIn(claims map[string]any) weir.Identity {
+	id := newIdentity(&s.names, func(name string) string { return firstClaim(claims, name) })
 	if id.Application != "" && isOwnSubject(claims, id.Person) {
 		id.Person = ""
 	}
 	switch {
-	case ok && id.Application == "" && r.names.Application != "":
-		r.noApplication.Do(func() {
-			r.logger.Info("a valid token has no application, so it is counted by its person alone", "claim", listed(r.names.Application))
+	case !isSomeone(id):
+	case id.Application == "" && s.names.Application != "":
+		s.noApplication.Do(func() {
+			s.logger.Info("a valid token has no application, so it is counted by its person alone", "claim", listed(s.names.Application))
 		})
-	case ok && firstClaim(claims, r.names.Person) == "" && r.names.Person != "":
-		r.noPerson.Do(func() {
-			r.logger.Info("a valid token has no person, so it is counted by its application alone", "claim", listed(r.names.Person))
+	case firstClaim(claims, s.names.Person) == "" && s.names.Person != "":
+		s.noPerson.Do(func() {
+			s.logger.Info("a valid token has no person, so it is counted by its application alone", "claim", listed(s.names.Person))
 		})
 	}
-	return id, ok
+	return id
 }
 
 func listed(names string) string { return strings.ReplaceAll(names, config.ClaimSeparator, ", ") }

@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"context"
 	"net/http"
 	"net/netip"
 	"slices"
@@ -12,55 +13,46 @@ import (
 	"github.com/weir/weir/internal/wire/inbound"
 )
 
-// A headerSource believes the headers that certain peers set.
-type headerSource struct {
-	parts config.Names // in canonical form
-	names []string     // of all those headers
-	from  []netip.Prefix
+// headerSetters are the peers from whom one source believes a header.
+type headerSetters struct {
+	name string // in canonical form
+	from []netip.Prefix
 }
 
-func newHeaderSource(c config.Header) *headerSource {
-	s := &headerSource{from: c.From}
+// addHeaders adds a source that believes the headers that certain peers set. field is the policy's that lists them.
+func (r *Resolver) addHeaders(c *config.Header, field string, untrusted func(peer netip.Addr, header, field string)) {
+	var names []string
 	canonical := func(name string) string {
 		name = http.CanonicalHeaderKey(name)
 		if name != "" {
-			s.names = append(s.names, name)
+			names = append(names, name)
+			r.setters = append(r.setters, headerSetters{name, c.From})
 		}
 		return name
 	}
-	s.parts = config.Names{Application: canonical(c.Application), Person: canonical(c.Person), Tier: canonical(c.Tier)}
-	s.parts.Values = c.Values.Map(func(_, header string) string { return canonical(header) })
-	return s
-}
-
-func (s *headerSource) trusts(peer netip.Addr) bool {
-	return clientaddr.Contains(s.from, peer.Unmap().WithZone(""))
-}
-
-// read takes the last line of each header: a gateway that adds a line, instead
-// of replacing the caller's, puts its own there.
-func (s *headerSource) read(h http.Header) (weir.Identity, bool) {
-	return newIdentity(&s.parts, func(name string) string {
-		if lines := h[name]; len(lines) > 0 {
-			return strings.TrimSpace(lines[len(lines)-1])
+	parts := config.Names{Application: canonical(c.Application), Person: canonical(c.Person), Tier: canonical(c.Tier)}
+	parts.Values = c.Values.Map(func(_, header string) string { return canonical(header) })
+	r.Headers = append(r.Headers, names...)
+	r.steps = append(r.steps, step{Header, func(_ context.Context, peer netip.Addr, h http.Header) weir.Identity {
+		if isAmong(c.From, peer) {
+			return newIdentity(&parts, func(name string) string { return strings.TrimSpace(inbound.LastLine(h, name)) })
 		}
-		return ""
-	})
+		for _, name := range names {
+			if len(h[name]) > 0 && !r.maySet(peer, name) {
+				untrusted(peer, name, field)
+			}
+		}
+		return weir.Identity{}
+	}})
+}
+
+func isAmong(networks []netip.Prefix, peer netip.Addr) bool {
+	return clientaddr.Contains(networks, peer.Unmap().WithZone(""))
 }
 
 // maySet reports whether some source believes the header, so spelt, from peer.
 func (r *Resolver) maySet(peer netip.Addr, name string) bool {
-	return slices.ContainsFunc(r.headers, func(s *headerSource) bool {
-		return slices.Contains(s.names, name) && s.trusts(peer)
-	})
-}
-
-func (r *Resolver) reportUntrusted(s *headerSource, peer netip.Addr, h http.Header, field string, report func(netip.Addr, string, string)) {
-	for _, name := range s.names {
-		if len(h[name]) > 0 && !r.maySet(peer, name) {
-			report(peer, name, field)
-		}
-	}
+	return slices.ContainsFunc(r.setters, func(s headerSetters) bool { return s.name == name && isAmong(s.from, peer) })
 }
 
 // StripForged removes from h the identity headers that peer may not set, so
@@ -71,22 +63,16 @@ func (r *Resolver) reportUntrusted(s *headerSource, peer netip.Addr, h http.Head
 // overwrites X-User still relays its caller's X_User. For the same reason only
 // the last line of a believed header stays.
 func (r *Resolver) StripForged(peer netip.Addr, h http.Header) {
-	if len(r.headers) == 0 {
+	if len(r.setters) == 0 {
 		return
 	}
 	for name, lines := range h {
 		switch {
-		case !r.spellsIdentityHeader(name):
+		case !slices.ContainsFunc(r.setters, func(s headerSetters) bool { return inbound.SameHeader(s.name, name) }):
 		case !r.maySet(peer, name):
 			delete(h, name)
 		case len(lines) > 1:
 			h[name] = lines[len(lines)-1:]
 		}
 	}
-}
-
-func (r *Resolver) spellsIdentityHeader(name string) bool {
-	return slices.ContainsFunc(r.headers, func(s *headerSource) bool {
-		return slices.ContainsFunc(s.names, func(own string) bool { return inbound.SameHeader(own, name) })
-	})
 }

@@ -19,25 +19,20 @@ import (
 	"github.com/weir/weir/internal/config"
 )
 
-// A Source is the kind of credential that an identity came from.
-type Source uint8
+// A Source is the kind of credential that an identity came from, by its name in the policy file and in metrics.
+type Source string
 
 // The sources. Address means that no other gave an identity.
 const (
-	Address Source = iota
-	Header
-	JWT
-	Introspection
-	APIKey
+	Address       Source = "address"
+	Header        Source = "header"
+	JWT           Source = "jwt"
+	Introspection Source = "introspection"
+	APIKey        Source = "api_key"
 )
 
-// NumSources is one more than the greatest Source, for arrays indexed by it.
-const NumSources = int(APIKey) + 1
-
-// String returns the source's name in the policy file and in metrics.
-func (s Source) String() string {
-	return [NumSources]string{"address", "header", "jwt", "introspection", "api_key"}[s]
-}
+// Sources lists them all.
+var Sources = []Source{Address, Header, JWT, Introspection, APIKey}
 
 // Options configures a Resolver. Previous and LookupKey may be left zero.
 type Options struct {
@@ -53,7 +48,7 @@ type Options struct {
 	Untrusted func(peer netip.Addr, header, field string)
 	// LookupKey gives the identity behind an API key. Without it an api_key
 	// source matches nothing.
-	LookupKey func(ctx context.Context, key string) (weir.Identity, bool)
+	LookupKey func(key string) weir.Identity
 
 	transport http.RoundTripper // lets tests reach a provider in memory
 }
@@ -74,14 +69,21 @@ type Resolver struct {
 	Headers, KeyHeaders []string
 
 	steps     []step
-	headers   []*headerSource
-	verifiers map[any]verifier // by everything that decides their answers
+	setters   []headerSetters
+	verifiers map[settings]verifier
 	stats     *Stats
 }
 
+// A step gives somebody, or else nobody and what was wrong with the credential.
 type step struct {
 	source   Source
-	identify func(ctx context.Context, peer netip.Addr, h http.Header) (weir.Identity, bool)
+	identify func(ctx context.Context, peer netip.Addr, h http.Header) weir.Identity
+}
+
+// settings are everything that decides a verifier's answers.
+type settings struct {
+	policy   any    // a config.JWT or a config.Introspection
+	material string // the secret, or the key file's contents
 }
 
 // unchecked is the identity of a token whose provider could not be asked.
@@ -92,14 +94,14 @@ func isSomeone(id weir.Identity) bool { return id.Application != "" || id.Person
 // A verifier is a source that reads bearer tokens. It has state worth keeping,
 // so successive Resolvers share it.
 type verifier interface {
-	verify(ctx context.Context, token string) (weir.Identity, bool)
+	verify(ctx context.Context, token string) weir.Identity
 	end()
 }
 
 // New returns a Resolver for sources. It reads secrets and key files, and fails
 // if one is missing, but never waits for a provider. Call CloseExcept when done.
 func New(sources []config.Source, opts Options) (*Resolver, error) {
-	r := &Resolver{verifiers: map[any]verifier{}, stats: new(Stats)}
+	r := &Resolver{verifiers: map[settings]verifier{}, stats: new(Stats)}
 	if opts.Previous != nil {
 		r.stats = opts.Previous.stats
 	}
@@ -115,31 +117,22 @@ func New(sources []config.Source, opts Options) (*Resolver, error) {
 func (r *Resolver) add(s config.Source, field string, opts Options) error {
 	switch {
 	case s.Header != nil:
-		source := newHeaderSource(*s.Header)
-		r.headers = append(r.headers, source)
-		r.Headers = append(r.Headers, source.names...)
-		r.steps = append(r.steps, step{Header, func(_ context.Context, peer netip.Addr, h http.Header) (weir.Identity, bool) {
-			if source.trusts(peer) {
-				return source.read(h)
-			}
-			r.reportUntrusted(source, peer, h, field+".header.from", opts.Untrusted)
-			return weir.Identity{}, false
-		}})
+		r.addHeaders(s.Header, field+".header.from", opts.Untrusted)
 	case s.JWT != nil:
-		settings, keys, err := loadJWTSettings(*s.JWT, opts.Getenv)
+		keys, err := loadKeys(s.JWT, opts.Getenv)
 		if err != nil {
 			return fmt.Errorf("%s.jwt.%w", field, err)
 		}
-		r.addVerifier(JWT, settings, opts.Previous, func() verifier {
-			return newJWTSource(settings.JWT, keys, opts, r.stats)
+		r.addVerifier(JWT, settings{*s.JWT, keys.origin}, opts.Previous, func() verifier {
+			return newJWTSource(newTokenSource(s.JWT.Names, opts, r.stats), s.JWT, keys)
 		})
 	case s.Introspection != nil:
-		settings, err := loadIntrospectionSettings(*s.Introspection, opts.Getenv)
+		secret, err := readSecret(opts.Getenv, s.Introspection.ClientSecretEnv)
 		if err != nil {
-			return fmt.Errorf("%s.introspection.%w", field, err)
+			return fmt.Errorf("%s.introspection.client_secret_env: %w", field, err)
 		}
-		r.addVerifier(Introspection, settings, opts.Previous, func() verifier {
-			return newIntrospector(settings, opts, r.stats)
+		r.addVerifier(Introspection, settings{*s.Introspection, secret}, opts.Previous, func() verifier {
+			return newIntrospector(newTokenSource(s.Introspection.Names, opts, r.stats), s.Introspection, secret)
 		})
 	case s.APIKey != nil:
 		header := http.CanonicalHeaderKey(s.APIKey.Header)
@@ -154,7 +147,7 @@ func (r *Resolver) add(s config.Source, field string, opts Options) error {
 	return nil
 }
 
-func (r *Resolver) addVerifier(source Source, settings any, previous *Resolver, build func() verifier) {
+func (r *Resolver) addVerifier(source Source, settings settings, previous *Resolver, build func() verifier) {
 	if r.verifiers[settings] != nil {
 		return // a repeated source could only repeat its answer
 	}
@@ -167,23 +160,23 @@ func (r *Resolver) addVerifier(source Source, settings any, previous *Resolver, 
 	}
 	r.verifiers[settings] = v
 	r.Headers = append(r.Headers, "Authorization")
-	r.steps = append(r.steps, step{source, func(ctx context.Context, _ netip.Addr, h http.Header) (weir.Identity, bool) {
+	r.steps = append(r.steps, step{source, func(ctx context.Context, _ netip.Addr, h http.Header) weir.Identity {
 		token := bearerToken(h)
 		if token == "" {
-			return weir.Identity{}, false
+			return weir.Identity{}
 		}
 		return v.verify(ctx, token)
 	}})
 }
 
-func apiKeyStep(header string, lookup func(context.Context, string) (weir.Identity, bool)) step {
-	return step{APIKey, func(ctx context.Context, _ netip.Addr, h http.Header) (weir.Identity, bool) {
+func apiKeyStep(header string, lookup func(string) weir.Identity) step {
+	return step{APIKey, func(_ context.Context, _ netip.Addr, h http.Header) weir.Identity {
 		key := h.Get(header)
 		key = key[strings.LastIndexAny(key, " \t")+1:] // without a scheme, such as Bearer
 		if key == "" || len(key) > maxToken {
-			return weir.Identity{}, false
+			return weir.Identity{}
 		}
-		return lookup(ctx, key)
+		return lookup(key)
 	}}
 }
 
@@ -194,8 +187,8 @@ func apiKeyStep(header string, lookup func(context.Context, string) (weir.Identi
 func (r *Resolver) Identify(ctx context.Context, peer netip.Addr, h http.Header) (weir.Identity, Source) {
 	var nobody weir.Identity
 	for _, s := range r.steps {
-		id, ok := s.identify(ctx, peer, h)
-		if ok {
+		id := s.identify(ctx, peer, h)
+		if isSomeone(id) {
 			return id, s.source
 		}
 		nobody.Credential = max(nobody.Credential, id.Credential)
@@ -217,9 +210,10 @@ func (r *Resolver) CloseExcept(inUse *Resolver) {
 	}
 }
 
+// readSecret returns "" if no variable is named.
 func readSecret(getenv func(string) string, name string) (string, error) {
 	secret := getenv(name)
-	if secret == "" {
+	if name != "" && secret == "" {
 		return "", fmt.Errorf("the environment variable %s is unset or empty; set it to the secret", name)
 	}
 	return secret, nil

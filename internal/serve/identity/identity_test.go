@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -77,8 +78,8 @@ func expect(t testing.TB, r *Resolver, step, token string, want weir.Identity) {
 func TestSourcesAreTriedInOrder(t *testing.T) {
 	p := identitytest.NewProvider(t)
 	p.Grant("opaque", identitytest.Claims{"sub": "from-introspection"})
-	lookup := func(_ context.Context, key string) (weir.Identity, bool) {
-		return weir.Identity{Person: "from-api_key"}, key == "k"
+	lookup := func(key string) weir.Identity {
+		return map[string]weir.Identity{"k": {Person: "from-api_key"}}[key]
 	}
 	keySource := config.Source{APIKey: &config.APIKey{Header: "X-API-Key"}}
 	r := open(t, Options{LookupKey: lookup}, headerFrom(gateway), secretSource(), introspectionAt(p.IntrospectionURL), keySource)
@@ -91,7 +92,7 @@ func TestSourcesAreTriedInOrder(t *testing.T) {
 		"address":       {"X-Api-Key": {"wrong"}},
 	} {
 		id, source := r.Identify(t.Context(), gateway, h)
-		if source.String() != want || source != Address && id.Person != "from-"+want {
+		if string(source) != want || source != Address && id.Person != "from-"+want {
 			t.Errorf("got %+v from %v, want one from %s", id, source, want)
 		}
 	}
@@ -121,15 +122,16 @@ func TestStartUpErrors(t *testing.T) {
 		return config.Source{JWT: &config.JWT{PublicKeyFile: writeFile(t, data), Algorithm: algorithm}}
 	}
 	private := strings.ReplaceAll(string(key.PEM), "PUBLIC", "PRIVATE")
+	absent := filepath.Join(t.TempDir(), "absent")
 	for want, source := range map[string]config.Source{
-		"identity[1].jwt.secret_env: the environment variable UNSET": {JWT: &config.JWT{SecretEnv: "UNSET"}},
-		"identity[1].introspection.client_secret_env":                {Introspection: &config.Introspection{ClientSecretEnv: "UNSET"}},
-		"identity[1].jwt.public_key_file: open":                      {JWT: &config.JWT{PublicKeyFile: t.TempDir() + "/absent"}},
-		"does not fit algorithm RS256":                               {JWT: &config.JWT{SecretEnv: "SECRET", Algorithm: "RS256"}},
-		"does not fit algorithm HS256":                               file(key.PEM, "HS256"),
-		"no PEM key":                                                 file([]byte("text"), ""),
-		"only public keys":                                           file([]byte(private), ""),
-		"over the limit":                                             file(make([]byte, maxKeyBytes+1), ""),
+		"identity[1].jwt.secret_env: the environment variable UNSET":    {JWT: &config.JWT{SecretEnv: "UNSET"}},
+		"identity[1].introspection.client_secret_env":                   {Introspection: &config.Introspection{ClientSecretEnv: "UNSET"}},
+		"identity[1].jwt.public_key_file: " + absent + ": no such file": {JWT: &config.JWT{PublicKeyFile: absent}},
+		"does not fit algorithm RS256":                                  {JWT: &config.JWT{SecretEnv: "SECRET", Algorithm: "RS256"}},
+		"does not fit algorithm HS256":                                  file(key.PEM, "HS256"),
+		"no PEM key":                                                    file([]byte("text"), ""),
+		"only public keys":                                              file([]byte(private), ""),
+		"over the limit":                                                file(make([]byte, maxKeyBytes+1), ""),
 	} {
 		if _, err := New([]config.Source{secretSource(), source}, Options{Getenv: getenv}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got error %v, want %q", err, want)

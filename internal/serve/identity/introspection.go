@@ -3,8 +3,6 @@ package identity
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"net/http"
 	"net/url"
 	"strconv"
@@ -12,8 +10,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
-
-	"golang.org/x/time/rate"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/config"
@@ -31,39 +27,16 @@ const (
 	undatedLifetime = 24 * time.Hour
 )
 
-// introspectionSettings is everything that decides an introspector's answers.
-type introspectionSettings struct {
-	config.Introspection
-	secret string
-}
-
-// loadIntrospectionSettings begins its errors with the name of the field at fault.
-func loadIntrospectionSettings(c config.Introspection, getenv func(string) string) (introspectionSettings, error) {
-	if c.ClientSecretEnv == "" {
-		return introspectionSettings{Introspection: c}, nil
-	}
-	secret, err := readSecret(getenv, c.ClientSecretEnv)
-	if err != nil {
-		return introspectionSettings{}, fmt.Errorf("client_secret_env: %w", err)
-	}
-	return introspectionSettings{c, secret}, nil
-}
-
 // An introspector asks an RFC 7662 endpoint about tokens.
 //
 // A known token never waits: once its answer is older than the policy's cache
 // it is refreshed in the background, and only the token's expiry or the
 // provider's word that it is inactive makes it unknown again.
 type introspector struct {
-	*lifetime
-	settings introspectionSettings
-	claims   claimReader
-	provider *provider
-	cache    *tokenCache[introspected]
+	*tokenSource
+	settings config.Introspection
+	secret   string
 	slots    chan struct{} // one element for each request in flight
-	logger   *slog.Logger
-	warning  rate.Sometimes
-	stats    *Stats
 
 	// hanging is set while the latest request failed slowly. Quick failures
 	// leave it clear: they delay nobody, and a caller who finds a token that
@@ -74,11 +47,6 @@ type introspector struct {
 	lookups map[digest]*lookup
 }
 
-type introspected struct {
-	identity weir.Identity // zero for a bad token
-	refresh  *atomic.Int64 // when to ask again, in Unix nanoseconds
-}
-
 // A lookup is one question to the provider, shared by all who want the answer.
 // It belongs to none of them, so none can cancel it.
 type lookup struct {
@@ -86,57 +54,46 @@ type lookup struct {
 	identity weir.Identity // set before done is closed
 }
 
-func newIntrospector(settings introspectionSettings, opts Options, stats *Stats) *introspector {
-	life := newLifetime()
-	return &introspector{
-		lifetime: life,
-		settings: settings,
-		claims:   claimReader{names: settings.Names, logger: opts.Logger},
-		provider: newProvider(life, opts.transport),
-		cache:    newTokenCache[introspected](life),
-		slots:    make(chan struct{}, maxInFlight),
-		logger:   opts.Logger.With("url", loggable(settings.URL)),
-		warning:  rate.Sometimes{Interval: warnEvery},
-		stats:    stats,
-		lookups:  map[digest]*lookup{},
-	}
+func newIntrospector(source *tokenSource, c *config.Introspection, secret string) *introspector {
+	source.logger = source.logger.With("url", loggable(c.URL))
+	return &introspector{tokenSource: source, settings: *c, secret: secret, slots: make(chan struct{}, maxInFlight), lookups: map[digest]*lookup{}}
 }
 
-func (s *introspector) verify(ctx context.Context, token string) (weir.Identity, bool) {
+func (s *introspector) verify(ctx context.Context, token string) weir.Identity {
 	d := s.cache.digest(token)
-	if known, good := s.cache.get(d); known != nil {
-		if good && known.claimRefresh() {
+	if known := s.cache.get(d); known != nil {
+		if isSomeone(known.identity) && known.claimRefresh() {
 			s.join(d, token, known)
 		}
-		return known.identity, good
+		return known.identity
 	}
 	l, patience := s.join(d, token, nil)
 	if l == nil {
 		// Either the look-up was skipped, or another has just ended.
-		if known, good := s.cache.get(d); known != nil {
-			return known.identity, good
+		if known := s.cache.get(d); known != nil {
+			return known.identity
 		}
-		return unchecked, false
+		return unchecked
 	}
 	select {
 	case <-l.done:
-		return l.identity, isSomeone(l.identity)
+		return l.identity
 	case <-time.After(patience):
 	case <-ctx.Done():
 	}
-	return unchecked, false
+	return unchecked
 }
 
 // claimRefresh reports whether a refresh is due and falls to this caller.
-func (k *introspected) claimRefresh() bool {
-	now, due := time.Now().UnixNano(), k.refresh.Load()
-	return now >= due && k.refresh.CompareAndSwap(due, now+int64(refreshRetry))
+func (v *verdict) claimRefresh() bool {
+	now, due := time.Now().UnixNano(), v.refresh.Load()
+	return now >= due && v.refresh.CompareAndSwap(due, now+int64(refreshRetry))
 }
 
 // join finds or starts the look-up of a token, and says how long it is worth
 // waiting for. It returns nil if there is nothing to wait for, which includes
 // the cache holding something other than seen, the verdict the caller found.
-func (s *introspector) join(d digest, token string, seen *introspected) (*lookup, time.Duration) {
+func (s *introspector) join(d digest, token string, seen *verdict) (*lookup, time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	hanging := s.hanging.Load()
@@ -146,7 +103,7 @@ func (s *introspector) join(d digest, token string, seen *introspected) (*lookup
 		}
 		return l, s.settings.Timeout
 	}
-	if known, _ := s.cache.get(d); known != nil && known != seen {
+	if known := s.cache.get(d); known != nil && known != seen {
 		return nil, 0
 	}
 	// A hanging provider gets one look-up at a time, to learn when it is back.
@@ -197,7 +154,7 @@ func (s *introspector) learn(ctx context.Context, d digest, token string, probe 
 	s.hanging.Store(err != nil && time.Since(start) >= s.settings.Timeout/4)
 	if err != nil {
 		s.stats.ProviderErrors.Add(1)
-		s.warning.Do(func() {
+		s.sometimes.Do(func() {
 			// A broken server can echo the request into the error.
 			text := strings.NewReplacer(token, "[token]", url.QueryEscape(token), "[token]").Replace(err.Error())
 			s.logger.Warn("introspection failed; known tokens keep their identity and new ones are counted by address", "error", text)
@@ -215,15 +172,15 @@ func (s *introspector) remember(d digest, claims map[string]any) weir.Identity {
 		expires = time.Unix(int64(min(max(exp, 0), float64(now.Add(maxLifetime).Unix()))), 0)
 	}
 	if claims["active"] == true && now.Before(expires) {
-		if id, ok := s.claims.identity(claims); ok {
-			known := introspected{id, new(atomic.Int64)}
-			known.refresh.Store(due.UnixNano())
-			s.cache.accept(d, known, expires)
+		if id := s.identityIn(claims); isSomeone(id) {
+			good := &verdict{identity: id, expires: expires}
+			good.refresh.Store(due.UnixNano())
+			s.cache.put(d, good)
 			return id
 		}
-		s.warning.Do(func() { s.logger.Warn("an active token gave no identity", "reason", errNoPrincipal) })
+		s.sometimes.Do(func() { s.logger.Warn("an active token gave no identity", "reason", errNoPrincipal) })
 	}
-	s.cache.reject(d, introspected{}, now.Add(min(badTokenLifetime, s.settings.Cache)))
+	s.cache.put(d, &verdict{expires: now.Add(min(badTokenLifetime, s.settings.Cache))})
 	return weir.Identity{}
 }
 
@@ -242,9 +199,9 @@ func (s *introspector) ask(ctx context.Context, token string) (map[string]any, e
 	switch {
 	case s.settings.ClientID != "":
 		// RFC 6749 section 2.3.1 has both parts form-encoded first.
-		req.SetBasicAuth(url.QueryEscape(s.settings.ClientID), url.QueryEscape(s.settings.secret))
-	case s.settings.secret != "":
-		req.Header.Set("Authorization", "Bearer "+s.settings.secret)
+		req.SetBasicAuth(url.QueryEscape(s.settings.ClientID), url.QueryEscape(s.secret))
+	case s.secret != "":
+		req.Header.Set("Authorization", "Bearer "+s.secret)
 	}
 	var claims map[string]any
 	if err := s.provider.fetchJSON(req, maxAnswerBytes, &claims); err != nil {

@@ -216,16 +216,14 @@ func TestFailuresAreLoggedOnceWithoutSecrets(t *testing.T) {
 }
 
 func TestBadTokensCannotEvictGoodOnes(t *testing.T) {
-	life := newLifetime()
-	defer life.end()
-	c := newTokenCache[int](life)
+	c := newTokenCache()
 	later := time.Now().Add(time.Hour)
-	c.accept(c.digest("good"), 1, later)
+	c.put(c.digest("good"), &verdict{identity: ann, expires: later})
 	for i := range maxGoodTokens + maxBadTokens {
-		c.reject(c.digest(fmt.Sprint(i)), 0, later)
+		c.put(c.digest(fmt.Sprint(i)), &verdict{expires: later})
 	}
 	c.bad.CleanUp()
-	if _, good := c.get(c.digest("good")); !good || c.bad.EstimatedSize() > maxBadTokens {
+	if good := c.get(c.digest("good")) != nil; !good || c.bad.EstimatedSize() > maxBadTokens {
 		t.Errorf("good token kept: %v; %d bad tokens kept, want at most %d", good, c.bad.EstimatedSize(), maxBadTokens)
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"net/http"
 	"slices"
 	"strings"
@@ -26,13 +25,10 @@ const (
 // A jwks keeps a source's keys in step with those a provider publishes. A fetch
 // that fails leaves the keys as they were.
 type jwks struct {
+	*tokenSource
 	url       string
 	algorithm string
 	keys      *atomic.Pointer[keySet]
-	provider  *provider
-	life      *lifetime
-	logger    *slog.Logger
-	stats     *Stats
 
 	failing atomic.Bool // the latest fetch did
 
@@ -78,7 +74,7 @@ func (j *jwks) fetchIfAllowedLocked() {
 		return
 	}
 	done := make(chan struct{})
-	if j.life.start(func(ctx context.Context) {
+	if j.start(func(ctx context.Context) {
 		defer close(done)
 		err := j.fetch(ctx)
 		if ctx.Err() == nil {

@@ -1,6 +1,8 @@
 package identity
 
 import (
+	"github.com/weir/weir/internal/config/yamldoc"
+
 	"bytes"
 	"cmp"
 	"crypto/ecdsa"
@@ -10,7 +12,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"sync"
 
@@ -70,7 +71,7 @@ func newKey(id, algorithm string, material any) (key, error) {
 // A keySet never changes, so a verdict holds while its keySet is the current one.
 type keySet struct {
 	keys   []key
-	origin string // the JWKS entries behind keys, to tell whether a fetch changed anything
+	origin string // the JWKS entries, the file or the secret behind keys, to tell whether a fetch or a reload changed anything
 }
 
 // candidates returns the keys that may have signed a token with this header.
@@ -85,22 +86,16 @@ func (s *keySet) candidates(id, algorithm string) []jwt.VerificationKey {
 	return found
 }
 
-func readKeyFile(path string) ([]byte, error) {
-	f, err := os.Open(path)
+// readPEM reads one or more public keys or certificates. Its error leaves the path for the caller to give.
+func readPEM(path, algorithm string) (*keySet, error) {
+	data, err := yamldoc.ReadFile(path, maxKeyBytes)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = f.Close() }()
-	data, err := readAtMost(f, maxKeyBytes)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", path, err)
+	if len(data) > maxKeyBytes {
+		return nil, fmt.Errorf("it is over the limit of %d KiB", maxKeyBytes>>10)
 	}
-	return data, nil
-}
-
-// parsePEM reads one or more public keys or certificates.
-func parsePEM(data []byte, algorithm string) (*keySet, error) {
-	set := new(keySet)
+	set := &keySet{origin: string(data)}
 	for block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\ufeff"))); block != nil; block, rest = pem.Decode(rest) {
 		material, err := publicKeyIn(block)
 		if err != nil {

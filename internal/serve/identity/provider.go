@@ -13,9 +13,6 @@ import (
 	"time"
 )
 
-// warnEvery spaces out warnings that any request could cause.
-const warnEvery = time.Minute
-
 // A provider is a server that a source asks. It is safe for concurrent use.
 type provider struct {
 	client *http.Client
@@ -26,7 +23,7 @@ type provider struct {
 
 // newProvider returns one whose redirects are not followed. They could carry
 // a token or the client's secret to a host that the policy does not name.
-func newProvider(life *lifetime, transport http.RoundTripper) *provider {
+func newProvider(transport http.RoundTripper) *provider {
 	if transport == nil {
 		transport = &http.Transport{
 			Proxy:                  http.ProxyFromEnvironment,
@@ -38,16 +35,14 @@ func newProvider(life *lifetime, transport http.RoundTripper) *provider {
 			MaxResponseHeaderBytes: 64 << 10,
 		}
 	}
-	client := &http.Client{
+	return &provider{client: &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	}
-	life.atEnd(client.CloseIdleConnections)
-	return &provider{client: client}
+	}}
 }
 
 // fetchJSON decodes a 200 answer of at most limit bytes into v.
-func (p *provider) fetchJSON(req *http.Request, limit int64, v any) error {
+func (p *provider) fetchJSON(req *http.Request, limit int, v any) error {
 	req.Header.Set("Accept", "application/json")
 	req.Header.Set("User-Agent", "weir")
 	resp, err := p.client.Do(req)
@@ -58,7 +53,7 @@ func (p *provider) fetchJSON(req *http.Request, limit int64, v any) error {
 		return err
 	}
 	defer func() { _ = resp.Body.Close() }()
-	body, err := readAtMost(resp.Body, limit)
+	body, err := io.ReadAll(io.LimitReader(resp.Body, int64(limit)+1))
 	switch {
 	case resp.StatusCode/100 == 3:
 		return fmt.Errorf("status %d: redirects are not followed; put the final URL in the policy", resp.StatusCode)
@@ -72,6 +67,8 @@ func (p *provider) fetchJSON(req *http.Request, limit int64, v any) error {
 		return fmt.Errorf("status %d", resp.StatusCode)
 	case err != nil:
 		return fmt.Errorf("reading the answer: %w", err)
+	case len(body) > limit:
+		return fmt.Errorf("the answer is over the limit of %d KiB", limit>>10)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	decoder.UseNumber()
@@ -114,14 +111,6 @@ func (p *provider) isPaused() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return time.Now().Before(p.pausedUntil)
-}
-
-func readAtMost(r io.Reader, limit int64) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if int64(len(data)) > limit {
-		return nil, fmt.Errorf("it is over the limit of %d KiB", limit>>10)
-	}
-	return data, err
 }
 
 // loggable returns a provider's URL without the parts that may hold a secret.

@@ -107,16 +107,16 @@ func (n *Node) identifying(ctx context.Context, s *Snapshot, req weir.Request, p
 // keyPrefix starts every API key that weir issues. Any other credential is the API's to judge.
 const keyPrefix = "weir_key_"
 
-func (n *Node) lookupKey(_ context.Context, key string) (id weir.Identity, ok bool) {
+func (n *Node) lookupKey(key string) weir.Identity {
 	registry := n.opts.Registry
 	if registry == nil || !strings.HasPrefix(key, keyPrefix) {
-		return id, false
+		return weir.Identity{}
 	}
 	if !registry.Loaded() {
-		return weir.Identity{Credential: weir.UncheckedKey}, false
+		return weir.Identity{Credential: weir.UncheckedKey}
 	}
 	if holder := registry.KeyHolder(key); holder != "" {
-		return weir.Identity{Application: holder}, true
+		return weir.Identity{Application: holder}
 	}
-	return weir.Identity{Credential: weir.BadKey}, false
+	return weir.Identity{Credential: weir.BadKey}
 }

@@ -29,13 +29,13 @@ type metrics struct {
 	decisions                               *prometheus.CounterVec
 	budgetChecks, budgetTrials, budgetSkips *prometheus.CounterVec
 	envoyCalls, envoyRules                  *prometheus.CounterVec
-	identities                              [identity.NumSources]prometheus.Counter
+	identities                              map[identity.Source]prometheus.Counter
 	reloadSuccesses, reloadFailures         prometheus.Counter
 	decisionTime, storeTime                 prometheus.Histogram
 }
 
 func newMetrics(n *Node) *metrics {
-	m := &metrics{registry: prometheus.NewRegistry()}
+	m := &metrics{registry: prometheus.NewRegistry(), identities: map[identity.Source]prometheus.Counter{}}
 	add := promauto.With(m.registry)
 	counters := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return add.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -60,8 +60,8 @@ func newMetrics(n *Node) *metrics {
 	})
 
 	identities := counters("weir_identities_total", "Requests whose identity was looked for, by the source that gave it.", "source")
-	for source := range m.identities {
-		m.identities[source] = identities.WithLabelValues(identity.Source(source).String())
+	for _, source := range identity.Sources {
+		m.identities[source] = identities.WithLabelValues(string(source))
 	}
 
 	reloads := counters("weir_policy_reloads_total", "Attempts to reload the policy, by result.", "result")

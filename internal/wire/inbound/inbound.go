@@ -55,6 +55,14 @@ func SameHeader(a, b string) bool {
 	return a == b || len(a) == len(b) && strings.EqualFold(Hyphenated(a), Hyphenated(b))
 }
 
+// LastLine returns a header's last line, which is a proxy's own if it adds to what its client sent.
+func LastLine(h http.Header, canonicalName string) string {
+	if lines := h[canonicalName]; len(lines) > 0 {
+		return lines[len(lines)-1]
+	}
+	return ""
+}
+
 // Preflight reports whether a request without a body is a CORS preflight.
 func Preflight(method string, h http.Header) bool {
 	return method == http.MethodOptions && h.Get("Origin") != "" && h.Get("Access-Control-Request-Method") != ""
