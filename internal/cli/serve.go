@@ -276,11 +276,11 @@ func (c *serveCmd) serveOptions() (serve.Options, error) {
 	}
 	switch names := c.EnvoyHeaderNames; {
 	case len(names) == 3 && !slices.ContainsFunc(names, func(name string) bool { return !config.IsHeaderName(name) }):
-		o.Envoy.Headers = envoy.HeaderNames{Limit: names[0], Remaining: names[1], Reset: names[2]}
+		o.Envoy.Headers = names
 	case len(names) > 0:
 		return o, errors.New("--envoy-header-names takes three names, such as X-RateLimit-Limit,X-RateLimit-Remaining,X-RateLimit-Reset")
 	case c.EnvoyHeaders:
-		o.Envoy.Headers = envoy.HeaderNames{Limit: "RateLimit-Limit", Remaining: "RateLimit-Remaining", Reset: "RateLimit-Reset"}
+		o.Envoy.Headers = []string{"RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset"}
 	}
 	if c.AdminListen != "off" {
 		o.AdminListen = c.AdminListen

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,7 +49,7 @@ func TestShippedConfigurationIsValid(t *testing.T) {
 			return nil
 		}
 		if action, ok := m.Interface().(*route.RateLimit_Action_RequestHeaders); ok {
-			if keys++; new(question).field(action.DescriptorKey) == nil {
+			if keys++; !slices.Contains(entryKeys, action.DescriptorKey) {
 				t.Errorf("weir does not know the entry %q", action.DescriptorKey)
 			}
 		}

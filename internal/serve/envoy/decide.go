@@ -24,44 +24,43 @@ import (
 
 // decideByPolicy makes one decision for all of a call's descriptors.
 func (s *Service) decideByPolicy(ctx context.Context, snapshot *node.Snapshot, call *rls.RateLimitRequest) (*rls.RateLimitResponse, error) {
-	var q question
-	q.read(call, snapshot)
-	peer, req := peerOf(ctx), q.request()
+	q := readQuestion(call, snapshot)
+	peer, req, credentials := peerOf(ctx), q.request(), q.credentials(snapshot)
 	policy := &snapshot.File.Policy
 
 	// Envoy lets a request pass when its call is late. So an identity provider gets
 	// only part of the time, and the request is otherwise counted by its address.
-	if deadline, ok := ctx.Deadline(); ok && (q.authorization != "" || q.apiKey != "") {
+	if deadline, ok := ctx.Deadline(); ok && credentials != nil {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)*2/3)
 		defer cancel()
 	}
-	s.warnOf(&q, peer)
+	s.warnOf(q, peer)
 
 	d := weir.Decision{Allowed: true, Outcome: weir.Allowed}
-	_, listed := policy.Categories[q.category]
+	_, listed := policy.Categories[req.Category]
 	switch {
-	case !q.known:
+	case q.isEmpty():
 		s.node.Misconfigured(peer, "Envoy sends no descriptor entry that weir knows, so nothing is limited",
 			"send method, path, host, remote_address, application, person, tier, category or authorization")
-	case q.category != "" && !listed:
-		fault := fmt.Sprintf("the policy has no category %.100q", q.category)
+	case req.Category != "" && !listed:
+		fault := fmt.Sprintf("the policy has no category %.100q", req.Category)
 		s.node.Misconfigured(peer, "Envoy names an unknown category", fault+": add it, or correct the descriptor")
 		return nil, status.Error(codes.InvalidArgument, fault)
-	case q.address != "" && !req.Address.IsValid():
-		fault := fmt.Sprintf("remote_address is %.100q", q.address)
+	case q.address() != "" && !req.Address.IsValid():
+		fault := fmt.Sprintf("remote_address is %.100q", q.address())
 		s.node.Misconfigured(peer, "Envoy sends a remote_address that is no address", fault+": use the remote_address action")
 		return nil, status.Error(codes.InvalidArgument, fault+", not an IP address")
 	case q.refund, q.settle && q.cost == 0: // weir gives no refund for hits
 	case q.settle:
-		if !s.node.AddCost(ctx, snapshot, req, peer, q.credentials(snapshot)) {
+		if !s.node.AddCost(ctx, snapshot, req, peer, credentials) {
 			s.node.Misconfigured(peer, "Envoy sends a settle entry for a request that meets no settled budget, so its hits are not counted",
 				"give the budget a settle section, and send the entries that its key and its categories need")
 		}
 	case q.peek:
-		d = s.node.Peek(ctx, snapshot, req, peer, q.credentials(snapshot))
+		d = s.node.Peek(ctx, snapshot, req, peer, credentials)
 	default:
-		d = s.node.Decide(ctx, snapshot, req, peer, q.credentials(snapshot))
+		d = s.node.Decide(ctx, snapshot, req, peer, credentials)
 	}
 
 	// Envoy lets a request pass on an error, so whatever is not allowed is over.
@@ -71,7 +70,7 @@ func (s *Service) decideByPolicy(ctx context.Context, snapshot *node.Snapshot, c
 		Statuses:        slices.Repeat([]*rls.RateLimitResponse_DescriptorStatus{state}, len(call.GetDescriptors())),
 		DynamicMetadata: metadata(&d),
 	}
-	for name, value := range respond.Relayed(&d, policy.CORS, q.origin, nil) {
+	for name, value := range respond.Relayed(&d, policy.CORS, q.entries["origin"], nil) {
 		res.ResponseHeadersToAdd = append(res.ResponseHeadersToAdd, &core.HeaderValue{Key: name, Value: value})
 	}
 	if !d.Allowed {
@@ -93,7 +92,8 @@ func (s *Service) warnOf(q *question, peer netip.Addr) {
 		s.node.Misconfigured(peer, "Envoy names two categories in one call, and only the first counts",
 			"send one, and make the other a named budget that lists it under categories")
 	}
-	if q.known && cmp.Or(q.address, q.application, q.person, q.authorization, q.apiKey) == "" && q.values == nil && q.header == nil {
+	caller := cmp.Or(q.address(), q.entries["application"], q.entries["person"], q.entries["authorization"], q.entries["api_key"])
+	if !q.isEmpty() && caller == "" && len(q.values)+len(q.header) == 0 {
 		s.node.Misconfigured(peer, "Envoy sends nothing that names a caller, so everyone shares one budget",
 			"add the remote_address action. A route's own rate_limits replace its virtual host's, so they need it too")
 	}

@@ -60,7 +60,7 @@ func (s *Service) decideByRules(ctx context.Context, snapshot *node.Snapshot, do
 	case slices.ContainsFunc(checks, func(c check) bool { return c.over && c.rule.Shadow }):
 		outcome = weir.WouldRefuse
 	}
-	if s.opts.Headers != (HeaderNames{}) {
+	if s.opts.Headers != nil {
 		res.ResponseHeadersToAdd = append(res.ResponseHeadersToAdd, limitHeaders(s.opts.Headers, checks)...)
 	}
 	res.DynamicMetadata = rulesMetadata(call, checks)
@@ -128,7 +128,7 @@ func waitFor(refusing []*check) (wait time.Duration) {
 func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Second), 10) }
 
 // limitHeaders describe the last descriptor that is over, or else the first with the least remaining.
-func limitHeaders(names HeaderNames, checks []check) []*core.HeaderValue {
+func limitHeaders(names []string, checks []check) []*core.HeaderValue {
 	var shown *check
 	least := uint32(math.MaxUint32) // which means unlimited
 	for i := range checks {
@@ -141,9 +141,9 @@ func limitHeaders(names HeaderNames, checks []check) []*core.HeaderValue {
 		return nil
 	}
 	return []*core.HeaderValue{
-		{Key: names.Limit, Value: fmt.Sprint(shown.rule.Count)},
-		{Key: names.Remaining, Value: fmt.Sprint(shown.remaining)},
-		{Key: names.Reset, Value: seconds(shown.reset)},
+		{Key: names[0], Value: fmt.Sprint(shown.rule.Count)},
+		{Key: names[1], Value: fmt.Sprint(shown.remaining)},
+		{Key: names[2], Value: seconds(shown.reset)},
 	}
 }
 

@@ -16,81 +16,54 @@ import (
 	"github.com/weir/weir/internal/wire/inbound"
 )
 
+// entryKeys are those of the entries that say what a request is, and whom it is from.
+var entryKeys = []string{
+	"method", "path", "host", "remote_address", "masked_remote_address", "application", "person", "tier", "category",
+	"authorization", "api_key", "origin", "access_control_request_method",
+}
+
 // A question is the entries of all of a call's descriptors.
 type question struct {
-	method, path, host                  string
-	address, maskedAddress              string
-	application, person, tier, category string
-	authorization, apiKey               string
-	origin, preflightMethod             string
+	entries map[string]string // by entryKeys
+	values  []string          // names and texts, the last first
+	header  http.Header       // from entries named header.NAME
 
-	values []string    // names and texts, the last first
-	header http.Header // from entries named header.NAME
-
-	known         bool // there was an entry that weir knows
-	cost          int  // 0 for the route's
+	cost          int // 0 for the route's
 	peek          bool
 	refund        bool // and nothing else
 	settle        bool
 	otherCategory bool // than the first
 }
 
-func (q *question) field(key string) *string {
-	switch key {
-	case "method":
-		return &q.method
-	case "path":
-		return &q.path
-	case "host":
-		return &q.host
-	case "remote_address":
-		return &q.address
-	case "masked_remote_address":
-		return &q.maskedAddress
-	case "application":
-		return &q.application
-	case "person":
-		return &q.person
-	case "tier":
-		return &q.tier
-	case "category":
-		return &q.category
-	case "authorization":
-		return &q.authorization
-	case "api_key":
-		return &q.apiKey
-	case "origin":
-		return &q.origin
-	case "access_control_request_method":
-		return &q.preflightMethod
-	}
-	return nil
-}
-
-// read fills q from a call. Of repeated entries the first counts.
-func (q *question) read(call *rls.RateLimitRequest, s *node.Snapshot) {
+// readQuestion reads a call. Of repeated entries the first counts.
+func readQuestion(call *rls.RateLimitRequest, s *node.Snapshot) *question {
+	q := &question{entries: map[string]string{}, header: http.Header{}}
 	for _, d := range call.GetDescriptors() {
 		for _, e := range d.GetEntries() {
-			if field := q.field(e.GetKey()); field != nil {
-				q.known, *field = true, cmp.Or(*field, e.GetValue())
-				q.otherCategory = q.otherCategory || field == &q.category && e.GetValue() != "" && e.GetValue() != q.category
+			key, value := e.GetKey(), e.GetValue()
+			if slices.Contains(entryKeys, key) {
+				q.entries[key] = cmp.Or(q.entries[key], value)
 			}
-			q.settle = q.settle || e.GetKey() == "settle"
-			if s.Values[e.GetKey()] {
-				q.known, q.values = true, slices.Insert(q.values, 0, e.GetKey(), e.GetValue())
+			q.otherCategory = q.otherCategory || key == "category" && value != "" && value != q.entries[key]
+			q.settle = q.settle || key == "settle"
+			if s.Values[key] {
+				q.values = slices.Insert(q.values, 0, key, value)
 			}
-			if name, ok := strings.CutPrefix(e.GetKey(), "header."); ok {
-				q.known = true
-				if q.header == nil {
-					q.header = http.Header{}
-				}
-				q.header.Add(name, e.GetValue())
+			if name, ok := strings.CutPrefix(key, "header."); ok {
+				q.header.Add(name, value)
 			}
 		}
 	}
-	network, _, _ := strings.Cut(q.maskedAddress, "/")
-	q.address = cmp.Or(q.address, network)
 	q.readHits(call)
+	return q
+}
+
+// isEmpty reports whether the call has no entry that weir knows.
+func (q *question) isEmpty() bool { return len(q.entries)+len(q.values)+len(q.header) == 0 }
+
+func (q *question) address() string {
+	network, _, _ := strings.Cut(q.entries["masked_remote_address"], "/")
+	return cmp.Or(q.entries["remote_address"], network)
 }
 
 // readHits makes one cost of the descriptors' hits, which is the largest. A descriptor that
@@ -130,27 +103,27 @@ func (q *question) readHits(call *rls.RateLimitRequest) {
 }
 
 func (q *question) request() weir.Request {
+	e := q.entries
 	req := weir.Request{
-		Application: q.application, Person: q.person, Tier: q.tier, Category: q.category, Cost: q.cost,
-		Method: strings.ToUpper(q.method), Host: q.host, Path: inbound.PathOf(q.path),
-		Query: inbound.QueryOf(q.path), Header: q.header, Values: weir.NewValues(q.values...),
+		Application: e["application"], Person: e["person"], Tier: e["tier"], Category: e["category"], Cost: q.cost,
+		Method: strings.ToUpper(e["method"]), Host: e["host"], Path: inbound.PathOf(e["path"]),
+		Query: inbound.QueryOf(e["path"]), Header: q.header, Values: weir.NewValues(q.values...),
 	}
-	req.Preflight = req.Method == http.MethodOptions && q.origin != "" && q.preflightMethod != ""
-	if q.address != "" {
-		req.Address, _ = clientaddr.Parse(q.address) // the caller checks it
-	}
+	req.Preflight = req.Method == http.MethodOptions && e["origin"] != "" && e["access_control_request_method"] != ""
+	req.Address, _ = clientaddr.Parse(q.address()) // the caller checks it
 	return req
 }
 
-// credentials returns the headers that the policy's identity sources read.
+// credentials returns the headers that the policy's identity sources read, or nil if the call has none.
 func (q *question) credentials(s *node.Snapshot) http.Header {
-	if q.authorization == "" && q.apiKey == "" {
+	authorization, apiKey := q.entries["authorization"], q.entries["api_key"]
+	if authorization == "" && apiKey == "" {
 		return nil
 	}
-	h := http.Header{"Authorization": {q.authorization}}
+	h := http.Header{"Authorization": {authorization}}
 	for _, name := range s.KeyHeaders {
-		if q.apiKey != "" {
-			h.Set(name, q.apiKey)
+		if apiKey != "" {
+			h.Set(name, apiKey)
 		}
 	}
 	return h

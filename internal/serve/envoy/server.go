@@ -4,6 +4,8 @@
 package envoy
 
 import (
+	"google.golang.org/grpc/tap"
+
 	"context"
 	"crypto/tls"
 	"net"
@@ -38,8 +40,6 @@ const (
 	stopTimeout = 2 * time.Second
 )
 
-var errStranger = status.Error(codes.PermissionDenied, "the caller is not in the policy's check_from")
-
 // A Server serves only the policy's check_from.
 type Server struct {
 	grpc   *grpc.Server
@@ -62,17 +62,11 @@ func New(service *Service, tlsConfig *tls.Config, maxAge time.Duration) *Server 
 		grpc.ConnectionTimeout(10*time.Second),
 		grpc.KeepaliveParams(keepalive.ServerParameters{MaxConnectionAge: maxAge, MaxConnectionAgeGrace: ageGrace}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
-		grpc.UnaryInterceptor(func(ctx context.Context, req any, _ *grpc.UnaryServerInfo, next grpc.UnaryHandler) (any, error) {
+		grpc.InTapHandle(func(ctx context.Context, _ *tap.Info) (context.Context, error) { // as any call or stream opens
 			if !n.Believes(n.Snapshot(), peerOf(ctx)) {
-				return nil, errStranger
+				return ctx, status.Error(codes.PermissionDenied, "the caller is not in the policy's check_from")
 			}
-			return next(ctx, req)
-		}),
-		grpc.StreamInterceptor(func(srv any, stream grpc.ServerStream, _ *grpc.StreamServerInfo, next grpc.StreamHandler) error {
-			if !n.Believes(n.Snapshot(), peerOf(stream.Context())) {
-				return errStranger
-			}
-			return next(srv, stream)
+			return ctx, nil
 		}),
 	)
 	rls.RegisterRateLimitServiceServer(s.grpc, service)

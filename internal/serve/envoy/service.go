@@ -25,12 +25,9 @@ type Options struct {
 	AllOrNothing bool
 	// Shadow makes every overall code OK.
 	Shadow bool
-	// Headers, if not zero, are added to the answers.
-	Headers HeaderNames
+	// Headers, if set, name the three that have a limit, what remains of it, and the seconds until it resets.
+	Headers []string
 }
-
-// HeaderNames name the headers that have a limit, what remains of it, and the seconds until it resets.
-type HeaderNames struct{ Limit, Remaining, Reset string }
 
 // A Service is Envoy's RateLimitService, by gRPC or as JSON. A node has one.
 type Service struct {
