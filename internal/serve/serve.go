@@ -95,7 +95,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 		s.admin = newListener(s.newConnections("admin", socket, nil), s.adminHandler(), opts)
 	}
 	if socket := sockets["check"]; socket != nil {
-		s.check = newListener(s.newConnections("check", socket, nil), s.failingHealthcheck(check.New(n, service)), opts)
+		s.check = newListener(s.newConnections("check", socket, nil), check.New(n, service, &s.draining), opts)
 	}
 	if names := n.Snapshot().NeedFinish; len(names) > 0 && (s.check != nil || sockets["grpc"] != nil) {
 		s.log.Warn("forward auth and Envoy never see an answer, so through them limits in flight do not apply, and settled budgets keep their reserve",
@@ -179,17 +179,6 @@ func (s *Server) Reload() {
 			s.log.Error("certificate not reloaded; the previous one stays in use", "error", err)
 		}
 	}
-}
-
-// failingHealthcheck has /healthcheck fail during a drain, as envoyproxy/ratelimit's does.
-func (s *Server) failingHealthcheck(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.URL.Path == "/healthcheck" && s.draining.Load() {
-			http.Error(w, "draining", http.StatusInternalServerError)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
 }
 
 func (s *Server) adminHandler() http.Handler {

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 
 	"github.com/weir/weir"
 	"github.com/weir/weir/internal/serve/node"
@@ -14,13 +15,16 @@ import (
 )
 
 type handler struct {
-	node  *node.Node
-	envoy http.Handler
+	node     *node.Node
+	envoy    http.Handler
+	draining *atomic.Bool
 }
 
 // New returns the handler of the check listener, which serves only the
 // policy's check_from. envoy serves /json.
-func New(n *node.Node, envoy http.Handler) http.Handler { return handler{n, envoy} }
+func New(n *node.Node, envoy http.Handler, draining *atomic.Bool) http.Handler {
+	return handler{n, envoy, draining}
+}
 
 // A call is one request to the check listener.
 type call struct {
@@ -49,6 +53,10 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case "/json":
 		serve, stranger = onlyPost(h.envoy.ServeHTTP), http.StatusForbidden
 	case "/healthcheck": // for anyone, such as a kubelet
+		if h.draining.Load() {
+			http.Error(w, "draining", http.StatusInternalServerError) // as envoyproxy/ratelimit does
+			return
+		}
 		_, _ = io.WriteString(w, "OK")
 		return
 	default:

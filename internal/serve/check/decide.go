@@ -90,16 +90,16 @@ func (c call) reply(ctx context.Context, w http.ResponseWriter, q *Question, req
 		q.Origin = cmp.Or(q.Origin, req.Header.Get("Origin"))
 	}
 	if q.Heartbeat {
-		beats := heartbeat{w: w}
-		beats.start(c.snapshot)
-		defer beats.stop()
+		stop := startHeartbeat(w, c.snapshot)
+		defer stop()
 	}
 
 	switch cors := c.snapshot.File.Policy.CORS; {
 	case q.Identify && q.Path != "" && !routable(req.Path):
 		return unroutableReply(cors, q.Origin)
 	case q.Peek:
-		return newReply(c.node.Peek(ctx, c.snapshot, req, peer, credentials), cors, q.Origin, req.Header)
+		d, _ := c.snapshot.Limiter.Peek(c.node.Prepare(ctx, c.snapshot, req, peer, credentials)) // d says all that the error does
+		return newReply(d, cors, q.Origin, req.Header)
 	case q.Begin:
 		c.node.Serve(ctx, c.snapshot, req, peer, credentials, func(d weir.Decision, pending *weir.Pending) int {
 			out = newReply(d, cors, q.Origin, req.Header)

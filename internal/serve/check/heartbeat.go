@@ -1,9 +1,12 @@
 package check
 
 import (
+	"context"
+
+	"github.com/weir/weir/internal/periodic"
+
 	"io"
 	"net/http"
-	"sync"
 	"time"
 
 	"github.com/weir/weir/internal/serve/node"
@@ -17,45 +20,28 @@ const (
 	beatsPastWait = 10 * time.Second
 )
 
-// A heartbeat writes a space now and then ahead of a JSON answer. So the caller can keep
+// startHeartbeat writes a space now and then ahead of a JSON answer. So the caller can keep
 // a short timeout on silence, and still tell a request that waits from a weir that hangs.
-type heartbeat struct {
-	mu    sync.Mutex
-	w     http.ResponseWriter
-	timer *time.Timer
-	ended bool
-}
-
-func (h *heartbeat) start(s *node.Snapshot) {
-	began := time.Now()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.timer = time.AfterFunc(beatEvery, func() { h.beat(time.Since(began) < longestWait(s)+beatsPastWait) })
-}
-
-func longestWait(s *node.Snapshot) (longest time.Duration) {
-	for i := range s.File.Budgets {
-		longest = max(longest, s.File.Budgets[i].Wait)
-	}
-	return longest
-}
-
-func (h *heartbeat) beat(again bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.ended {
-		return
-	}
-	_, _ = io.WriteString(h.w, " ") // Flush fails too
-	if http.NewResponseController(h.w).Flush() == nil && again {
-		h.timer.Reset(beatEvery)
-	}
-}
-
 // stop returns once nothing more will be written.
-func (h *heartbeat) stop() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.ended = true
-	h.timer.Stop()
+func startHeartbeat(w http.ResponseWriter, s *node.Snapshot) (stop func()) {
+	var longestWait time.Duration
+	for i := range s.File.Budgets {
+		longestWait = max(longestWait, s.File.Budgets[i].Wait)
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), longestWait+beatsPastWait)
+	ended := make(chan struct{})
+	firstBeat := time.AfterFunc(beatEvery, func() {
+		defer close(ended)
+		for range periodic.Ticks(ctx, beatEvery) {
+			// A caller that has gone needs no beat, and its decision ends soon.
+			_, _ = io.WriteString(w, " ")
+			_ = http.NewResponseController(w).Flush()
+		}
+	})
+	return func() {
+		cancel()
+		if !firstBeat.Stop() {
+			<-ended
+		}
+	}
 }

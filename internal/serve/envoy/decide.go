@@ -53,12 +53,13 @@ func (s *Service) decideByPolicy(ctx context.Context, snapshot *node.Snapshot, c
 		return nil, status.Error(codes.InvalidArgument, fault+", not an IP address")
 	case q.refund, q.settle && q.cost == 0: // weir gives no refund for hits
 	case q.settle:
-		if !s.node.AddCost(ctx, snapshot, req, peer, credentials) {
+		settled, _ := snapshot.Limiter.AddCost(s.node.Prepare(ctx, snapshot, req, peer, credentials)) // the store's failures are counted there
+		if settled.Budget == "" {
 			s.node.Misconfigured(peer, "Envoy sends a settle entry for a request that meets no settled budget, so its hits are not counted",
 				"give the budget a settle section, and send the entries that its key and its categories need")
 		}
 	case q.peek:
-		d = s.node.Peek(ctx, snapshot, req, peer, credentials)
+		d, _ = snapshot.Limiter.Peek(s.node.Prepare(ctx, snapshot, req, peer, credentials)) // d says all that the error does
 	default:
 		d = s.node.Decide(ctx, snapshot, req, peer, credentials)
 	}

@@ -121,7 +121,7 @@ func (q *question) credentials(s *node.Snapshot) http.Header {
 		return nil
 	}
 	h := http.Header{"Authorization": {authorization}}
-	for _, name := range s.KeyHeaders {
+	for _, name := range s.Identity.KeyHeaders {
 		if apiKey != "" {
 			h.Set(name, apiKey)
 		}

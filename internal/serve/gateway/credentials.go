@@ -24,7 +24,7 @@ func (x *exchange) lendCredentials(h http.Header) {
 	if x.upstreamHeaders == nil {
 		return
 	}
-	dropHeaders(h, slices.Concat(credentialHeaders, x.snapshot.KeyHeaders, slices.Collect(maps.Keys(x.upstreamHeaders)))...)
+	dropHeaders(h, slices.Concat(credentialHeaders, x.snapshot.Identity.KeyHeaders, slices.Collect(maps.Keys(x.upstreamHeaders)))...)
 	// Shadow, an exempt route and a preflight let a request through that lacks a required identity.
 	if required, _ := x.snapshot.File.IdentityRequired(x.decision.Category); !required || x.decision.Principal.Identified() {
 		maps.Copy(h, x.upstreamHeaders)

@@ -39,7 +39,7 @@ func (x *exchange) outgoing() *http.Request {
 
 	// Naming a header in Connection removes it. That must not hide from the
 	// upstream what the request was counted by.
-	for _, name := range x.snapshot.IdentityHeaders {
+	for _, name := range x.snapshot.Identity.Headers {
 		if values, ok := x.r.Header[name]; ok {
 			out.Header[name] = values
 		}
@@ -142,7 +142,7 @@ func (x *exchange) describesOrigin(name string) bool {
 		return true
 	}
 	// One that names a caller, such as X-Forwarded-User, has its own list of peers.
-	return strings.HasPrefix(name, "X-Forwarded-") && !slices.Contains(x.snapshot.IdentityHeaders, name)
+	return strings.HasPrefix(name, "X-Forwarded-") && !slices.Contains(x.snapshot.Identity.Headers, name)
 }
 
 // dropSession keeps the dashboard's cookie from the upstream. A browser sends it

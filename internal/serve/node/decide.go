@@ -34,12 +34,12 @@ func (n *Node) Believes(s *Snapshot, peer netip.Addr) bool {
 	return false
 }
 
-// Serve gives req its whole life under s: see [weir.Limiter.Serve]. Unless req says whom
-// it is from, the policy's identity sources read h, as sent by peer, once the edge has let
-// it in. One that could not be decided is not Allowed, and its Decision renders the answer.
+// Serve gives req its whole life under s: see [Node.Prepare] and [weir.Limiter.Serve].
+// One that could not be decided is not Allowed, and its Decision renders the answer.
 func (n *Node) Serve(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header, serve func(weir.Decision, *weir.Pending) (status int)) {
 	began := time.Now()
-	_ = s.Limiter.Serve(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h), func(d weir.Decision, pending *weir.Pending) int {
+	ctx, req = n.Prepare(ctx, s, req, peer, h)
+	_ = s.Limiter.Serve(ctx, req, func(d weir.Decision, pending *weir.Pending) int {
 		n.decided(&req, &d, began)
 		status := serve(d, pending)
 		if n.opts.Demand != nil && status != 0 {
@@ -52,21 +52,9 @@ func (n *Node) Serve(ctx context.Context, s *Snapshot, req weir.Request, peer ne
 // Decide is Serve for a request whose end will not be seen.
 func (n *Node) Decide(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
 	began := time.Now()
-	d, _ := s.Limiter.Decide(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h)) // d says all that the error does
+	d, _ := s.Limiter.Decide(n.Prepare(ctx, s, req, peer, h)) // d says all that the error does
 	n.decided(&req, &d, began)
 	return d
-}
-
-// Peek is Decide without the edge, the charge or the record.
-func (n *Node) Peek(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Decision {
-	d, _ := s.Limiter.Peek(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h)) // d says all that the error does
-	return d
-}
-
-// AddCost charges req's cost to its settled budgets, and reports whether it has any.
-func (n *Node) AddCost(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) bool {
-	d, _ := s.Limiter.AddCost(n.lasting(ctx, &req), n.identifying(ctx, s, req, peer, h)) // the store's failures are counted there
-	return d.Budget != ""
 }
 
 func (n *Node) decided(req *weir.Request, d *weir.Decision, began time.Time) {
@@ -79,29 +67,24 @@ func (n *Node) TimeDecision(began time.Time) {
 	n.metrics.decisionTime.Observe(time.Since(began).Seconds())
 }
 
-// lasting returns the context in which to ask the store. A decision is seen through
-// even if its caller hangs up, since Redis may have charged it, and the wait is short.
-// The Limiter sees to that for a request that may wait, and has to know when its caller leaves.
-func (n *Node) lasting(ctx context.Context, req *weir.Request) context.Context {
-	if n.opts.Store == nil || req.Wait {
-		return ctx
+// Prepare returns what to put to s's Limiter. Unless req says whom it is from, the policy's
+// identity sources read h, as sent by peer, once the edge has let it in.
+func (n *Node) Prepare(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) (context.Context, weir.Request) {
+	if req.Application == "" && req.Person == "" {
+		tier, values := req.Tier, req.Values
+		req.Identify = func(context.Context) weir.Identity {
+			found, source := s.Identity.Identify(ctx, peer, h)
+			n.metrics.identities[source].Inc()
+			found.Tier, found.Values = cmp.Or(tier, found.Tier), found.Values.With(values)
+			return found
+		}
 	}
-	return context.WithoutCancel(ctx)
-}
-
-// identifying returns req with an Identify, if it names nobody itself.
-func (n *Node) identifying(ctx context.Context, s *Snapshot, req weir.Request, peer netip.Addr, h http.Header) weir.Request {
-	if req.Application != "" || req.Person != "" {
-		return req
+	// A decision is seen through even if its caller hangs up, since Redis may have charged it, and the
+	// wait is short. The Limiter sees to that for a request that may wait, and has to know when its caller leaves.
+	if n.opts.Store != nil && !req.Wait {
+		return context.WithoutCancel(ctx), req
 	}
-	tier, values := req.Tier, req.Values
-	req.Identify = func(context.Context) weir.Identity {
-		found, source := s.identity.Identify(ctx, peer, h)
-		n.metrics.identities[source].Inc()
-		found.Tier, found.Values = cmp.Or(tier, found.Tier), found.Values.With(values)
-		return found
-	}
-	return req
+	return ctx, req
 }
 
 // keyPrefix starts every API key that weir issues. Any other credential is the API's to judge.

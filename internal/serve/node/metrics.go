@@ -82,7 +82,7 @@ func newMetrics(n *Node) *metrics {
 // reportStats reports the counts that other packages keep.
 func (n *Node) reportStats(report ReportFunc) {
 	snapshot := n.Snapshot()
-	memory, identities := snapshot.Limiter.Stats(), snapshot.identity.Stats()
+	memory, identities := snapshot.Limiter.Stats(), snapshot.Identity.Stats()
 	shared, _ := n.StoreStats()
 	var dropped, droppedLines int64
 	if n.decisions != nil {

@@ -128,7 +128,7 @@ func New(opts Options) (*Node, error) {
 		return nil, err
 	}
 	if err := n.openDecisionLog(); err != nil {
-		n.Snapshot().identity.CloseExcept(nil)
+		n.Snapshot().Identity.CloseExcept(nil)
 		return nil, err
 	}
 
@@ -167,7 +167,7 @@ func (n *Node) Close() error {
 	n.awaitBacklog()
 	n.stopWatching()
 	n.watcher.Wait()
-	n.Snapshot().identity.CloseExcept(nil)
+	n.Snapshot().Identity.CloseExcept(nil)
 	return n.closeDecisionLog()
 }
 
@@ -219,7 +219,7 @@ func (n *Node) install(file *config.File) error {
 	}
 	var previous *identity.Resolver
 	if old := n.Snapshot(); old != nil {
-		previous = old.identity
+		previous = old.Identity
 	}
 	resolver, err := identity.New(file.Identity, identity.Options{
 		Logger:    n.log,
@@ -254,7 +254,7 @@ func (n *Node) install(file *config.File) error {
 	if previous != nil {
 		previous.CloseExcept(resolver)
 	}
-	if n.opts.Registry == nil && (file.Verification != nil || next.KeyHeaders != nil) {
+	if n.opts.Registry == nil && (file.Verification != nil || resolver.KeyHeaders != nil) {
 		n.log.Warn("the policy's verification and api_key have no effect without a database")
 	}
 	for _, b := range file.Budgets {

@@ -26,9 +26,7 @@ type Snapshot struct {
 	LoadedAt time.Time
 	// AddressHeader is the policy's client_address_header, in canonical form.
 	AddressHeader string
-	// IdentityHeaders are the headers that the identity sources read, in
-	// canonical form, and KeyHeaders are those among them that have API keys.
-	IdentityHeaders, KeyHeaders []string
+	Identity      *identity.Resolver
 
 	// Values are the names of those that budgets and overrides use.
 	Values map[string]bool
@@ -45,7 +43,6 @@ type Snapshot struct {
 	node          *Node
 	readingTokens []*weir.BudgetInfo
 	observe       func(*weir.Record) // may be nil
-	identity      *identity.Resolver
 	advisor       *clientaddr.Advisor
 	counters      *decisionCounters
 	enforces      bool
@@ -53,17 +50,15 @@ type Snapshot struct {
 
 func (n *Node) newSnapshot(file *config.File, resolver *identity.Resolver) *Snapshot {
 	s := &Snapshot{
-		CostSources:     map[string][]plan.Source{},
-		File:            file,
-		AddressHeader:   clientaddr.HeaderOf(&file.Policy),
-		IdentityHeaders: resolver.Headers,
-		KeyHeaders:      resolver.KeyHeaders,
-		LoadedAt:        time.Now(),
-		identity:        resolver,
-		advisor:         new(clientaddr.Advisor),
-		counters:        newDecisionCounters(n.metrics, file),
-		node:            n,
-		enforces:        slices.ContainsFunc(file.Budgets, func(b weir.BudgetInfo) bool { return b.Mode == weir.Enforce && b.Limit != "" }),
+		CostSources:   map[string][]plan.Source{},
+		File:          file,
+		AddressHeader: clientaddr.HeaderOf(&file.Policy),
+		LoadedAt:      time.Now(),
+		Identity:      resolver,
+		advisor:       new(clientaddr.Advisor),
+		counters:      newDecisionCounters(n.metrics, file),
+		node:          n,
+		enforces:      slices.ContainsFunc(file.Budgets, func(b weir.BudgetInfo) bool { return b.Mode == weir.Enforce && b.Limit != "" }),
 	}
 	for _, b := range file.Budgets {
 		all := slices.Concat(slices.AppendSeq(slices.Collect(maps.Values(b.Limits)), maps.Values(b.Trials))...)
@@ -141,6 +136,6 @@ func (s *Snapshot) Record(r *weir.Record) {
 // of an API in shadow cannot break it.
 func (s *Snapshot) StripForged(peer netip.Addr, h http.Header) {
 	if s.enforces {
-		s.identity.StripForged(peer, h)
+		s.Identity.StripForged(peer, h)
 	}
 }
