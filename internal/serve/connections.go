@@ -3,7 +3,6 @@ package serve
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -220,17 +219,6 @@ func (c *connection) Close() error {
 	delete(c.listener.open, c)
 	c.listener.mu.Unlock()
 	return c.Conn.Close()
-}
-
-type connectionKey struct{}
-
-func withConnection(ctx context.Context, c net.Conn) context.Context {
-	return context.WithValue(ctx, connectionKey{}, c)
-}
-
-// tlsStateOf returns what net/http would have put in a request that came by TLS.
-func tlsStateOf(r *http.Request) *tls.ConnectionState {
-	return new(r.Context().Value(connectionKey{}).(*connection).Conn.(*tls.Conn).ConnectionState())
 }
 
 // RemoteAddr gives the peer of a Unix socket, which is on this machine, the loopback address.

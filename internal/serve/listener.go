@@ -44,9 +44,6 @@ func newListener(socket *connections, h http.Handler, opts Options) *listener {
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			l.inFlight.Add(1)
 			defer l.inFlight.Add(-1)
-			if socket.tls != nil {
-				r.TLS = tlsStateOf(r)
-			}
 			lines := 0
 			for _, values := range r.Header {
 				lines += len(values)
@@ -61,7 +58,6 @@ func newListener(socket *connections, h http.Handler, opts Options) *listener {
 		}),
 		BaseContext:       func(net.Listener) context.Context { return ctx },
 		Protocols:         &protocols,
-		ConnContext:       withConnection,
 		ConnState:         noteState,
 		MaxHeaderBytes:    maxHeaderBytes,
 		ReadHeaderTimeout: cmp.Or(opts.HeaderTimeout, defaultHeaderTimeout),

@@ -86,6 +86,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 	}
 	service := envoy.NewService(n, opts.Envoy)
 	if socket := sockets["api"]; socket != nil {
+		opts.Gateway.TLS = tlsConfig != nil
 		s.gateway = gateway.New(n, opts.Gateway, s.log)
 		s.api = newListener(s.newConnections("api", socket, tlsConfig), s.gateway, opts)
 		s.gateway.CutOff = s.api.cutOff

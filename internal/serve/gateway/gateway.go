@@ -60,6 +60,8 @@ type Options struct {
 	Upstream config.Upstream
 	// UpstreamHost gives every upstream its own Host, in place of the caller's.
 	UpstreamHost bool
+	// TLS says that callers connect by it. The listener speaks it, so no request shows that.
+	TLS bool
 	// Owners serves the verification routes.
 	Owners Owners
 	// OnShadow is told of each request to a resource in shadow.

@@ -127,7 +127,7 @@ func (x *exchange) setForwarded(h http.Header) {
 	}
 	if h["X-Forwarded-Proto"] == nil {
 		proto := "http"
-		if x.r.TLS != nil {
+		if x.gateway.TLS {
 			proto = "https"
 		}
 		h["X-Forwarded-Proto"] = []string{proto}
