@@ -25,37 +25,43 @@ const (
 var (
 	errUnreadable = errors.New("the caller's body could not be read")
 	errNotKept    = errors.New("the request has to be sent again, and its body was too large to keep")
+	errTooLarge   = rejection{http.StatusBadRequest, "The request body is over 32 MiB, which is the most."}
 )
 
-// attachBody gives out the caller's body. A small one is read first, and goes in one
-// write with the headers. Any other is streamed.
+// attachBody gives out the caller's body. A prompt is read first, and so is a small
+// body, which goes in one write with the headers. Any other is streamed.
 func (x *exchange) attachBody(out *transport.Request) (err error) {
-	switch length := x.r.ContentLength; {
-	case length == 0:
+	if x.r.ContentLength == 0 {
 		out.Body = nil
 		return nil
+	}
+	var held []byte
+	out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(held)), nil }
+	switch length := x.r.ContentLength; {
+	case x.isCompletion():
+		held, err = x.readPrompt(out)
 	case length > 0 && length <= heldBytes && x.r.Header["Expect"] == nil:
-		held, err := x.readBody()
-		if err != nil {
-			return err
-		}
-		out.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(held)), nil }
+		held, err = x.readBody()
 	default:
 		_ = http.NewResponseController(x.w).EnableFullDuplex() // net/http's server always can
 		x.body = &streamedBody{from: x.r.Body}
 		out.GetBody, out.Streamed = x.body.open, true
 	}
+	if err != nil {
+		return err
+	}
 	out.Body, err = out.GetBody()
 	return err
 }
 
+// readBody takes memory for a large one only as it arrives, so that announcing one takes none.
 func (x *exchange) readBody() ([]byte, error) {
-	held := make([]byte, x.r.ContentLength+1) // with room to read its end
-	n, err := io.ReadFull(pacedBody{x}, held)
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return held[:n], nil
+	if x.r.ContentLength > maxPrompt {
+		return nil, errTooLarge
 	}
-	return nil, cmp.Or(err, errUnreadable)
+	held := bytes.NewBuffer(make([]byte, 0, min(x.r.ContentLength, heldBytes)+bytes.MinRead))
+	_, err := held.ReadFrom(pacedBody{x})
+	return held.Bytes(), err
 }
 
 // A pacedBody is a caller's that is read into memory. It must not stall, nor take more than the node has room for.
@@ -80,7 +86,10 @@ func (b pacedBody) Read(p []byte) (int, error) {
 	// A small body always has room, so large ones cannot stop those.
 	x.held += int64(n)
 	all := x.gateway.heldBytes.Add(int64(n))
-	if all > maxPrompts && x.held > heldBytes {
+	switch {
+	case x.held > maxPrompt:
+		return n, errTooLarge
+	case all > maxPrompts && x.held > heldBytes:
 		x.w.Header().Set("Retry-After", "1")
 		return n, rejection{http.StatusServiceUnavailable, "Too many large requests are being passed on at once."}
 	}
@@ -181,47 +190,34 @@ func (b *streamedBody) fill(room []byte) {
 	b.arrived, b.waited = nil, b.waited+time.Since(b.since)
 }
 
-// state reports whether some of the body has yet to be read, and whether that is
-// because reading it failed. b may be nil.
-func (b *streamedBody) state() (unread, broken bool) {
-	if b == nil {
-		return false, false
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	unread = !errors.Is(b.err, io.EOF)
-	return unread, unread && b.err != nil
+// progress is how far a streamedBody has come.
+type progress struct {
+	read           int64
+	unread, broken bool          // some has yet to be read; and that is because reading it failed
+	waited         time.Duration // for the caller, in all
+	waiting        time.Duration // the part of that which is still going on
 }
 
-// size returns how much has been read. b may be nil.
-func (b *streamedBody) size() int64 {
+// progress is zero for the nil body.
+func (b *streamedBody) progress() progress {
 	if b == nil {
-		return 0
+		return progress{}
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.read
-}
-
-// waits returns how long the caller has been waited for in all, and how much of
-// that is the wait that is still going on. b may be nil.
-func (b *streamedBody) waits() (total, current time.Duration) {
-	if b == nil {
-		return 0, 0
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	var waiting time.Duration
 	if b.arrived != nil {
-		current = time.Since(b.since)
+		waiting = time.Since(b.since)
 	}
-	return b.waited + current, current
+	unread := !errors.Is(b.err, io.EOF)
+	return progress{read: b.read, unread: unread, broken: unread && b.err != nil, waited: b.waited + waiting, waiting: waiting}
 }
 
 // closeIfUnread ends the connection after an answer that begins before the
 // streamed body has ended. In full duplex net/http no longer sees to it that
 // what is left of a body is not read as the next request.
 func (x *exchange) closeIfUnread() {
-	if unread, _ := x.body.state(); unread && x.r.ProtoMajor == 1 {
+	if x.body.progress().unread && x.r.ProtoMajor == 1 {
 		x.w.Header().Set("Connection", "close")
 	}
 }
@@ -231,7 +227,7 @@ func (x *exchange) closeIfUnread() {
 // is given time to, as one that is cut off leaves the rest of the body unreadable,
 // and its sender with a broken connection.
 func (x *exchange) endUpload() {
-	if unread, _ := x.body.state(); !unread || x.r.ProtoMajor != 1 {
+	if !x.body.progress().unread || x.r.ProtoMajor != 1 {
 		return
 	}
 	x.body.mu.Lock()

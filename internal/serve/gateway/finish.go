@@ -144,7 +144,7 @@ func (x *exchange) setSum(budget string, reserve, first, sources int) meter.Cert
 }
 
 func (x *exchange) setTokens(budget string, reserve int) meter.Certainty {
-	tokens, certainty := x.meter.Tokens(max(x.held, x.body.size()), int64(reserve))
+	tokens, certainty := x.meter.Tokens(max(x.held, x.body.progress().read), int64(reserve))
 	if certainty != meter.Absent || x.status < http.StatusBadRequest { // an error that reports none is free
 		tokens.Model = meter.ModelOf(tokens.Model, x.r.URL.Path)
 		x.pending.SetTokens(budget, tokens)

@@ -89,9 +89,9 @@ func (c *countdown) check() {
 
 // leftLocked returns the soonest that the countdown could run out, or else why it has.
 func (c *countdown) leftLocked() (time.Duration, error) {
-	waited, waiting := c.x.body.waits()
-	pause := c.pause - waiting
-	left := c.timeout - (time.Since(c.start) - waited)
+	upload := c.x.body.progress()
+	pause := c.pause - upload.waiting
+	left := c.timeout - (time.Since(c.start) - upload.waited)
 	switch {
 	case pause <= 0:
 		return 0, errStalled

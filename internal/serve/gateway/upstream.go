@@ -25,14 +25,10 @@ func (g *Gateway) transportTo(target config.Upstream) *transport.Transport {
 func (x *exchange) forward() {
 	x.sources = x.costSources()
 	out := transport.Request{Request: x.outgoing(), Inform: x.inform}
-	attach := x.attachBody
-	if x.isCompletion() {
-		attach = x.attachPrompt
-	}
 	if x.lifeline != nil {
 		out.Unwanted = x.lifeline.unwanted
 	}
-	if err := cmp.Or(attach(&out), x.r.Context().Err()); err != nil {
+	if err := cmp.Or(x.attachBody(&out), x.r.Context().Err()); err != nil {
 		x.unserved = true
 		x.fail(err)
 		return
@@ -69,7 +65,7 @@ func (x *exchange) forward() {
 // caller brought about is not held against the upstream.
 func (x *exchange) fail(err error) {
 	rejected, isRejected := errors.AsType[rejection](err)
-	switch _, broken := x.body.state(); {
+	switch broken := x.body.progress().broken; {
 	case isRejected:
 		x.problem(rejected.status, rejected.detail)
 	case errors.Is(err, errTimeout) && !x.lifeline.told():
