@@ -16,7 +16,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -28,7 +27,6 @@ import (
 	"github.com/weir/weir/internal/linequeue"
 	"github.com/weir/weir/internal/serve"
 	"github.com/weir/weir/internal/serve/envoy"
-	"github.com/weir/weir/internal/serve/gateway"
 	"github.com/weir/weir/internal/serve/node"
 	"github.com/weir/weir/internal/traffic/calibrate"
 )
@@ -41,28 +39,16 @@ type serveCmd struct {
 	Wait          time.Duration `group:"Limits" env:"WEIR_WAIT" placeholder:"5s" help:"Hold a request that --limit would refuse, if it can pass within this time."`
 	MaxPrincipals int           `group:"Limits" env:"WEIR_MAX_PRINCIPALS" default:"1000000" help:"How many principals to keep in memory."`
 
-	Upstream       string        `group:"Network" env:"WEIR_UPSTREAM" placeholder:"URL" help:"The API: an http://, https:// or h2c:// URL with no path, or unix:PATH."`
-	UpstreamHost   bool          `group:"Network" env:"WEIR_UPSTREAM_HOST" help:"Send every upstream its own Host, in place of the caller's."`
-	Listen         string        `group:"Network" env:"WEIR_LISTEN" placeholder:"ADDR" help:"Where callers connect (default, with --upstream: :8080). Port 0 takes a free one."`
-	AdminListen    string        `group:"Network" env:"WEIR_ADMIN_LISTEN" default:"127.0.0.1:9090" help:"Where the dashboard, the admin API, the probes and the metrics are, or off."`
-	CheckListen    string        `group:"Network" env:"WEIR_CHECK_LISTEN" placeholder:"ADDR" help:"Where nginx, Traefik, Caddy and applications ask for decisions."`
-	GRPCListen     string        `group:"Network" env:"WEIR_GRPC_LISTEN" name:"grpc-listen" placeholder:"ADDR" help:"Where Envoy asks for decisions."`
-	TLSCert        string        `group:"Network" env:"WEIR_TLS_CERT" name:"tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --listen."`
-	TLSKey         string        `group:"Network" env:"WEIR_TLS_KEY" name:"tls-key" placeholder:"FILE" help:"The certificate's PEM key."`
-	MaxConnections int           `group:"Network" env:"WEIR_MAX_CONNECTIONS" default:"30000" help:"How many connections each listener keeps open."`
-	DrainDelay     time.Duration `group:"Network" env:"WEIR_DRAIN_DELAY" default:"0s" help:"After SIGTERM, how long to take requests while /readyz fails."`
-	DrainTimeout   time.Duration `group:"Network" env:"WEIR_DRAIN_TIMEOUT" default:"20s" help:"How long requests in flight then have to finish."`
+	Upstream     string `group:"Network" env:"WEIR_UPSTREAM" placeholder:"URL" help:"The API: an http://, https:// or h2c:// URL with no path, or unix:PATH."`
+	UpstreamHost bool   `group:"Network" env:"WEIR_UPSTREAM_HOST" help:"Send every upstream its own Host, in place of the caller's."`
+	serve.Options
 
-	CheckFrom            []string      `group:"Envoy" env:"WEIR_CHECK_FROM" placeholder:"CIDR" help:"Who may use --check-listen and --grpc-listen, in place of the policy's check_from (default: loopback)."`
-	GRPCTLSCert          string        `group:"Envoy" env:"WEIR_GRPC_TLS_CERT" name:"grpc-tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --grpc-listen."`
-	GRPCTLSKey           string        `group:"Envoy" env:"WEIR_GRPC_TLS_KEY" name:"grpc-tls-key" placeholder:"FILE" help:"The certificate's PEM key."`
-	GRPCClientCA         string        `group:"Envoy" env:"WEIR_GRPC_CLIENT_CA" name:"grpc-client-ca" placeholder:"FILE" help:"The PEM authority that callers' certificates must come from."`
-	GRPCMaxConnectionAge time.Duration `group:"Envoy" env:"WEIR_GRPC_MAX_CONNECTION_AGE" name:"grpc-max-connection-age" default:"24h" help:"When to ask a caller to connect again, so that new nodes get their share; 0 is never."`
-	EnvoyConfig          string        `group:"Envoy" env:"WEIR_ENVOY_CONFIG" placeholder:"PATH" help:"A file or a folder of envoyproxy/ratelimit's. It is reloaded when it changes."`
-	EnvoyAllOrNothing    bool          `group:"Envoy" env:"WEIR_ENVOY_ALL_OR_NOTHING" help:"Charge a refused call only to the descriptors that are over their limit."`
-	EnvoyShadow          bool          `group:"Envoy" env:"WEIR_ENVOY_SHADOW" help:"Refuse no call by those files."`
-	EnvoyHeaders         bool          `group:"Envoy" env:"WEIR_ENVOY_HEADERS" help:"Add RateLimit-Limit, -Remaining and -Reset to their answers."`
-	EnvoyHeaderNames     []string      `group:"Envoy" env:"WEIR_ENVOY_HEADER_NAMES" placeholder:"NAME" help:"Add those three under these names, in that order."`
+	CheckFrom         []string `group:"Envoy" env:"WEIR_CHECK_FROM" placeholder:"CIDR" help:"Who may use --check-listen and --grpc-listen, in place of the policy's check_from (default: loopback)."`
+	EnvoyConfig       string   `group:"Envoy" env:"WEIR_ENVOY_CONFIG" placeholder:"PATH" help:"A file or a folder of envoyproxy/ratelimit's. It is reloaded when it changes."`
+	EnvoyAllOrNothing bool     `group:"Envoy" env:"WEIR_ENVOY_ALL_OR_NOTHING" help:"Charge a refused call only to the descriptors that are over their limit."`
+	EnvoyShadow       bool     `group:"Envoy" env:"WEIR_ENVOY_SHADOW" help:"Refuse no call by those files."`
+	EnvoyHeaders      bool     `group:"Envoy" env:"WEIR_ENVOY_HEADERS" help:"Add RateLimit-Limit, -Remaining and -Reset to their answers."`
+	EnvoyHeaderNames  []string `group:"Envoy" env:"WEIR_ENVOY_HEADER_NAMES" placeholder:"NAME" help:"Add those three under these names, in that order."`
 
 	Redis        string        `group:"Fleet" env:"WEIR_REDIS" placeholder:"URL" help:"Share budgets through Redis or Valkey: redis://, rediss://, redis+sentinel:// or redis+cluster://."`
 	RedisTimeout time.Duration `group:"Fleet" env:"WEIR_REDIS_TIMEOUT" default:"50ms" help:"How long Redis may be silent before on_store_failure decides."`
@@ -150,21 +136,16 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 			"link", admin.SignInLink(server.AdminAddr(), options.AdminToken))
 	}
 
-	var reloader sync.WaitGroup
-	defer reloader.Wait()
-	stopped := make(chan struct{})
-	defer close(stopped)
-	reloader.Go(func() {
-		for {
-			select {
-			case <-hangups:
-				server.Reload()
-			case <-stopped:
-				return
-			}
+	served := make(chan error)
+	go func() { served <- server.Serve(ctx) }()
+	for {
+		select {
+		case <-hangups:
+			server.Reload()
+		case err := <-served:
+			return err
 		}
-	})
-	return server.Serve(ctx)
+	}
 }
 
 func (c *serveCmd) ledgerFolder() string {
@@ -257,23 +238,9 @@ func (c *serveCmd) nodeOptions(env *Env) (node.Options, error) {
 }
 
 func (c *serveCmd) serveOptions() (serve.Options, error) {
-	o := serve.Options{
-		Listen:         c.Listen,
-		CheckListen:    c.CheckListen,
-		GRPCListen:     c.GRPCListen,
-		TLSCert:        c.TLSCert,
-		Gateway:        gateway.Options{UpstreamHost: c.UpstreamHost},
-		GRPCCert:       c.GRPCTLSCert,
-		GRPCKey:        c.GRPCTLSKey,
-		GRPCClientCA:   c.GRPCClientCA,
-		Envoy:          envoy.Options{AllOrNothing: c.EnvoyAllOrNothing, Shadow: c.EnvoyShadow},
-		TLSKey:         c.TLSKey,
-		DrainDelay:     c.DrainDelay,
-		MaxConnections: c.MaxConnections,
-		DrainTimeout:   c.DrainTimeout,
-
-		GRPCMaxConnectionAge: c.GRPCMaxConnectionAge,
-	}
+	o := c.Options
+	o.Gateway.UpstreamHost = c.UpstreamHost
+	o.Envoy = envoy.Options{AllOrNothing: c.EnvoyAllOrNothing, Shadow: c.EnvoyShadow}
 	switch names := c.EnvoyHeaderNames; {
 	case len(names) == 3 && !slices.ContainsFunc(names, func(name string) bool { return !config.IsHeaderName(name) }):
 		o.Envoy.Headers = names
@@ -282,8 +249,8 @@ func (c *serveCmd) serveOptions() (serve.Options, error) {
 	case c.EnvoyHeaders:
 		o.Envoy.Headers = []string{"RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset"}
 	}
-	if c.AdminListen != "off" {
-		o.AdminListen = c.AdminListen
+	if o.AdminListen == "off" {
+		o.AdminListen = ""
 	}
 	for _, l := range []struct{ flag, address, example string }{
 		{"--listen", o.Listen, ":8080"},

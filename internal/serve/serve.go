@@ -18,32 +18,34 @@ import (
 	"github.com/weir/weir/internal/serve/node"
 )
 
-// Options configure a Server.
+// Options configure a Server. Those with help are the flags of "weir serve", and have their defaults only there.
+//
+// An address is host:port, or unix:PATH. An empty one means no such listener. A socket from systemd takes the place of either.
 type Options struct {
-	// These are host:port addresses, or unix:PATH. Port 0 takes a free one, and an empty
-	// address means no such listener. A socket from systemd takes the place of either.
-	Listen, AdminListen, CheckListen, GRPCListen string
-	Gateway                                      gateway.Options
+	Listen         string        `group:"Network" env:"WEIR_LISTEN" placeholder:"ADDR" help:"Where callers connect (default, with --upstream: :8080). Port 0 takes a free one."`
+	AdminListen    string        `group:"Network" env:"WEIR_ADMIN_LISTEN" default:"127.0.0.1:9090" help:"Where the dashboard, the admin API, the probes and the metrics are, or off."`
+	CheckListen    string        `group:"Network" env:"WEIR_CHECK_LISTEN" placeholder:"ADDR" help:"Where nginx, Traefik, Caddy and applications ask for decisions."`
+	GRPCListen     string        `group:"Network" env:"WEIR_GRPC_LISTEN" name:"grpc-listen" placeholder:"ADDR" help:"Where Envoy asks for decisions."`
+	TLSCert        string        `group:"Network" env:"WEIR_TLS_CERT" name:"tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --listen."`
+	TLSKey         string        `group:"Network" env:"WEIR_TLS_KEY" name:"tls-key" placeholder:"FILE" help:"The certificate's PEM key."`
+	MaxConnections int           `group:"Network" env:"WEIR_MAX_CONNECTIONS" default:"30000" help:"How many connections each listener keeps open."`
+	DrainDelay     time.Duration `group:"Network" env:"WEIR_DRAIN_DELAY" default:"0s" help:"After SIGTERM, how long to take requests while /readyz fails."`
+	DrainTimeout   time.Duration `group:"Network" env:"WEIR_DRAIN_TIMEOUT" default:"20s" help:"How long requests in flight then have to finish."`
+
+	GRPCTLSCert          string        `group:"Envoy" env:"WEIR_GRPC_TLS_CERT" name:"grpc-tls-cert" placeholder:"FILE" help:"A PEM certificate chain, for TLS on --grpc-listen."`
+	GRPCTLSKey           string        `group:"Envoy" env:"WEIR_GRPC_TLS_KEY" name:"grpc-tls-key" placeholder:"FILE" help:"The certificate's PEM key."`
+	GRPCClientCA         string        `group:"Envoy" env:"WEIR_GRPC_CLIENT_CA" name:"grpc-client-ca" placeholder:"FILE" help:"The PEM authority that callers' certificates must come from."`
+	GRPCMaxConnectionAge time.Duration `group:"Envoy" env:"WEIR_GRPC_MAX_CONNECTION_AGE" name:"grpc-max-connection-age" default:"24h" help:"When to ask a caller to connect again, so that new nodes get their share; 0 is never."`
+
+	Gateway gateway.Options `kong:"-"`
+	Envoy   envoy.Options   `kong:"-"`
 	// Admin, if set, serves the admin listener's paths other than the probes
 	// and the metrics.
-	Admin http.Handler
-	// TLSCert and TLSKey are PEM files. With them the API listener speaks TLS.
-	TLSCert, TLSKey string
-	// GRPCCert and GRPCKey are the same for the gRPC listener, whose callers need a
-	// certificate from GRPCClientCA if that is set.
-	GRPCCert, GRPCKey, GRPCClientCA string
-	// GRPCMaxConnectionAge is when its callers are asked to connect again, or 0 for never.
-	GRPCMaxConnectionAge time.Duration
-	Envoy                envoy.Options
-	// DrainDelay is how long new requests are still taken after /readyz has
-	// begun to fail. DrainTimeout is how long those in flight then have.
-	DrainDelay, DrainTimeout time.Duration
-	// MaxConnections caps each listener's. The default is DefaultMaxConnections.
-	MaxConnections int
+	Admin http.Handler `kong:"-"`
 	// HeaderTimeout is how long a caller has to send its headers. The default
 	// is 10 seconds.
-	HeaderTimeout time.Duration
-	Logger        *slog.Logger // default: log nothing
+	HeaderTimeout time.Duration `kong:"-"`
+	Logger        *slog.Logger  `kong:"-"` // default: log nothing
 }
 
 // A Server is the listeners of one node.
@@ -73,7 +75,7 @@ func Listen(n *node.Node, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	grpcTLS, err := s.tlsConfig(opts.GRPCCert, opts.GRPCKey, opts.GRPCClientCA)
+	grpcTLS, err := s.tlsConfig(opts.GRPCTLSCert, opts.GRPCTLSKey, opts.GRPCClientCA)
 	if err != nil {
 		return nil, err
 	}
