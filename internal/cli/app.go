@@ -18,6 +18,8 @@ import (
 
 const adminTokenVariable = "WEIR_ADMIN_TOKEN"
 
+func adminToken() string { return strings.TrimSpace(os.Getenv(adminTokenVariable)) }
+
 type appCmd struct {
 	Admin string `env:"WEIR_ADMIN_URL" default:"http://127.0.0.1:9090" help:"The admin listener."`
 	JSON  bool   `name:"json" help:"Print JSON Lines."`
@@ -90,7 +92,7 @@ func (c *appCmd) ProvideSession(ctx context.Context, env *Env, command *kong.Con
 }
 
 func adminClient(address string) (client.Client, error) {
-	c := client.Client{URL: address, Token: strings.TrimSpace(os.Getenv(adminTokenVariable))}
+	c := client.Client{URL: address, Token: adminToken()}
 	if !strings.Contains(c.URL, "://") {
 		c.URL = "http://" + c.URL
 	}

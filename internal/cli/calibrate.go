@@ -19,10 +19,7 @@ import (
 	"github.com/weir/weir/internal/traffic/trace"
 )
 
-const (
-	defaultHeadroom = 1.4
-	maxHeadroom     = 100
-)
+const maxHeadroom = 100
 
 type calibrateCmd struct {
 	Policy   string  `placeholder:"FILE" help:"The policy whose categories, budgets and routes to calibrate. Without one, reads and writes are told apart by method."`
@@ -53,7 +50,7 @@ Examples:
 
 func (c *calibrateCmd) Run(ctx context.Context, env *Env) error {
 	if !(c.Headroom >= 1 && c.Headroom <= maxHeadroom) { // or NaN
-		return usageError(fmt.Errorf("--headroom %v: want a factor from 1 to %d, such as %v", c.Headroom, maxHeadroom, defaultHeadroom))
+		return usageError(fmt.Errorf("--headroom %v: want a factor from 1 to %d, such as %v", c.Headroom, maxHeadroom, calibrate.DefaultHeadroom))
 	}
 	if c.Live && (c.Policy != "" || c.Discover || c.Sampled || !reflect.ValueOf(c.logFlags).IsZero()) {
 		return usageError(errors.New("--live reads a running weir's demand under its own policy, so give it no logs, no flags for them, and no --policy"))

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"github.com/weir/weir/internal/traffic/calibrate"
+
 	"context"
 	"fmt"
 
@@ -37,13 +39,12 @@ func (c *demoCmd) calibrateWeek(ctx context.Context, env *Env) error {
 	}
 	fmt.Fprintf(env.Stdout, "Wrote a synthetic week of traffic, and a policy whose limits are guesses.\n$ weir calibrate --policy %s %s\n\n", week.Policy, week.Log)
 
-	calibrate := calibrateCmd{Policy: week.Policy, Out: week.Calibrated, Report: week.Report, Headroom: defaultHeadroom}
-	calibrate.ownLogs = true
-	calibrate.Logs = []string{week.Log}
-	if _, err := calibrate.present(ctx, env); err != nil {
+	logs := logFlags{Logs: []string{week.Log}, ownLogs: true}
+	withPolicy := calibrateCmd{Policy: week.Policy, Out: week.Calibrated, Report: week.Report, Headroom: calibrate.DefaultHeadroom, logFlags: logs}
+	if _, err := withPolicy.present(ctx, env); err != nil {
 		return err
 	}
-	if err := discoverWeek(ctx, env, week); err != nil {
+	if err := discoverWeek(ctx, env, week, logs); err != nil {
 		return err
 	}
 	_, err = fmt.Fprintf(env.Stdout, `
@@ -58,10 +59,8 @@ See whom the guesses refuse, whom calibration frees, and what more headroom does
 }
 
 // discoverWeek shows what the log alone gives.
-func discoverWeek(ctx context.Context, env *Env, week demo.Week) error {
-	discover := calibrateCmd{Discover: true, Out: week.Discovered, Headroom: defaultHeadroom}
-	discover.ownLogs = true
-	discover.Logs = []string{week.Log}
+func discoverWeek(ctx context.Context, env *Env, week demo.Week, logs logFlags) error {
+	discover := calibrateCmd{Discover: true, Out: week.Discovered, Headroom: calibrate.DefaultHeadroom, logFlags: logs}
 	result, policy, err := discover.fromLogs(ctx, env)
 	if err == nil {
 		err = discover.writeOutputs(policy, result)

@@ -50,7 +50,7 @@ func (f *logFlags) load(ctx context.Context, env *Env, opts trace.Options) (*tra
 		return nil, usageError(err)
 	}
 	opts.Logs.Stdin, opts.Memory = env.Stdin, f.Memory.bytes()
-	bar := progressBar{w: env.Stderr}
+	bar := progressBar{w: env.Stderr, start: time.Now()}
 	if isTerminal(env.Stderr) {
 		opts.Logs.Progress = bar.show
 	}
@@ -150,9 +150,6 @@ type progressBar struct {
 }
 
 func (p *progressBar) show(done, total int64) {
-	if p.start.IsZero() {
-		p.start = time.Now()
-	}
 	if p.bar == nil {
 		if time.Since(p.start) < 500*time.Millisecond {
 			return

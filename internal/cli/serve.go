@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -118,8 +119,11 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 		options.Database, options.SavedAs = c.Database, strings.Join([]string{nodeOptions.Name, c.Listen, c.CheckListen, c.GRPCListen}, " ")
 		options.LedgerFolder = c.ledgerFolder()
 	}
-	var madeToken bool
-	options.AdminToken, madeToken = adminToken(log)
+	givenToken := adminToken()
+	if givenToken != "" && len(givenToken) < 16 {
+		log.Warn(adminTokenVariable+" is short enough to guess", "fix", "use the output of: openssl rand -hex 24")
+	}
+	options.AdminToken = cmp.Or(givenToken, rand.Text())
 	in, err := instance.New(ctx, options)
 	if err != nil {
 		return err
@@ -130,7 +134,7 @@ func (c *serveCmd) Run(ctx context.Context, env *Env) (err error) {
 		return err
 	}
 	c.logStorage(log)
-	if madeToken && server.AdminAddr() != "" {
+	if givenToken == "" && server.AdminAddr() != "" {
 		// Whatever --log-level says: there is no other way in.
 		c.logger(env.Stderr, slog.LevelInfo).Info("sign in to the dashboard; set "+adminTokenVariable+" for a token that lasts",
 			"link", admin.SignInLink(server.AdminAddr(), options.AdminToken))
