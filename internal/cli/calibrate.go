@@ -117,7 +117,7 @@ func (c *calibrateCmd) fromLogs(ctx context.Context, env *Env) (result *calibrat
 		if err != nil {
 			return nil, nil, err
 		}
-		source, policy, opts.Policy = file.Source(), file.Policy, &file.Policy
+		source, policy, opts.Policy = file.Source, file.Policy, &file.Policy
 		opts.BehindGateway, byIdentity = file.BehindGateway(), len(file.Identity) > 0
 	}
 	limiter, err := weir.New(weir.Options{Policy: policy})

@@ -38,10 +38,11 @@ type File struct {
 	// Learns is set for the policy of "weir serve --learn", which only parts reads from writes.
 	Learns bool
 
-	path            string
-	source          []byte
-	outline         *yamldoc.Value // the document, for the lines of its fields
-	gatewaySections []string
+	// Path and Source are the file's name and its text, or zero for a policy that has no file. Do not modify Source.
+	Path   string
+	Source []byte
+
+	outline *yamldoc.Value // the document, for the lines of its fields
 }
 
 // compile checks the policy, and lists its budgets.
@@ -151,19 +152,15 @@ func FieldOf(b *weir.BudgetInfo) []string {
 // Equal reports whether two files say the same, however they are laid out.
 func (f *File) Equal(other *File) bool {
 	a, b := *f, *other
-	a.source, a.outline, a.Budgets, a.QueueKeyers = nil, nil, nil, nil
-	b.source, b.outline, b.Budgets, b.QueueKeyers = nil, nil, nil, nil
+	a.Source, a.outline, a.Budgets, a.QueueKeyers = nil, nil, nil, nil
+	b.Source, b.outline, b.Budgets, b.QueueKeyers = nil, nil, nil, nil
 	return reflect.DeepEqual(a, b)
 }
 
-// Source returns the text that was parsed, or nil for a policy that has no file.
-// Do not modify it.
-func (f *File) Source() []byte { return f.source }
-
 // AsText is Source, with a file written out for a policy that is one limit.
 func (f *File) AsText() []byte {
-	if f.source != nil || f.Learns {
-		return f.source
+	if f.Source != nil || f.Learns {
+		return f.Source
 	}
 	only, text := f.Policy.Categories["default"], "version: 1\n"
 	if f.Policy.Algorithm != "" {
@@ -180,7 +177,14 @@ func (f *File) AsText() []byte {
 func (f *File) Outline() *yamldoc.Value { return cmp.Or(f.outline, new(yamldoc.Value)) }
 
 // GatewaySections names the sections in the file that are no part of Policy.
-func (f *File) GatewaySections() []string { return f.gatewaySections }
+func (f *File) GatewaySections() (names []string) {
+	for _, name := range []string{"identity", "resources", "verification", "forward_identity", "notify", "check_from"} {
+		if v := f.Outline().At(name); len(v.Children) > 0 || v.Text != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
 // BehindGateway reports whether a gateway in front names the callers in a
 // header, and is no trusted proxy: all that it relays then has its address.
@@ -191,9 +195,6 @@ func (f *File) BehindGateway() bool {
 		})
 	})
 }
-
-// Path returns the name of the file, or "" for a policy that has none.
-func (f *File) Path() string { return f.path }
 
 // Line returns the line of a field, or of the nearest one around it if the file
 // leaves it out. It is 0 for a policy that has no file.

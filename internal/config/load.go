@@ -70,7 +70,7 @@ func Parse(path string, data []byte) (*File, error) {
 	for _, override := range root.At("overrides").Children {
 		override.Children, override.ByName = nil, nil
 	}
-	f.source, f.outline = data, root
+	f.Source, f.outline = data, root
 	return f, nil
 }
 

@@ -39,7 +39,7 @@ func (d *decoder) version(root *yamldoc.Value) bool {
 }
 
 func (d *decoder) file(root *yamldoc.Value) *File {
-	f := &File{path: d.Path, CheckFrom: loopback()}
+	f := &File{Path: d.Path, CheckFrom: loopback()}
 	p := &f.Policy
 	p.Timezone = strings.TrimSpace(root.At("timezone").Text) // dates further up the file are in it too
 	d.zone = f.Zone()
@@ -73,11 +73,6 @@ func (d *decoder) file(root *yamldoc.Value) *File {
 		"check_from":       yamldoc.Into(&f.CheckFrom, d.peers),
 	})
 	d.Require(root, "version", `add "version: 1" at the top`)
-	for _, name := range []string{"identity", "resources", "verification", "forward_identity", "notify", "check_from"} {
-		if v := root.At(name); len(v.Children) > 0 || v.Text != "" {
-			f.gatewaySections = append(f.gatewaySections, name)
-		}
-	}
 	return f
 }
 

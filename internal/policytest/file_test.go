@@ -39,8 +39,8 @@ func TestEveryExampleHasTestsThatPass(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if f.Policy.Path() != policy {
-			t.Errorf("the tests of %s are of %s", policy, f.Policy.Path())
+		if f.Policy.Path != policy {
+			t.Errorf("the tests of %s are of %s", policy, f.Policy.Path)
 		}
 		for _, test := range f.Tests {
 			if failure, err := test.Run(t.Context(), f.Policy.Policy); failure != nil || err != nil {

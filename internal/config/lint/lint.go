@@ -56,7 +56,7 @@ func (w *warner) warnf(v *yamldoc.Value, format string, args ...any) {
 	if w.full() {
 		return
 	}
-	warning := &yamldoc.Error{File: w.file.Path(), Line: v.Line, Err: fmt.Errorf(format, args...)}
+	warning := &yamldoc.Error{File: w.file.Path, Line: v.Line, Err: fmt.Errorf(format, args...)}
 	if w.root.Kind != 0 {
 		warning.Field = v.Field()
 	}

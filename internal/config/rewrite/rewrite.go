@@ -40,10 +40,7 @@ func Policy(path string, source []byte, change func(*weir.Policy)) ([]byte, erro
 		return nil, fmt.Errorf("%s: the new limits do not fit this policy: %w", path, err)
 	}
 
-	out, err := rewrite(source, func(root *yamldoc.Value) { setPolicy(root, &old, &want.Policy) })
-	if err == nil {
-		err = readsAs(path, out, want)
-	}
+	out, err := rewriteAs(want, func(root *yamldoc.Value) { setPolicy(root, &old, &want.Policy) })
 	if err != nil {
 		return nil, fmt.Errorf("%s: cannot write the new limits into this file, so set them by hand: %w", path, err)
 	}
@@ -64,13 +61,9 @@ func EnforceResource(path string, source []byte, name string) ([]byte, error) {
 	resource.Shadow = false
 	want.Resources[name] = resource
 
-	out, err := rewrite(source, func(root *yamldoc.Value) {
+	return rewriteAs(want, func(root *yamldoc.Value) {
 		setMode(root.MappingAt("resources").MappingAt(name), weir.Shadow, weir.Enforce)
 	})
-	if err != nil {
-		return nil, err
-	}
-	return out, readsAs(path, out, want)
 }
 
 // AddOverrides returns the policy file in source with more overrides after its own.
@@ -90,15 +83,20 @@ func AddOverrides(path string, source []byte, overrides []string) ([]byte, error
 	return out, err
 }
 
-func readsAs(path string, data []byte, want *config.File) error {
-	got, err := config.Parse(path, data)
+// rewriteAs rewrites want's source, and checks that the result reads as want.
+func rewriteAs(want *config.File, change func(root *yamldoc.Value)) ([]byte, error) {
+	out, err := rewrite(want.Source, change)
 	if err != nil {
-		return fmt.Errorf("the result would not load: %w", err)
+		return nil, err
+	}
+	got, err := config.Parse(want.Path, out)
+	if err != nil {
+		return nil, fmt.Errorf("the result would not load: %w", err)
 	}
 	if !got.Equal(want) {
-		return errors.New("the result would not be the intended policy")
+		return nil, errors.New("the result would not be the intended policy")
 	}
-	return nil
+	return out, nil
 }
 
 // rewrite returns source with what change does to its document.

@@ -44,9 +44,9 @@ func newEdit(file *config.File, edited []byte, query ...string) *policyEdit {
 	return e
 }
 
-func fileName(file *config.File) string { return filepath.Base(cmp.Or(file.Path(), "policy.yaml")) }
+func fileName(file *config.File) string { return filepath.Base(cmp.Or(file.Path, "policy.yaml")) }
 
-func canPatch(file *config.File) bool { return file.Source() != nil && utf8.Valid(file.Source()) }
+func canPatch(file *config.File) bool { return file.Source != nil && utf8.Valid(file.Source) }
 
 // digestOf names an edit by its result.
 func digestOf(edited []byte) string { return fmt.Sprintf("%.8x", sha256.Sum256(edited)) }
@@ -70,7 +70,7 @@ func (c *call) editedPolicy() (view, error) {
 		c.startFile(name, "application/yaml")
 	case c.query("as") == "patch" && canPatch(c.file):
 		// With the whole file for its context, the patch applies to no other text.
-		before := string(c.file.Source())
+		before := string(c.file.Source)
 		patch, _ := udiff.ToUnified("a/"+name, "b/"+name, before, udiff.Lines(before, string(edited)), strings.Count(before, "\n")+1) // the edits do not overlap
 		edited = []byte(patch)
 		c.startFile(name+".patch", "text/x-diff")

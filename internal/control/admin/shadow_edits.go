@@ -16,14 +16,14 @@ import (
 // enforced returns the text of the file with w in force.
 func enforced(file *config.File, w history.Watch) ([]byte, error) {
 	if w.IsResource() {
-		return rewrite.EnforceResource(file.Path(), file.Source(), w.Resource)
+		return rewrite.EnforceResource(file.Path, file.Source, w.Resource)
 	}
-	return rewrite.Policy(file.Path(), file.Source(), func(p *weir.Policy) { enforce(p, w) })
+	return rewrite.Policy(file.Path, file.Source, func(p *weir.Policy) { enforce(p, w) })
 }
 
 // allEnforced returns the text of the file with enforce as its own mode.
 func allEnforced(file *config.File) ([]byte, error) {
-	return rewrite.Policy(file.Path(), file.Source(), func(p *weir.Policy) { p.Mode = weir.Enforce })
+	return rewrite.Policy(file.Path, file.Source, func(p *weir.Policy) { p.Mode = weir.Enforce })
 }
 
 // enforce puts a budget's w in force, and nothing else.

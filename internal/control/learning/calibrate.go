@@ -50,7 +50,7 @@ func (l *Learner) Calibrate(ctx context.Context, file *config.File, limiter *wei
 	if err != nil {
 		return nil, err
 	}
-	policy, err := report.Policy(file.AsText(), file.Path(), result)
+	policy, err := report.Policy(file.AsText(), file.Path, result)
 	if err != nil {
 		result.Warnings = append(result.Warnings, "The policy cannot be rewritten, so make these changes by hand: "+err.Error())
 	}

@@ -120,7 +120,7 @@ func (n *Node) IsCurrent(file *config.File) bool {
 		return n.ReloadFault() == nil || n.opts.PolicyFile == ""
 	}
 	data, err := config.Read(n.opts.PolicyFile)
-	return err == nil && bytes.Equal(data, file.Source())
+	return err == nil && bytes.Equal(data, file.Source)
 }
 
 func (n *Node) reloadLocked(r reading) {
