@@ -2,6 +2,8 @@
 package serve
 
 import (
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"context"
 	"fmt"
 	"log/slog"
@@ -189,7 +191,7 @@ func (s *Server) adminHandler() http.Handler {
 	if s.opts.Admin != nil {
 		mux.Handle("/", s.opts.Admin)
 	}
-	mux.Handle("GET /metrics", s.node.MetricsHandler())
+	mux.Handle("GET /metrics", promhttp.HandlerFor(s.node.Metrics(), promhttp.HandlerOpts{}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = fmt.Fprintln(w, "ok")
 	})

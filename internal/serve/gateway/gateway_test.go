@@ -14,8 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/weir/weir/internal/config"
 	"github.com/weir/weir/internal/serve/node"
 )
@@ -102,7 +100,7 @@ func wantHeaders(t *testing.T, h http.Header, want map[string]string) {
 
 func (f *fixture) upstreamErrors(t *testing.T) float64 {
 	t.Helper()
-	families, err := f.node.Metrics().(prometheus.Gatherer).Gather()
+	families, err := f.node.Metrics().Gather()
 	must(t, err)
 	for _, family := range families {
 		if family.GetName() == "weir_upstream_errors_total" {

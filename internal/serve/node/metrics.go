@@ -1,28 +1,21 @@
 package node
 
 import (
-	"net/http"
 	"runtime"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
-	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weir/weir/internal/serve/identity"
 )
 
-// Metrics is where a listener adds metrics of its own.
-func (n *Node) Metrics() prometheus.Registerer { return n.metrics.registry }
+// Metrics has the node's, and is where a listener adds its own.
+func (n *Node) Metrics() *prometheus.Registry { return n.metrics.registry }
 
 // Report adds figures that are read once for each scrape.
 func (n *Node) Report(read func(ReportFunc)) { n.metrics.registry.MustRegister(reporting(read)) }
-
-// MetricsHandler serves the node's metrics to Prometheus.
-func (n *Node) MetricsHandler() http.Handler {
-	return promhttp.HandlerFor(n.metrics.registry, promhttp.HandlerOpts{})
-}
 
 type metrics struct {
 	registry                                *prometheus.Registry

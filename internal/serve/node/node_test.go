@@ -1,6 +1,8 @@
 package node
 
 import (
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
 	"bytes"
 	"context"
 	"errors"
@@ -61,7 +63,7 @@ func decide(n *Node, person, tier string) weir.Decision {
 
 func scrape(n *Node) string {
 	w := httptest.NewRecorder()
-	n.MetricsHandler().ServeHTTP(w, httptest.NewRequest("GET", "/metrics", nil))
+	promhttp.HandlerFor(n.Metrics(), promhttp.HandlerOpts{}).ServeHTTP(w, httptest.NewRequest("GET", "/metrics", nil))
 	return w.Body.String()
 }
 

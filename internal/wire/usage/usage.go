@@ -53,7 +53,6 @@ func Serve(w http.ResponseWriter, r *http.Request, l *weir.Limiter, caller weir.
 		respond.Problem(w, r, cors, nil, http.StatusServiceUnavailable, "Usage cannot be read at the moment.")
 		return
 	}
-	h.Set("Cache-Control", "no-store")
 	respond.AllowOrigin(h, cors, r.Header.Get("Origin"))
 	jsonbody.Write(w, http.StatusOK, out)
 }
