@@ -20,7 +20,7 @@ var statuses = [...]int{200, 499, 500, 400, 504, 404, 409, 403, 429, 400, 409, 4
 
 // HTTP returns the status that stands for a code.
 func HTTP(code uint32) int {
-	if int(code) >= len(statuses) {
+	if code >= uint32(len(statuses)) {
 		return http.StatusInternalServerError
 	}
 	return statuses[code]
