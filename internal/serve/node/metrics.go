@@ -108,7 +108,10 @@ func (n *Node) reportStats(report ReportFunc) {
 }
 
 // The kinds of figure.
-const Counter, Gauge = prometheus.CounterValue, prometheus.GaugeValue
+const (
+	Counter = prometheus.CounterValue
+	Gauge   = prometheus.GaugeValue
+)
 
 // OneIf returns the figure for a condition: 1 or 0.
 func OneIf(b bool) int64 {
