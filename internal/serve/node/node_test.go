@@ -122,6 +122,19 @@ func TestReloadKeepsUsage(t *testing.T) {
 	}
 }
 
+func TestAFirstLookAtAFileThatIsBeingSavedReloadsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, _ := start(t, Options{})
+		synctest.Wait()
+		must(t, os.Truncate(n.opts.PolicyFile, 0))
+		go n.watch(t.Context())
+		synctest.Wait()
+		if err := n.ReloadFault(); err != nil {
+			t.Error(err)
+		}
+	})
+}
+
 func TestBadFileKeepsThePolicy(t *testing.T) {
 	noSecret := []byte("version: 1\nidentity: [{jwt: {secret_env: NO_SUCH_SECRET, person: sub}}]\ncategories: {default: {limit: 9/hour}}\n")
 	for why, spoil := range map[string]func(path string) error{

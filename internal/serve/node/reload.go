@@ -78,15 +78,15 @@ func canReread(path string) bool {
 // container mounts. New contents must read the same twice running, so that a
 // file caught in the middle of being saved is not taken for the policy.
 func (n *Node) watch(ctx context.Context) {
-	var before reading
+	var before *reading
 	for range periodic.Ticks(ctx, watchInterval) {
 		n.reloadMu.Lock()
 		now := n.read()
-		if now.same(before) && !now.same(n.loaded) {
+		if before != nil && now.same(*before) && !now.same(n.loaded) {
 			n.reloadLocked(now)
 		}
 		n.reloadMu.Unlock()
-		before = now
+		before = &now
 	}
 }
 
