@@ -9,9 +9,8 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/term"
-
 	"github.com/dustin/go-humanize/english"
+	"golang.org/x/term"
 
 	"github.com/weir/weir/internal/control/client"
 	"github.com/weir/weir/internal/control/registry"

@@ -1,12 +1,11 @@
 package cli
 
 import (
-	"github.com/weir/weir/internal/traffic/calibrate"
-
 	"context"
 	"fmt"
 
 	"github.com/weir/weir/internal/demo"
+	"github.com/weir/weir/internal/traffic/calibrate"
 	"github.com/weir/weir/internal/traffic/report"
 )
 

@@ -2,8 +2,6 @@
 package serve
 
 import (
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"context"
 	"fmt"
 	"log/slog"
@@ -13,6 +11,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weir/weir/internal/serve/check"
 	"github.com/weir/weir/internal/serve/envoy"

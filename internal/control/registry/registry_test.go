@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/weir/weir"
-
 	"github.com/weir/weir/internal/control/database"
 	"github.com/weir/weir/internal/testenv/dbtest"
 	"github.com/weir/weir/internal/testenv/pgtest"

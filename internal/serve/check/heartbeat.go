@@ -2,13 +2,11 @@ package check
 
 import (
 	"context"
-
-	"github.com/weir/weir/internal/periodic"
-
 	"io"
 	"net/http"
 	"time"
 
+	"github.com/weir/weir/internal/periodic"
 	"github.com/weir/weir/internal/serve/node"
 )
 

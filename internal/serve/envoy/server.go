@@ -4,8 +4,6 @@
 package envoy
 
 import (
-	"google.golang.org/grpc/tap"
-
 	"context"
 	"crypto/tls"
 	"net"
@@ -24,6 +22,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
+	"google.golang.org/grpc/tap"
 )
 
 const (

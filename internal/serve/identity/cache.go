@@ -1,14 +1,13 @@
 package identity
 
 import (
-	"sync/atomic"
-
-	"github.com/weir/weir"
-
 	"hash/maphash"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
+
+	"github.com/weir/weir"
 )
 
 const (

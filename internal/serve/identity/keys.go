@@ -1,8 +1,6 @@
 package identity
 
 import (
-	"github.com/weir/weir/internal/config/yamldoc"
-
 	"bytes"
 	"cmp"
 	"crypto/ecdsa"
@@ -16,6 +14,8 @@ import (
 	"sync"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/weir/weir/internal/config/yamldoc"
 )
 
 // maxKeyBytes bounds a key file and a JWKS: room for hundreds of certificates.

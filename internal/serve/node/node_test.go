@@ -1,8 +1,6 @@
 package node
 
 import (
-	"github.com/prometheus/client_golang/prometheus/promhttp"
-
 	"bytes"
 	"context"
 	"errors"
@@ -19,6 +17,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weir/weir"
 )
