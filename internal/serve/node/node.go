@@ -95,6 +95,7 @@ type Node struct {
 
 	lastFallback atomic.Int64 // in Unix milliseconds
 
+	readsPolicy bool // false with no policy file, or once a pipe has given its text
 	reloadMu    sync.Mutex
 	loaded      reading         // what the last load found, whether or not it was good
 	overrides   []weir.Override // the registry's
@@ -119,7 +120,9 @@ func New(opts Options) (*Node, error) {
 	n.metrics = newMetrics(n)
 	n.stores = n.openStores()
 
+	n.readsPolicy = opts.PolicyFile != ""
 	n.loaded = n.read()
+	n.readsPolicy = canReread(opts.PolicyFile)
 	file, err := n.parse(n.loaded)
 	if err != nil {
 		return nil, err
@@ -135,7 +138,7 @@ func New(opts Options) (*Node, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	n.stopWatching = cancel
 	n.watcher.Go(func() { n.monitor(ctx) })
-	if canReread(opts.PolicyFile) || opts.PolicyFile == "" && opts.EnvoyConfig != "" {
+	if n.readsPolicy || opts.EnvoyConfig != "" {
 		n.watcher.Go(func() { n.watch(ctx) })
 	}
 	return n, nil

@@ -31,7 +31,8 @@ type reading struct {
 }
 
 func (n *Node) read() (r reading) {
-	if n.opts.PolicyFile != "" {
+	r.data = n.loaded.data
+	if n.readsPolicy {
 		r.data, r.err = config.Read(n.opts.PolicyFile)
 	}
 	if n.opts.EnvoyConfig != "" && r.err == nil {
@@ -116,8 +117,8 @@ func (n *Node) ReloadFault() error {
 // IsCurrent reports whether the policy file still has the text that file was loaded from.
 // It is true if there is no file to read again.
 func (n *Node) IsCurrent(file *config.File) bool {
-	if !canReread(n.opts.PolicyFile) {
-		return n.ReloadFault() == nil || n.opts.PolicyFile == ""
+	if !n.readsPolicy {
+		return true
 	}
 	data, err := config.Read(n.opts.PolicyFile)
 	return err == nil && bytes.Equal(data, file.Source)
