@@ -39,7 +39,7 @@ func (r *reader) readFile(ctx context.Context, path string) error {
 	if err != nil {
 		return err
 	}
-	f := &fileReader{reader: r, path: displayName(path), sequence: sequence{clock: clock{zone: r.opts.Zone}, merger: merger{byID: map[string]*Request{}}}}
+	f := &fileReader{reader: r, path: displayName(path), sequence: sequence{dates: dateOrder{memory: r.opts.Memory}, clock: clock{zone: r.opts.Zone}, merger: merger{byID: map[string]*Request{}}}}
 	f.found.Files = []File{{Path: f.path}}
 	defer r.summary.add(&f.found)
 	name, head := Printable(f.path), chunks.head

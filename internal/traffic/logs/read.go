@@ -35,6 +35,7 @@ type Options struct {
 	Service   string            // the hop to keep, of logs that hold several
 	DateOrder string            // "", "dmy" or "mdy"
 	Zone      *time.Location    // of times that have none; nil means UTC
+	Memory    int               // bytes, for requests whose dates are still in doubt; 0 means 1 GiB
 	Stdin     io.Reader         // what the path "-" reads
 
 	// Progress is told how many bytes of the inputs, as stored, have been
@@ -51,6 +52,7 @@ type settings struct {
 
 func newSettings(opts Options) (*settings, error) {
 	opts.Zone = cmp.Or(opts.Zone, time.UTC)
+	opts.Memory = cmp.Or(opts.Memory, 1<<30)
 	opts.Format = strings.ToLower(opts.Format)
 	fields, err := parseFields(opts.Fields)
 	if err != nil {

@@ -64,9 +64,9 @@ func settled(requests []Request) []Request {
 	return requests
 }
 
-// maxUndated requests may wait for a date that shows whether the day or the
-// month comes first.
-const maxUndated = 1_000_000
+// undatedSize is the bytes that a request may take while it waits for a date that shows
+// whether the day or the month comes first. That includes its line, and room to grow the list.
+const undatedSize = 2 << 10
 
 // A dateOrder holds requests back from the first date whose day and month could
 // be swapped until a date shows which comes first.
@@ -74,6 +74,7 @@ type dateOrder struct {
 	order, proof string // as the dates have shown it, and the date that did
 	example      string // of a date with two readings
 	held         []Request
+	memory       int // the most bytes for those
 }
 
 func (d *dateOrder) settle(requests []Request) ([]Request, error) {
@@ -89,7 +90,7 @@ func (d *dateOrder) settle(requests []Request) ([]Request, error) {
 		}
 	}
 	switch {
-	case len(d.held) > maxUndated && d.order == "":
+	case len(d.held) > d.memory/undatedSize && d.order == "":
 		return nil, d.doubt()
 	case d.example != "" && d.order == "":
 		d.held = append(d.held, requests...)

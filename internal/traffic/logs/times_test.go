@@ -133,6 +133,18 @@ func TestDateOrderOfAFile(t *testing.T) {
 	}
 }
 
+func TestDatesInDoubtWaitWithinTheMemory(t *testing.T) {
+	const row = "03/09/2025 13:02:11,ann\n"
+	n := 3 * chunkSize / len(row)
+	text := "time,user\n" + strings.Repeat(row, n) + "03/25/2025 13:02:11,ann\n"
+	if got, _, err := readPiped(text, Options{}); err != nil || len(got) != n+1 || got[0].Time != lineTime {
+		t.Errorf("got %d requests, %v", len(got), err)
+	}
+	if _, _, err := readPiped(text, Options{Memory: 1 << 20}); err == nil || !strings.Contains(err.Error(), "--date-order") {
+		t.Errorf("with little memory, got %v", err)
+	}
+}
+
 func FuzzTime(f *testing.F) {
 	for _, text := range append(append([]string{"09/03/2025 13:02", "3/19/25 1:02 pm CET"}, wholeSecondSpellings...), fractionSpellings...) {
 		f.Add(text)

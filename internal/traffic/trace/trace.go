@@ -81,6 +81,7 @@ type target struct {
 // Load reads the logs at paths.
 func Load(ctx context.Context, paths []string, opts Options) (*Trace, error) {
 	b := newBuilder(opts)
+	opts.Logs.Memory = b.Space.Memory()
 	summary, err := logs.Read(ctx, paths, opts.Logs, func(batch []logs.Request) error {
 		for i := range batch {
 			b.add(&batch[i])
