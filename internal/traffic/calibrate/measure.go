@@ -23,7 +23,8 @@ type keyPeak struct {
 
 // gather sorts the subject's requests, and measures them all, ordinary or not.
 func (s *subject) gather() {
-	r, minutes := s.run, histogram{}
+	r, minutes := s.run, make([]int, 1024)
+	rare := histogram{} // the active minutes that are too full for that list
 	busiest := best[keyPeak]{most: maxBusiest, compare: func(a, b keyPeak) int {
 		first, then := cmp.Compare(b.peak.Minute, a.peak.Minute), cmp.Compare(b.peak.Second, a.peak.Second)
 		if s.isEdge() {
@@ -50,7 +51,11 @@ func (s *subject) gather() {
 			if i+1 < len(all.times) && all.times[i+1]/60_000 == at/60_000 {
 				return
 			}
-			minutes[fullest]++
+			if fullest < len(minutes) {
+				minutes[fullest]++
+			} else {
+				rare[fullest]++
+			}
 			if fullest >= busyMinute && !failing {
 				s.busyMinutes++
 			}
@@ -65,9 +70,14 @@ func (s *subject) gather() {
 		largest.add(k)
 	})
 
+	for spent, n := range minutes {
+		if n > 0 {
+			rare[spent] = n
+		}
+	}
 	s.busiest = busiest.items
 	if !r.Thinned {
-		s.ActiveMinutes = minutes.distribution()
+		s.ActiveMinutes = rare.distribution()
 	}
 	requests := 0
 	for i, k := range largest.items {

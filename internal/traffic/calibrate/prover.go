@@ -143,7 +143,7 @@ func (t *traffic) replayByKey(limits []weir.Limit, sel selection, refused func(k
 // nothing is refused everything is charged, so such counts can be found one
 // period at a time, and a higher count refuses nothing either.
 func (t *traffic) smallestCount(p *period) int {
-	count, fullest := 1, t.fullest[p.index]
+	count, fullest := 1, int32(0)
 	refuses := func(r *runner, s *stretch) (refused bool) {
 		r.run(s, func(int, weir.Limit) bool { refused = true; return false })
 		return refused
@@ -157,6 +157,9 @@ func (t *traffic) smallestCount(p *period) int {
 		}
 	}
 	// The fullest stretch usually settles it, and leaves few others near.
+	for i := range t.blocks {
+		fullest = max(fullest, t.blocks[i].safe[p.index])
+	}
 	t.each(selection{}, func(h *header) bool { return h.safe[p.index] == fullest && int(fullest) > count }, raiseFor)
 	t.each(selection{}, func(h *header) bool { return int(h.safe[p.index]) > count }, raiseFor)
 	return count

@@ -13,14 +13,14 @@ const (
 	blockSize = 16 << 10
 	// Stretches shorter than this are joined with the key's next, so that sparse traffic
 	// does not make one for each request.
-	leastStretch = 32
+	leastStretch = 16
 )
 
 // A traffic is the requests of one subject, in memory or in the temporary file. They
 // arrive in time order, and are then sorted into stretches, with each key's together.
 //
-// Each stretch has a header with bounds on its peaks. Most come nowhere near a limit,
-// so most passes over the traffic decode little of it.
+// Each stretch has a header with bounds on its peaks, and so has each block of them. Most
+// come nowhere near a limit, so most passes over the traffic read little of it.
 type traffic struct {
 	run      *run
 	periods  []*period
@@ -30,12 +30,17 @@ type traffic struct {
 	pause    int64 // milliseconds of idleness that end a stretch
 
 	arrived []spill.Block
-	buffer  []byte // the arrivals that are not yet in a block
 	last    int64
 	hasMore [columns]bool
 
-	stretches *spill.Sorter     // by key
-	fullest   [maxPeriods]int32 // the highest safe count of any stretch
+	blocks []block
+	buffer []byte
+	header header // of the block in buffer
+}
+
+type block struct {
+	spill.Block
+	header
 }
 
 type header struct {
@@ -116,7 +121,6 @@ func (t *traffic) grow(room *stretch, n int) bool {
 	if n <= len(room.times) {
 		return true
 	}
-	n += n / 8
 	if !t.space().Reserve((n-len(room.times))*t.requestSize(), "the requests of the busiest caller") {
 		return false
 	}
@@ -136,13 +140,12 @@ func (t *traffic) sort(visit func(*stretch)) {
 	var room stretch
 	pieces := t.group(&room)
 	merged := pieces.Cursor()
-	t.stretches = t.space().NewSorter()
 	for r := merged.Next(); r != nil && t.run.ctx.Err() == nil; {
 		n := 0
 		for room.key = uint32(r.Major); r != nil && uint32(r.Major) == room.key; r = merged.Next() {
 			from := n
 			n += int(r.Uint())
-			if !t.grow(&room, n) {
+			if n > len(room.times) && !t.grow(&room, n+n/8) {
 				return
 			}
 			new(room.slice(from, n)).read(&r.Reader, t.run.trace.From+int64(r.Uint()))
@@ -151,9 +154,10 @@ func (t *traffic) sort(visit func(*stretch)) {
 		visit(&all)
 		t.cut(&all)
 	}
-	t.stretches.Finish()
+	t.flush()
 	t.release(&room)
 	pieces.Free()
+	t.space().Reserve(len(t.blocks)*112, "the lists of sorted requests")
 }
 
 // group takes a load of requests at a time, within an eighth of the memory, and gives a
@@ -214,16 +218,31 @@ func (t *traffic) cut(all *stretch) {
 	t.write(&part)
 }
 
-// write keeps a stretch after its header.
 func (t *traffic) write(s *stretch) {
-	from, to := s.times[0], s.times[len(s.times)-1]
-	b := spill.Append(t.stretches.Buffer(), uint64(len(s.times)), uint64(from-t.run.trace.From), uint64(to-from))
+	h := header{from: s.times[0], to: s.times[len(s.times)-1]}
+	if len(t.buffer) == 0 {
+		t.header = h
+	}
+	t.header.from, t.header.to = min(t.header.from, h.from), max(t.header.to, h.to)
+	t.buffer = spill.Append(t.buffer, uint64(s.key), uint64(len(s.times)), uint64(h.from-t.run.trace.From), uint64(h.to-h.from))
 	for i, p := range t.periods {
 		safe := int32(min(t.safeCount(s, p), maxCount+1))
-		b, t.fullest[i] = spill.Append(b, uint64(safe)), max(t.fullest[i], safe)
+		t.buffer, t.header.safe[i] = spill.Append(t.buffer, uint64(safe)), max(t.header.safe[i], safe)
 	}
-	t.buffer = s.appendTo(t.buffer[:0])
-	t.stretches.Add(int64(s.key), 0, spill.AppendText(b, t.buffer))
+	// The requests follow their length, which is known only once they are written.
+	start := len(t.buffer)
+	t.buffer = s.appendTo(t.buffer)
+	var length [10]byte
+	t.buffer = slices.Insert(t.buffer, start, spill.Append(length[:0], uint64(len(t.buffer)-start))...)
+	if len(t.buffer) >= blockSize {
+		t.flush()
+	}
+}
+
+func (t *traffic) flush() {
+	if len(t.buffer) > 0 {
+		t.blocks, t.buffer = append(t.blocks, block{t.space().Put(t.buffer), t.header}), t.buffer[:0]
+	}
 }
 
 func (t *traffic) safeCount(s *stretch, p *period) int {
@@ -287,40 +306,49 @@ func (t *traffic) maySetAside(key uint32) bool {
 	return judge.marked(key) || t.hasMore[colPrincipal] && len(judge.failing)+len(judge.outliers) > 0
 }
 
-// each shows visit the selected requests of each stretch that is wanted, which for nil is
-// every one. The stretch is good until visit returns.
+// each shows visit the selected requests of each stretch that is wanted. wanted is also
+// asked about whole blocks, and nil wants all. The stretch is good until visit returns.
 func (t *traffic) each(sel selection, wanted func(*header) bool, visit func(*stretch)) {
 	var (
+		bytes   []byte
 		room, s stretch
 		h       header
+		judge   = t.run.judge
 	)
 	defer t.release(&room)
-	all := t.stretches.Cursor()
-	for r := all.Next(); r != nil; r = all.Next() {
-		key, n := uint32(r.Major), int(r.Uint())
-		h.from = t.run.trace.From + int64(r.Uint())
-		h.to = h.from + int64(r.Uint())
-		for i := range t.periods {
-			h.safe[i] = int32(r.Uint())
-		}
-		data := r.Bytes()
-		if sel.until != 0 && (h.to < sel.since || h.from >= sel.until) || wanted != nil && !wanted(&h) || sel.keys != nil && !sel.keys(key) {
+	passOver := func(h *header) bool {
+		return sel.until != 0 && (h.to < sel.since || h.from >= sel.until) || wanted != nil && !wanted(h)
+	}
+	for b := range t.blocks {
+		if passOver(&t.blocks[b].header) {
 			continue
 		}
-		if !t.grow(&room, n) || t.run.ctx.Err() != nil {
-			return
-		}
-		room.key = key
-		s = room.slice(0, n)
-		s.read(new(spill.NewReader(data)), h.from)
-		judged := sel.ordinary && t.maySetAside(key)
-		if judged || !sel.has(h.from) || !sel.has(h.to) {
-			s.keepOnly(func(i int) bool {
-				return sel.has(s.times[i]) && (!judged || !t.run.judge.setsAside(s.principal(i), key, s.times[i]))
-			})
-		}
-		if len(s.times) > 0 {
-			visit(&s)
+		for r := spill.NewReader(t.space().Get(t.blocks[b].Block, &bytes)); r.More(); {
+			key, n := r.Uint32(), int(r.Uint())
+			h.from = t.run.trace.From + int64(r.Uint())
+			h.to = h.from + int64(r.Uint())
+			for i := range t.periods {
+				h.safe[i] = int32(r.Uint())
+			}
+			data := r.Bytes()
+			if passOver(&h) || sel.keys != nil && !sel.keys(key) {
+				continue
+			}
+			if n > len(room.times) && !t.grow(&room, n+n/8) || t.run.ctx.Err() != nil {
+				return
+			}
+			room.key = key
+			s = room.slice(0, n)
+			s.read(new(spill.NewReader(data)), h.from)
+			judged := sel.ordinary && t.maySetAside(key)
+			if judged || !sel.has(h.from) || !sel.has(h.to) {
+				s.keepOnly(func(i int) bool {
+					return sel.has(s.times[i]) && (!judged || !judge.setsAside(s.principal(i), key, s.times[i]))
+				})
+			}
+			if len(s.times) > 0 {
+				visit(&s)
+			}
 		}
 	}
 }

@@ -35,7 +35,7 @@ type builder struct {
 	lastNode   uint32
 	own        ownPath
 	// recent has some IPv4 addresses, by their hash. It is several times quicker than the table.
-	recent   [1 << 16]struct{ address, number uint32 }
+	recent   [1 << 12]struct{ address, number uint32 }
 	classIDs map[string]uint32
 	class    []byte
 	excluded excluded
@@ -136,7 +136,7 @@ func (b *builder) address(a netip.Addr) uint32 {
 	if a.Is4() {
 		four := a.As4()
 		bits := binary.BigEndian.Uint32(four[:])
-		known := &b.recent[bits*0x9e3779b1>>16]
+		known := &b.recent[bits*0x9e3779b1>>20]
 		if known.address != bits || known.number == 0 {
 			known.address, known.number = bits, b.Number(Name{Address: a})
 		}
