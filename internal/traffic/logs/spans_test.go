@@ -77,6 +77,12 @@ var spanCases = map[string]readCase{
 	"Datadog --service": {text: datadogTwo, opts: Options{Service: "edge"}, want: list(annSpan), others: 1},
 
 	"OTLP old names": {text: otlpLine("api", otlpOld), format: "otlp", want: list(otlpRequest)},
+	"OTLP as Tempo exports it": {
+		text: strings.NewReplacer("resourceSpans", "batches", "scopeSpans", "instrumentationLibrarySpans").Replace(otlpLine("api", otlpOld)), format: "otlp", want: list(otlpRequest),
+	},
+	"OTLP in snake case": {
+		text: strings.NewReplacer("Spans", "_spans", "startTimeUnixNano", "start_time_unix_nano").Replace(otlpLine("api", otlpOld)), format: "otlp", want: list(otlpRequest),
+	},
 	"OTLP new names": {text: otlpLine("api", otlpSpan(2, "http.request.method=GET", "http.route=/:x", "url.path=/a", `http.response.status_code={"intValue":200}`,
 		"server.address=h", "client.address=192.0.2.1", "network.peer.address=10.0.0.1", "enduser.id=ann")), format: "otlp", want: list(otlpRequest)},
 	"OTLP from Envoy": {text: otlpLine("api", otlpSpan(2, "http.method=GET", "http.url=http://h/a?q", "http.status_code=200", "peer.address=192.0.2.1", "user.id=ann")), want: list(otlpRequest)},
