@@ -9,7 +9,7 @@
 -- the verdicts from those.
 --
 -- KEYS     each item's state, in order; then, for each sliding-log item in
---          order, a list for each of its rules
+--          order, a list for each of its rules. Any after those are ignored
 -- ARGV[1]  how many items there are, and each distinct shape of decision: its
 --          items' costs, groups and rules. decision.go packs it
 -- ARGV[2]  a byte for each decision: the number of its shape

@@ -32,6 +32,8 @@ type decision struct {
 	micros int64
 	order  uint32 // within its run of the script
 	err    error
+	// slotted is set if its keys are placed as on a Cluster.
+	slotted bool
 	// probesBreaker has it sent even though the breaker is open.
 	probesBreaker bool
 }
@@ -49,13 +51,14 @@ func (s *Store) newDecision(q *store.Query) *decision {
 func (s *Store) newPlacedDecision(q *store.Query, common store.Parts, seeds []algorithm.State) *decision {
 	d := spareDecisions.Get().(*decision)
 	*d = decision{query: q, keys: slices.Grow(d.keys[:0], len(q.Items))[:len(q.Items)], shape: append(d.shape[:0], flag(!q.Peek), byte(len(q.Items)))}
+	d.slotted = s.slotted.Load()
 	var own, tag digest
 	for i := range q.Items {
 		it := &q.Items[i]
 		if i == 0 || it.Key != q.Items[i-1].Key || it.Budget.Per != q.Items[i-1].Budget.Per {
 			own = ownDigest(it.Budget, q.Key(it))
 		}
-		if !s.slotted.Load() {
+		if !d.slotted {
 			tag = own
 		} else if i == 0 {
 			tag = tagOf(it.Budget, q.Key(it), common)

@@ -131,17 +131,11 @@ func (s *Store) failure() error {
 // warmUp connects to a new lane's master and loads the script, so that the first
 // decisions do not spend their timeout on it. If that fails, the breaker opens.
 func (s *Store) warmUp(ctx context.Context, l *lane) {
-	keys := [][]byte{l.key()}
-	if !s.slotted.Load() {
-		keys = append(keys, probeKey(1)) // in another slot, which only a Cluster minds
-	}
-	err := s.charge(ctx, keys...)
+	err := s.charge(ctx, l)
 	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
 		err = s.timedProbe(ctx, l) // this process may have been the slow one
 	}
-	if says(err, "CROSSSLOT") {
-		s.useSlots()
-	} else if err != nil && ctx.Err() == nil {
+	if err != nil && !concernsOneSlot(err) && ctx.Err() == nil {
 		l.trip(err)
 	}
 }
@@ -158,7 +152,7 @@ func (s *Store) timedProbe(ctx context.Context, l *lane) error {
 // and a user who may write may not be allowed the script. The first charge may
 // have to reconnect, so the second is the one that is timed.
 func (s *Store) probe(ctx context.Context, l *lane) {
-	if s.charge(ctx, l.key()) == nil && s.timedProbe(ctx, l) == nil {
+	if s.charge(ctx, l) == nil && s.timedProbe(ctx, l) == nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.open, l.cause = false, nil
@@ -179,14 +173,10 @@ func (s *Store) newProbe(key []byte) *decision {
 	return s.newDecision(q)
 }
 
-func (s *Store) charge(ctx context.Context, keys ...[]byte) error {
+func (s *Store) charge(ctx context.Context, l *lane) error {
 	ctx, cancel := context.WithTimeout(ctx, s.timeout+patience)
 	defer cancel()
-	var probes []*decision
-	for _, key := range keys {
-		probes = append(probes, s.newProbe(key))
-	}
-	return s.run(ctx, probes)
+	return s.run(ctx, []*decision{s.newProbe(l.key())})
 }
 
 // mapCluster gives each master a lane of its own, so that one that fails

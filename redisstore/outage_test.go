@@ -257,6 +257,29 @@ func TestClusterBehindOneAddressIsExact(t *testing.T) {
 	}
 }
 
+// One key alone fits any slot, so such a Cluster would take it where a single server has it.
+func TestClusterBehindOneAddressIsFoundByANodeThatStartsWithoutIt(t *testing.T) {
+	t.Parallel()
+	server := redistest.Slotted(t)
+	policy := weir.Policy{Budgets: map[string]weir.Budget{"all": {Per: []string{"everyone"}, Limit: "10/hour"}}}
+	server.Kill()
+	late := open(t, server.URL(), redisstore.Options{})
+	testenv.Eventually(t, "the outage", func() bool { return !late.Stats().Available })
+	server.Restart()
+	testenv.Eventually(t, "the Cluster", func() bool {
+		return strings.Contains(server.Client().ClusterInfo(t.Context()).Val(), "cluster_state:ok") && late.Stats().Available
+	})
+
+	passed := 0
+	for _, s := range []*redisstore.Store{late, open(t, server.URL(), redisstore.Options{}), late} {
+		l, _ := weir.New(weir.Options{Policy: policy, Store: s})
+		passed += passes(t, l, "u1", 7)
+	}
+	if passed != 10 {
+		t.Errorf("%d passed, want 10", passed)
+	}
+}
+
 func TestOnlyTheSlotThatMovesWaits(t *testing.T) {
 	t.Parallel()
 	g, log := redistest.Cluster(t), new(journal)

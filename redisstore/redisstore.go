@@ -200,9 +200,6 @@ func (s backend) Decide(ctx context.Context, q *store.Query) error {
 	err := s.decide(ctx, q)
 	// A slot that is moving takes no call whose keys are partly on each side.
 	for pause, waited := time.Millisecond, time.Duration(0); concernsOneSlot(err) && waited < s.timeout && ctx.Err() == nil; pause *= 2 {
-		if says(err, "CROSSSLOT") {
-			s.useSlots()
-		}
 		pause = min(pause, s.timeout-waited)
 		time.Sleep(pause)
 		waited, err = waited+pause, s.decide(ctx, q)
@@ -216,7 +213,7 @@ func (s backend) Decide(ctx context.Context, q *store.Query) error {
 
 func (s *Store) decide(ctx context.Context, q *store.Query) error {
 	d := s.newDecision(q)
-	if s.slotted.Load() {
+	if d.slotted {
 		s.carryOver(ctx, d)
 	}
 	err := s.submit(ctx, d)

@@ -73,6 +73,11 @@ func (s *Store) newCall(ctx context.Context, decisions []*decision, whole bool) 
 			}
 		}
 	}
+	if slices.ContainsFunc(decisions, func(d *decision) bool { return !d.slotted }) {
+		// The script ignores these, which are in two slots. A Cluster that hides behind one
+		// address refuses the call for them, and so never counts in a key that is placed wrongly.
+		lists = append(lists, s.prefix+"a}", s.prefix+"b}")
+	}
 	items := len(args) - 3
 	args[2], args[3] = items+len(lists), decisions[0].keys[0] // go-redis finds the slot from a string
 	input := binary.LittleEndian.AppendUint16(make([]byte, 0, 2+len(shapes)*len(shapes[0])), uint16(items))
@@ -147,6 +152,9 @@ func (s *Store) run(ctx context.Context, decisions []*decision) (err error) {
 		failure := s.finish(c)
 		if failure == nil {
 			continue
+		}
+		if says(failure, "CROSSSLOT") {
+			s.useSlots()
 		}
 		if err == nil || concernsOneSlot(err) {
 			err = failure
