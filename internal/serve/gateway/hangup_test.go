@@ -214,3 +214,24 @@ func TestWhatGoesOnAfterAHangUpIsBounded(t *testing.T) {
 		testenv.Eventually(t, "it to be counted out", func() bool { return g.abandoned.Load() == c.others })
 	}
 }
+
+// A drain ends the exchange with the upstream and the caller's request one after the other, in either order.
+func TestWhatADrainCutsOffKeepsItsReserve(t *testing.T) {
+	cutOff, cut := context.WithCancel(t.Context())
+	defer cut()
+	f := start(t, "version: 1\nbudgets: {tokens: {per: everyone, limit: 1000/year, settle: {reserve: 100, from: header.X-Cost}}}", func(_ http.ResponseWriter, r *http.Request) {
+		cut()
+		<-r.Context().Done()
+	})
+	f.Config.Handler.(*Gateway).CutOff = cutOff
+
+	_, r := f.send(t, "GET /")
+	if answer, _ := io.ReadAll(r); len(answer) > 0 {
+		t.Errorf("the caller got %.40q, want a broken connection", answer)
+	}
+	left, err := f.node.Limiter().UsageOf(t.Context(), weir.Request{})
+	must(t, err)
+	if left[0].Remaining != 900 || f.upstreamErrors(t) != 0 {
+		t.Errorf("%d remain after %v upstream errors, want 900 after none", left[0].Remaining, f.upstreamErrors(t))
+	}
+}

@@ -72,7 +72,7 @@ func (x *exchange) fail(err error) {
 		x.passage.cutOff(err)
 		x.logFailure(err) // each resource counts its own timeouts
 		x.problem(http.StatusGatewayTimeout, "The upstream did not answer in time.")
-	case x.r.Context().Err() != nil, errors.Is(err, errCallerGone):
+	case x.r.Context().Err() != nil, x.gateway.CutOff.Err() != nil, errors.Is(err, errCallerGone):
 		panic(http.ErrAbortHandler) // returning would send a 200
 	case x.begun:
 		if !broken {
