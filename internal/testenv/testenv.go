@@ -5,6 +5,7 @@ package testenv
 import (
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
@@ -40,14 +41,18 @@ func Program(t testing.TB, name string) string {
 	return ""
 }
 
-// FreeAddr returns a loopback host:port on which nothing listens just now.
-// Another process may take it, so prefer port 0 where a program allows it.
+// FreeAddr returns a loopback host:port on which nothing listens just now. It is below the
+// ports that systems hand out for port 0 and for outgoing connections, which tests use by the thousand.
 func FreeAddr(t testing.TB) string {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	Check(t, err)
-	Check(t, l.Close())
-	return l.Addr().String()
+	for tries := 1; ; tries++ {
+		l, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.IntN(20_000)))
+		if err == nil || tries == 100 {
+			Check(t, err)
+			Check(t, l.Close())
+			return l.Addr().String()
+		}
+	}
 }
 
 // Root returns the folder of the module under test.
